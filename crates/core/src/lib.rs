@@ -1,0 +1,12 @@
+//! The model, the planners and the rules. Internal: winddown offers no library API.
+//!
+//! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into phases of pods,
+//! and the [`rules`] read both. Nothing here does I/O or reads a clock.
+
+pub mod model;
+pub mod order;
+pub mod plan;
+pub mod providers;
+pub mod rules;
+pub mod scheduling;
+pub mod wording;

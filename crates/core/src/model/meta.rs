@@ -1,0 +1,131 @@
+//! Object metadata.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+
+use super::{Labels, Text, Timestamp, format_text, map::deserialize_filtered};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Text,
+    /// Empty for objects of the whole cluster.
+    pub namespace: Text,
+    /// Empty in a raw manifest.
+    pub uid: Text,
+    pub generation: i64,
+    pub labels: Labels,
+    /// Only those that pass [`annotation_is_read`].
+    #[serde(deserialize_with = "read_annotations")]
+    pub annotations: Labels,
+    /// The controller, or else the first owner.
+    #[serde(rename = "ownerReferences", deserialize_with = "main_owner")]
+    pub owner: Option<Arc<Owner>>,
+    pub creation_timestamp: Option<Timestamp>,
+    /// For a pod this is the deadline, not the start.
+    pub deletion_timestamp: Option<Timestamp>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    /// Whether the kubelet wrote `spec.priority`. `None` if `managedFields` does not tell.
+    #[serde(rename = "managedFields", deserialize_with = "kubelet_wrote_priority")]
+    pub kubelet_wrote_priority: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub uid: Text,
+    pub controller: bool,
+}
+
+impl Meta {
+    /// `namespace/name`, or the name alone.
+    pub fn key(&self) -> Text {
+        if self.namespace.is_empty() { self.name.clone() } else { format_text!("{}/{}", self.namespace, self.name) }
+    }
+
+    pub fn sort_key(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
+    /// The API server has applied its defaults and admission already.
+    pub fn is_admitted(&self) -> bool {
+        !self.uid.is_empty()
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner.as_deref().filter(|owner| owner.controller)
+    }
+}
+
+/// The annotations that winddown reads. No other reaches the model or a snapshot file.
+pub fn annotation_is_read(key: &str) -> bool {
+    const PREFIXES: [&str; 2] = ["winddown/", "cluster-autoscaler.kubernetes.io/"];
+    const KEYS: [&str; 12] = [
+        "kubernetes.io/config.hash",
+        "kubernetes.io/config.mirror",
+        "kubernetes.io/config.source",
+        "karpenter.sh/do-not-disrupt",
+        "karpenter.sh/nodeclaim-termination-timestamp",
+        "pv.kubernetes.io/bind-completed",
+        "storageclass.kubernetes.io/is-default-class",
+        "volume.beta.kubernetes.io/storage-class",
+        "volume.kubernetes.io/selected-node",
+        "volume.kubernetes.io/storage-provisioner",
+        "helm.sh/hook",
+        "strimzi.io/manual-rolling-update",
+    ];
+    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
+fn read_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    deserialize_filtered(deserializer, annotation_is_read)
+}
+
+fn main_owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Owner>>, D::Error> {
+    Ok(Vec::<Owner>::deserialize(deserializer)?.into_iter().min_by_key(|owner| !owner.controller).map(Arc::new))
+}
+
+fn kubelet_wrote_priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Entry {
+        manager: Text,
+        subresource: Text,
+        #[serde(rename = "fieldsV1")]
+        fields: Fields,
+    }
+    #[derive(Default, Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:spec")]
+        spec: Option<Spec>,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        #[serde(rename = "f:priority")]
+        priority: Option<IgnoredAny>,
+    }
+
+    let entries = Vec::<Entry>::deserialize(deserializer)?;
+    let own = entries.into_iter().filter(|entry| entry.manager == "kubelet" && entry.subresource.is_empty());
+    Ok(own.filter_map(|entry| entry.fields.spec).map(|spec| spec.priority.is_some()).next())
+}
+
+/// One entry of `status.conditions`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: Text,
+    pub status: Text,
+    pub reason: Text,
+}
+
+impl Condition {
+    pub fn holds(&self) -> bool {
+        self.status.eq_ignore_ascii_case("true")
+    }
+}

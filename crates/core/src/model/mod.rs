@@ -1,0 +1,55 @@
+//! What is known about a cluster, in slim structs with the API's defaults applied.
+//!
+//! Types whose shape is the API's own derive `Deserialize`. Short strings are stored inline, and replicas share one
+//! [`PodSpec`] and one set of [`Labels`], so that a pod costs a few hundred bytes.
+
+mod affinity;
+mod budget;
+mod container;
+pub mod duration;
+mod karpenter;
+pub mod kubelet;
+mod map;
+mod meta;
+mod node;
+mod origin;
+mod pod;
+mod pod_spec;
+mod priority;
+mod quantity;
+mod selector;
+mod selector_index;
+mod snapshot;
+mod static_pod;
+pub mod stats;
+mod storage;
+mod traffic;
+mod version;
+mod volume;
+mod workload;
+
+pub use affinity::*;
+pub use budget::*;
+pub use container::*;
+pub use karpenter::*;
+pub use kubelet::{Distribution, KubeletSettings};
+pub use map::*;
+pub use meta::*;
+pub use node::*;
+pub use origin::*;
+pub use pod::*;
+pub use pod_spec::*;
+pub use priority::*;
+pub use quantity::*;
+pub use selector::*;
+pub use selector_index::*;
+pub use snapshot::*;
+pub use static_pod::*;
+pub use storage::*;
+pub use traffic::*;
+pub use version::*;
+pub use volume::*;
+pub use workload::*;
+
+pub use jiff::Timestamp;
+pub use smol_str::{SmolStr as Text, format_smolstr as format_text};

@@ -1,0 +1,94 @@
+//! Nodes, with what their kubelets have told.
+
+use std::sync::Arc;
+
+use super::{KubeletSettings, Meta, Origin, Resources, Taint, Text, Version, stats::Summary};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub meta: Meta,
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+    pub provider_id: Text,
+    pub ready: bool,
+    /// Empty if the input does not say.
+    pub allocatable: Resources,
+    pub capacity: Resources,
+    /// `status.nodeInfo.kubeletVersion` as written, such as `v1.34.3+k0s`.
+    pub kubelet_version: Text,
+    pub os_image: Text,
+    /// The version to predict with: the flag's, else the kubelet's, else the newest; always one that is known.
+    pub version: Version,
+    pub kubelet: Option<Arc<KubeletSettings>>,
+    pub stats: Option<Arc<Summary>>,
+    /// Kubelet documents that were asked for and not given.
+    pub unseen: Vec<Unseen>,
+    /// The input has no Node object for it.
+    pub assumed: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unseen {
+    pub document: KubeletDocument,
+    /// With the missing right, if that was the cause.
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KubeletDocument {
+    Configz,
+    Pods,
+    Stats,
+}
+
+impl KubeletDocument {
+    /// Under `/api/v1/nodes/<node>/proxy/`.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Configz => "configz",
+            Self::Pods => "pods",
+            Self::Stats => "stats/summary",
+        }
+    }
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            meta: Meta::default(),
+            unschedulable: false,
+            taints: Vec::new(),
+            provider_id: Text::default(),
+            ready: true,
+            allocatable: Resources::default(),
+            capacity: Resources::default(),
+            kubelet_version: Text::default(),
+            os_image: Text::default(),
+            version: Version::NEWEST,
+            kubelet: None,
+            stats: None,
+            unseen: Vec::new(),
+            assumed: false,
+            origin: Origin::default(),
+        }
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    /// Why a kubelet document is missing, or else how to supply it.
+    pub fn why_missing(&self, document: KubeletDocument) -> String {
+        match self.unseen.iter().find(|unseen| unseen.document == document) {
+            Some(unseen) => unseen.why.clone(),
+            None => format!(
+                "not in the input; save `kubectl get --raw /api/v1/nodes/NODE/proxy/{}` and add it with -f",
+                document.path()
+            ),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! All that is known about a cluster.
+
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
+
+use rustc_hash::FxHashMap;
+
+use super::*;
+use crate::wording::NotFound;
+
+/// Lists are sorted by namespace and name, so the order of the input never shows.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub nodes: Vec<Node>,
+    /// Sorted by node first; unscheduled pods lead. Call [`Snapshot::index_pods`] after any change.
+    pub pods: Vec<Pod>,
+    /// Raw manifests that admission refuses, and static pods that the kubelet does: they never run.
+    pub refused: Vec<RefusedPod>,
+    pub classes: PriorityClasses,
+    pub budgets: Vec<Budget>,
+    pub workloads: Vec<Workload>,
+    pub autoscalers: Vec<Autoscaler>,
+    pub namespaces: Vec<Meta>,
+    pub storage: Storage,
+    pub services: Vec<Service>,
+    pub webhooks: Vec<WebhookConfiguration>,
+    pub node_pools: Vec<NodePool>,
+    pub node_claims: Vec<NodeClaim>,
+    /// Every distinct kubelet configuration in the input, whether or not a node uses it.
+    pub kubelets: Vec<Arc<KubeletSettings>>,
+    /// Each file that the kubelet would load from a manifest folder.
+    pub manifest_files: Vec<ManifestFile>,
+    /// Statistics for nodes that the input does not hold.
+    pub stray_stats: Vec<Arc<stats::Summary>>,
+    /// The kinds that were listed, even if empty. For any other, "none" may mean "not collected".
+    pub collected: BTreeSet<Text>,
+    /// When a live cluster was read.
+    pub taken_at: Option<Timestamp>,
+    /// The version given on the command line.
+    pub stated_version: Option<Version>,
+    /// What loading had to assume. Every answer repeats these.
+    pub assumptions: Vec<String>,
+    /// Kept by [`Snapshot::index_pods`].
+    pub pod_ranges: FxHashMap<Text, Range<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RefusedPod {
+    pub pod: Pod,
+    pub why: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct ManifestFile {
+    pub origin: Origin,
+    /// `namespace/name` as written, or why the kubelet cannot read a pod from the file.
+    pub pod: Result<Text, String>,
+}
+
+impl Snapshot {
+    pub fn index_pods(&mut self) {
+        use rayon::slice::ParallelSliceMut;
+        // Pods are large, so their positions are sorted and each pod moves once.
+        let mut order: Vec<(&str, (&str, &str), usize)> =
+            self.pods.iter().enumerate().map(|(at, pod)| (pod.node.as_str(), pod.meta.sort_key(), at)).collect();
+        if !order.is_sorted() {
+            order.par_sort_unstable();
+            let mut source: Vec<usize> = order.into_iter().map(|(.., at)| at).collect();
+            for start in 0..source.len() {
+                let mut hole = start;
+                while source[hole] != start {
+                    let next = std::mem::replace(&mut source[hole], hole);
+                    self.pods.swap(hole, next);
+                    hole = next;
+                }
+                source[hole] = hole;
+            }
+        }
+        self.pod_ranges.clear();
+        let mut start = 0;
+        for pods in self.pods.chunk_by(|a, b| a.node == b.node) {
+            self.pod_ranges.insert(pods[0].node.clone(), start..start + pods.len());
+            start += pods.len();
+        }
+    }
+
+    /// The positions in `pods` of a node's pods. The empty name gives the unscheduled ones.
+    pub fn pod_range(&self, node: &str) -> Range<usize> {
+        self.pod_ranges.get(node).cloned().unwrap_or_default()
+    }
+
+    pub fn pods_on(&self, node: &str) -> &[Pod] {
+        &self.pods[self.pod_range(node)]
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        find_sorted(&self.nodes, |node| &node.meta, "", name)
+    }
+
+    /// The nodes with these names, each once and in the order given. No name means every node.
+    pub fn select_nodes(&self, names: &[String]) -> Result<Vec<&Node>, NotFound> {
+        if names.is_empty() {
+            return Ok(self.nodes.iter().collect());
+        }
+        let mut seen = BTreeSet::new();
+        let names = names.iter().map(|name| bare_node_name(name)).filter(|name| seen.insert(*name));
+        names
+            .map(|name| self.node(name).ok_or_else(|| NotFound::among("node", name, self.nodes.iter().map(Node::name))))
+            .collect()
+    }
+
+    pub fn workload(&self, kind: &str, namespace: &str, name: &str) -> Option<&Workload> {
+        let first = self.workloads.partition_point(|it| it.meta.sort_key() < (namespace, name));
+        let named = self.workloads[first..].iter().take_while(|it| it.meta.sort_key() == (namespace, name));
+        named.into_iter().find(|it| it.kind == kind)
+    }
+
+    /// The workload that people manage: the Deployment rather than its ReplicaSet.
+    pub fn workload_of(&self, pod: &Pod) -> Option<&Workload> {
+        let (owner, namespace) = (pod.meta.controller()?, &pod.meta.namespace);
+        let direct = self.workload(&owner.kind, namespace, &owner.name);
+        if owner.kind != "ReplicaSet" {
+            return direct;
+        }
+        let deployment = match direct {
+            Some(set) => set.meta.controller().map(|owner| owner.name.as_str()),
+            None => Some(pod.family_name()),
+        };
+        deployment.and_then(|name| self.workload("Deployment", namespace, name)).or(direct)
+    }
+
+    pub fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
+        let first = self.autoscalers.partition_point(|it| it.meta.namespace < workload.meta.namespace);
+        let near = self.autoscalers[first..].iter().take_while(|it| it.meta.namespace == workload.meta.namespace);
+        near.into_iter().find(|it| it.scales(workload))
+    }
+
+    /// How many pods a workload runs. An autoscaler raises a raw manifest to its minimum.
+    pub fn replicas(&self, workload: &Workload) -> i32 {
+        let written = workload.replicas.unwrap_or(1);
+        let autoscaler = self.autoscaler_of(workload).filter(|_| !workload.meta.is_admitted() && written > 0);
+        autoscaler.map_or(written, |it| written.max(it.spec.min_replicas.unwrap_or(1)))
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Meta> {
+        find_sorted(&self.namespaces, |meta| meta, "", name)
+    }
+
+    /// For each budget, the pods that it selects.
+    pub fn pods_by_budget(&self) -> Vec<Vec<&Pod>> {
+        let (index, mut selected) = (SelectorIndex::of_budgets(&self.budgets), vec![Vec::new(); self.budgets.len()]);
+        let mut matches = FxHashMap::default();
+        for pod in self.pods.iter().filter(|pod| pod.is_in_api() && !self.budgets.is_empty()) {
+            let Meta { namespace, labels, .. } = &pod.meta;
+            let found =
+                matches.entry((namespace, labels.identity())).or_insert_with(|| index.matching(namespace, labels));
+            found.iter().for_each(|&budget| selected[budget].push(pod));
+        }
+        selected
+    }
+}
+
+/// `node/worker-1`, as `kubectl get -o name` prints it, names `worker-1`.
+pub fn bare_node_name(name: &str) -> &str {
+    ["node/", "nodes/", "no/"].into_iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name)
+}
+
+pub(super) fn find_sorted<'a, T>(list: &'a [T], meta: fn(&T) -> &Meta, namespace: &str, name: &str) -> Option<&'a T> {
+    list.binary_search_by(|it| meta(it).sort_key().cmp(&(namespace, name))).ok().map(|at| &list[at])
+}

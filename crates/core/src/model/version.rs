@@ -1,0 +1,138 @@
+//! Kubernetes versions, and the one table of how they differ.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+
+/// A release of Kubernetes 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Version {
+    pub minor: u16,
+    /// [`Version::LAST_PATCH`] when only the minor is known.
+    pub patch: u16,
+}
+
+/// Declares each behaviour with the first release that has it, then the patch releases that got it as a backport.
+macro_rules! behaviours {
+    ($($(#[$doc:meta])* $name:ident: $(($minor:literal, $patch:literal)),+;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Behaviour { $($(#[$doc])* $name),* }
+
+        impl Behaviour {
+            fn releases(self) -> &'static [Version] {
+                match self { $(Self::$name => &[$(Version { minor: $minor, patch: $patch }),+]),* }
+            }
+        }
+    };
+}
+
+behaviours! {
+    /// With no `--config`, the kubelet has no default hard eviction thresholds.
+    NoEvictionDefaultsWithoutFile: (26, 0);
+    /// Only a pod that the scheduler itself preempted keeps a nominated pod from preempting again.
+    OnlyPreemptedPodsHoldNomination: (27, 0);
+    /// The runtime's timeout is the grace less the time in preStop, and at least 2 s. Before, preStop could take the
+    /// pod's whole own grace and the timeout came on top.
+    PreStopSpendsGrace: (28, 0);
+    /// The kubelet reads `--config-dir`.
+    DropIns: (28, 0);
+    /// A drop-in is a merge patch. Before, its defaults overwrote earlier values.
+    DropInsArePatches: (29, 0);
+    /// Sidecars are stopped after the main containers, in reverse order.
+    SidecarOrder: (29, 0);
+    /// The `containerfs` signals exist.
+    ContainerFs: (29, 0);
+    /// `imagefs.inodesFree` has a default hard threshold.
+    ImageFsInodesDefault: (30, 0);
+    /// A grace override of 0 means "at once". Before, it was read as unset and the pod got its own grace.
+    ZeroGraceIsImmediate: (31, 0), (30, 7);
+    /// Statistics count each pod's processes.
+    ProcessCounts: (31, 0);
+    /// Images may lie on another disk than writable layers.
+    SplitImageDisk: (31, 0);
+    /// A shutdown phase also waits for its pods' volumes to unmount.
+    ShutdownAwaitsUnmounts: (32, 0);
+    /// `evictionMaxPodGracePeriod` never raises a pod's own grace.
+    SoftGraceIsACap: (32, 0);
+    /// Victims are sorted again after budgets have split them.
+    VictimsSortedAgain: (32, 0), (31, 3), (30, 7), (29, 11);
+    /// VolumeAttachments count towards a node's attach limit.
+    AttachmentsCount: (32, 0);
+    /// `mergeDefaultEvictionSettings` exists.
+    MergeEvictionDefaults: (33, 0);
+    /// Requests in a container's status count after an in-place resize.
+    InPlaceResize: (33, 0);
+    /// `spec.resources` replaces the containers' requests.
+    PodLevelResources: (34, 0);
+    /// Eviction adds sidecars to a pod's request.
+    EvictionCountsSidecars: (34, 0);
+    /// Sidecars' host ports are taken into account.
+    SidecarPorts: (34, 0);
+    /// A request above a node's whole allocatable rules the node out for preemption.
+    OversizedIsUnresolvable: (34, 0);
+    /// The kubelet refuses a static pod that refers to API objects.
+    StaticPodsMayNotReferenceApi: (34, 0);
+    /// A sidecar is evicted for its own storage limit.
+    SidecarStorageLimits: (37, 0);
+}
+
+impl Version {
+    pub const LAST_PATCH: u16 = u16::MAX;
+    pub const OLDEST: Self = Self { minor: 24, patch: 0 };
+    pub const NEWEST: Self = Self { minor: 37, patch: Self::LAST_PATCH };
+
+    pub fn has(self, behaviour: Behaviour) -> bool {
+        let releases = behaviour.releases();
+        self >= releases[0] || releases.iter().any(|first| self.minor == first.minor && self.patch >= first.patch)
+    }
+
+    /// The nearest version whose behaviour is known.
+    pub fn nearest_known(self) -> Self {
+        self.clamp(Self::OLDEST, Self::NEWEST)
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not a Kubernetes version, such as 1.34 or 1.34.3")]
+pub struct BadVersion(String);
+
+/// Reads `1.34`, `v1.34.3` and `v1.31.4-eks-2d5f260`.
+impl FromStr for Version {
+    type Err = BadVersion;
+
+    fn from_str(text: &str) -> Result<Self, BadVersion> {
+        let numbers = text.trim().trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+        match numbers.split('.').map(str::parse).collect::<Result<Vec<u16>, _>>().as_deref() {
+            Ok(&[1, minor]) => Ok(Self { minor, patch: Self::LAST_PATCH }),
+            Ok(&[1, minor, patch]) => Ok(Self { minor, patch }),
+            _ => Err(BadVersion(text.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.patch {
+            Self::LAST_PATCH => write!(formatter, "1.{}", self.minor),
+            patch => write!(formatter, "1.{}.{patch}", self.minor),
+        }
+    }
+}
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backport_counts_only_in_its_own_line() {
+        let sorted = |text: &str| text.parse::<Version>().unwrap().has(Behaviour::VictimsSortedAgain);
+        assert!(sorted("v1.30.10+k3s1") && sorted("1.31") && sorted("1.32.0"));
+        assert!(!sorted("1.31.2-eks-7f9249a") && !sorted("1.28"));
+    }
+}

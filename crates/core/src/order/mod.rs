@@ -1,0 +1,5 @@
+//! The order in which pods stop.
+
+mod bands;
+
+pub use bands::*;

@@ -1,0 +1,1 @@
+//! What node pressure would evict.

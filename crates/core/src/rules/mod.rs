@@ -1,0 +1,5 @@
+//! Faults that winddown finds, one file each.
+
+mod finding;
+
+pub use finding::*;
