@@ -1,1 +1,22 @@
+//! Files and live clusters become a [`Snapshot`](winddown_core::model::Snapshot). Internal.
+//!
+//! `parse` splits text into documents, `objects` turns each into an item of the model, a [`Loader`] gathers the items
+//! from every source, and `assemble` joins them: mirrors with their static pods, nodes with their kubelets' settings.
 
+mod assemble;
+mod error;
+mod files;
+pub mod kubelet;
+pub mod limits;
+pub mod live;
+mod loader;
+mod objects;
+mod parse;
+mod snapshot_file;
+
+pub use assemble::Options;
+pub use error::InputError;
+pub use files::read_text;
+pub use loader::Loader;
+pub use objects::{Converter, Incoming};
+pub use parse::{decode_value, parse_value};

@@ -30,6 +30,10 @@ impl<V> Map<V> {
         self.0.is_empty()
     }
 
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// The same for all clones of one map: a key for caching work across replicas.
     pub fn identity(&self) -> usize {
         self.0.as_ptr().addr()

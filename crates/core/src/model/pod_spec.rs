@@ -10,7 +10,7 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
-    /// Only in a workload's template. A pod's own is moved to [`super::Pod::node`], so that replicas stay equal.
+    /// Empty once loaded: it is moved to [`super::Pod::node`], so that replicas stay equal.
     pub node_name: Text,
     pub priority_class_name: Text,
     /// As the API shows it. The kubelet's view is [`super::Pod::kubelet_priority`].

@@ -26,6 +26,8 @@ pub enum Evidence {
     KubeletPodList,
     Manifest,
     ManagedFields,
+    /// The mirror shows 0, so the manifest has 0 or no number.
+    MirrorAtZero,
     /// A mirror shows its class's value whether or not the manifest has a number.
     MirrorAlone,
 }

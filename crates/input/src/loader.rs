@@ -1,0 +1,200 @@
+//! Gathers the items of every source.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use rayon::prelude::*;
+use winddown_core::model::{stats::Summary, *};
+
+use crate::{
+    Converter, InputError, Options, assemble,
+    kubelet::{self, FoundLayer},
+    limits,
+    objects::{Item, Kind},
+    parse::{Document, Input, Piece, Top, TypeName},
+    snapshot_file::{self, Record},
+};
+
+/// Items are converted this many at a time, which bounds what is held between parsing and filing.
+const BATCH: usize = 2048;
+
+#[derive(Default)]
+pub struct Loader {
+    pub(crate) converter: Converter,
+    pub(crate) found: Found,
+    /// When a snapshot file is wanted: each item as JSON, cut down to the allow-list.
+    pub(crate) cut_items: Option<Vec<String>>,
+    objects: usize,
+}
+
+/// Items as they were read: in any order, and perhaps more than once.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub pods: Vec<Pod>,
+    pub kubelet_pods: Vec<Pod>,
+    pub manifests: Vec<(Origin, Result<Box<Pod>, String>)>,
+    pub classes: Vec<PriorityClass>,
+    pub workloads: Vec<Workload>,
+    pub layers: Vec<FoundLayer>,
+    pub stats: Vec<Summary>,
+    pub record: Record,
+    /// Holds the kinds that need no more than sorting.
+    pub snapshot: Snapshot,
+}
+
+/// What became of one piece of text.
+#[expect(clippy::large_enum_variant, reason = "nested lists are rare")]
+enum Read<'a> {
+    Item { item: Item, kind: Option<Kind>, cut: Option<String> },
+    List(TypeName, Vec<Piece<'a>>),
+}
+
+impl Loader {
+    /// A loader that can also [write a snapshot file](Self::write_snapshot).
+    pub fn for_snapshot_file() -> Self {
+        Self { cut_items: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn into_snapshot(self, options: &Options) -> Result<Snapshot, InputError> {
+        assemble::assemble(self.found, options)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects == 0
+    }
+
+    /// States something that the reader had to leave out or assume.
+    pub fn assume(&mut self, assumption: String) {
+        self.found.record.assumptions.push(assumption);
+    }
+
+    pub fn add_layer(&mut self, layer: FoundLayer) {
+        self.file(Item::Layers(vec![layer]));
+    }
+
+    /// Reads a text of any supported kind. It is an error if the text is something else altogether.
+    pub fn read_source(&mut self, source: Source) -> Result<(), InputError> {
+        let name = source.name.clone();
+        let cause = "holds no Kubernetes object or kubelet setting; save objects with `kubectl get -o yaml`";
+        if self.read_any(source)? { Ok(()) } else { Err(InputError::about(name, cause)) }
+    }
+
+    /// Whether the text was understood; an empty one is.
+    pub(crate) fn read_any(&mut self, mut source: Source) -> Result<bool, InputError> {
+        let large = source.text.take_if(|text| text.len() > limits::KEPT_TEXT_BYTES);
+        let source = Arc::new(source);
+        let input = Input { source: &source, text: large.as_deref().or(source.text.as_deref()).unwrap_or_default() };
+        if let Some(flags) = kubelet::find_flags(input)? {
+            self.add_layer(flags);
+            return Ok(true);
+        }
+        self.read_input(input)
+    }
+
+    pub(crate) fn read_input(&mut self, input: Input) -> Result<bool, InputError> {
+        let (before, mut singles, mut strange) = (self.objects, Vec::new(), false);
+        for top in input.split()? {
+            match top {
+                Top::Single(piece) => singles.push(piece),
+                Top::List { type_name, items } => strange |= self.read_list(input, &type_name, items)?,
+            }
+        }
+        strange |= self.read_pieces(input, None, singles)?;
+        Ok(self.objects > before || !strange)
+    }
+
+    fn read_list<'a>(&mut self, input: Input<'a>, list: &TypeName, items: Vec<Piece<'a>>) -> Result<bool, InputError> {
+        let of_items = Some(list.of_items()).filter(|it| !it.kind.is_empty());
+        let kind = of_items.as_ref().and_then(Kind::of);
+        self.objects += usize::from(!list.kind.is_empty());
+        self.found.record.collected.extend(kind.map(|kind| kind.name().into()));
+        let (first_pod, first_cut) = (self.found.pods.len(), self.cut_items.as_ref().map_or(0, Vec::len));
+        let strange = self.read_pieces(input, of_items.as_ref(), items)?;
+
+        // The API's own list of nothing but mirror pods has the first annotation too.
+        let from_kubelet = |pod: &Pod| pod.meta.annotations.has("kubernetes.io/config.source") && !pod.is_static();
+        if kind == Some(Kind::Pod) && self.found.pods[first_pod..].iter().all(from_kubelet) {
+            self.found.kubelet_pods.extend(self.found.pods.drain(first_pod..));
+            self.cut_items.iter_mut().flat_map(|cut| &mut cut[first_cut..]).for_each(snapshot_file::mark_kubelet_pod);
+        }
+        Ok(strange)
+    }
+
+    /// Whether any piece was no Kubernetes object.
+    fn read_pieces<'a>(
+        &mut self,
+        input: Input<'a>,
+        of_items: Option<&TypeName>,
+        pieces: Vec<Piece<'a>>,
+    ) -> Result<bool, InputError> {
+        if self.objects + pieces.len() > limits::OBJECTS {
+            let cause = format!("the input holds more than the limit of {} objects", limits::OBJECTS);
+            return Err(InputError::about(&input.source.name, cause));
+        }
+        let (mut pieces, mut strange) = (pieces.into_iter(), false);
+        while pieces.len() > 0 {
+            let batch: Vec<Piece> = pieces.by_ref().take(BATCH).collect();
+            let read: Vec<_> = batch.into_par_iter().map(|piece| self.convert(input.parse(piece, of_items)?)).collect();
+            for read in read {
+                match read? {
+                    Read::List(type_name, items) => strange |= self.read_list(input, &type_name, items)?,
+                    Read::Item { item, kind, cut } => {
+                        strange |= matches!(item, Item::Other);
+                        self.note_collected(kind);
+                        self.cut_items.iter_mut().zip(cut).for_each(|(items, cut)| items.push(cut));
+                        self.file(item);
+                    }
+                }
+            }
+        }
+        Ok(strange)
+    }
+
+    fn convert<'a>(&self, mut document: Document<'a>) -> Result<Read<'a>, InputError> {
+        if let Some(items) = document.take_items() {
+            return Ok(Read::List(document.type_name, items));
+        }
+        let kind = match document.type_name.kind.as_str() {
+            "" => Kind::by_shape(&*document.value()?),
+            _ => Kind::of(&document.type_name),
+        };
+        let item = self.converter.item(&document, kind)?;
+        let cut = if self.cut_items.is_some() { snapshot_file::cut(&document, kind, &item)? } else { None };
+        Ok(Read::Item { item, kind, cut })
+    }
+
+    pub(crate) fn note_collected(&mut self, kind: Option<Kind>) {
+        let collected: &mut BTreeSet<Text> = &mut self.found.record.collected;
+        if let Some(kind) = kind.filter(|kind| !collected.contains(kind.name())) {
+            collected.insert(kind.name().into());
+        }
+    }
+
+    pub(crate) fn file(&mut self, item: Item) {
+        self.objects += usize::from(!matches!(item, Item::Other));
+        let Found { snapshot, .. } = &mut self.found;
+        match item {
+            Item::Pod(pod) => self.found.pods.push(pod),
+            Item::KubeletPod(pod) => self.found.kubelet_pods.push(pod),
+            Item::Manifest(origin, pod) => self.found.manifests.push((origin, pod)),
+            Item::Class(class) => self.found.classes.push(*class),
+            Item::Workload(workload) => self.found.workloads.push(*workload),
+            Item::Layers(layers) => self.found.layers.extend(layers),
+            Item::Stats(summary) => self.found.stats.push(*summary),
+            Item::Record(record) => self.found.record.absorb(*record),
+            Item::Node(node) => snapshot.nodes.push(*node),
+            Item::Budget(budget) => snapshot.budgets.push(*budget),
+            Item::Autoscaler(autoscaler) => snapshot.autoscalers.push(*autoscaler),
+            Item::Namespace(meta) => snapshot.namespaces.push(meta),
+            Item::Claim(claim) => snapshot.storage.claims.push(*claim),
+            Item::Volume(volume) => snapshot.storage.volumes.push(*volume),
+            Item::StorageClass(class) => snapshot.storage.classes.push(*class),
+            Item::CsiNode(node) => snapshot.storage.csi_nodes.push(*node),
+            Item::Attachment(attachment) => snapshot.storage.attachments.push(*attachment),
+            Item::Service(service) => snapshot.services.push(*service),
+            Item::Webhooks(webhooks) => snapshot.webhooks.push(*webhooks),
+            Item::NodePool(pool) => snapshot.node_pools.push(*pool),
+            Item::NodeClaim(claim) => snapshot.node_claims.push(*claim),
+            Item::Unread | Item::Other => {}
+        }
+    }
+}

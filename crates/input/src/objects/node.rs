@@ -1,0 +1,58 @@
+//! A node from the wire.
+
+use serde::Deserialize;
+use winddown_core::model::*;
+
+use super::{Kind, named};
+use crate::{InputError, parse::Document};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireNode {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Vec<Taint>,
+    #[serde(rename = "providerID")]
+    provider_id: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    allocatable: Resources,
+    capacity: Resources,
+    conditions: Vec<Condition>,
+    node_info: Info,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Info {
+    kubelet_version: Text,
+    os_image: Text,
+}
+
+pub(super) fn read(document: &Document) -> Result<Node, InputError> {
+    let WireNode { metadata, spec, status } = document.decode()?;
+    Ok(Node {
+        meta: named(metadata, Kind::Node, document)?,
+        unschedulable: spec.unschedulable,
+        taints: spec.taints,
+        provider_id: spec.provider_id,
+        ready: status.conditions.iter().find(|it| it.name == "Ready").is_none_or(Condition::holds),
+        allocatable: if status.allocatable.is_empty() { status.capacity.clone() } else { status.allocatable },
+        capacity: status.capacity,
+        version: status.node_info.kubelet_version.parse().map_or(Version::NEWEST, Version::nearest_known),
+        kubelet_version: status.node_info.kubelet_version,
+        os_image: status.node_info.os_image,
+        origin: document.origin.clone(),
+        ..Node::default()
+    })
+}

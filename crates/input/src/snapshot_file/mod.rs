@@ -1,0 +1,186 @@
+//! The file that `winddown snapshot` writes: a Kubernetes `List` of objects cut down to an allow-list, led by a
+//! record of what was collected and followed by the kubelets' documents. `docs/formats.md` describes it.
+
+mod allow_list;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use winddown_core::model::{
+    Distribution, KubeletDocument, Origin, Text, Timestamp,
+    kubelet::{Layer, LayerKind},
+};
+
+use crate::{
+    Converter, InputError, Loader, Options,
+    kubelet::{FoundLayer, READ_FIELDS},
+    objects::{Item, Kind},
+    parse::Document,
+};
+
+pub(crate) const GROUP: &str = "winddown";
+const API_VERSION: &str = "winddown/v1";
+const FORMAT_VERSION: u32 = 1;
+
+/// What was collected, so that "not collected" never reads as "none".
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Record {
+    pub format_version: u32,
+    pub taken_at: Option<Timestamp>,
+    pub collected: BTreeSet<Text>,
+    pub unseen: Vec<UnseenDocument>,
+    pub assumptions: Vec<String>,
+    /// The nodes that the static pod manifests were given for.
+    pub manifest_nodes: Vec<String>,
+    pub kubernetes_version: Option<String>,
+    pub worker_profile: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UnseenDocument {
+    pub node: Text,
+    pub document: KubeletDocument,
+    pub why: String,
+}
+
+impl Record {
+    pub fn absorb(&mut self, other: Self) {
+        self.taken_at = self.taken_at.max(other.taken_at);
+        self.collected.extend(other.collected);
+        self.unseen.extend(other.unseen);
+        self.assumptions.extend(other.assumptions);
+        self.manifest_nodes.extend(other.manifest_nodes);
+        self.kubernetes_version = self.kubernetes_version.take().max(other.kubernetes_version);
+        self.worker_profile = self.worker_profile.take().max(other.worker_profile);
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredLayer {
+    form: LayerKind,
+    source: String,
+    /// Where each field was written, as messages show it.
+    field_sources: BTreeMap<String, String>,
+    node: Text,
+    distribution: Distribution,
+    profile: Text,
+    lacks_config_file: bool,
+    values: Map<String, Value>,
+}
+
+impl From<&FoundLayer> for StoredLayer {
+    fn from(found: &FoundLayer) -> Self {
+        let FoundLayer { layer, distribution, node, profile, lacks_config_file } = found.clone();
+        let read = || layer.values.iter().filter(|(field, _)| READ_FIELDS.contains(&field.as_str()));
+        let sources = read().map(|(field, _)| (field.clone(), layer.origin_of(field).to_string()));
+        let source = layer.origin.source.name.clone();
+        let field_sources = sources.filter(|(_, place)| *place != source).collect();
+        let values = read().map(|(field, value)| (field.clone(), value.clone())).collect();
+        Self { form: layer.kind, source, field_sources, node, distribution, profile, lacks_config_file, values }
+    }
+}
+
+impl From<StoredLayer> for FoundLayer {
+    fn from(stored: StoredLayer) -> Self {
+        let StoredLayer { form, source, field_sources, node, distribution, profile, lacks_config_file, values } =
+            stored;
+        let field_origins = field_sources.into_iter().map(|(field, place)| (field, Origin::named(place))).collect();
+        let layer = Layer { kind: form, values, origin: Origin::named(source), field_origins };
+        Self { layer, distribution, node, profile, lacks_config_file }
+    }
+}
+
+/// Reads an item of winddown's own group.
+pub(crate) fn read_item(document: &Document, converter: &Converter) -> Result<Item, InputError> {
+    let newer = |pointer| document.error(pointer, "this snapshot comes from a newer winddown; upgrade to read it");
+    let inner_pod = || {
+        let value = document.value()?;
+        let pod = converter.read_pod(&document.input.document(value["pod"].clone(), document.origin.at("/pod")))?;
+        Ok::<_, InputError>((pod, value["file"].as_str().unwrap_or_default().to_owned()))
+    };
+    Ok(match document.type_name.kind.as_str() {
+        _ if document.type_name.api_version != API_VERSION => return Err(newer("/apiVersion")),
+        "SnapshotRecord" => match document.decode::<Record>()? {
+            record if record.format_version > FORMAT_VERSION => return Err(newer("/formatVersion")),
+            record => Item::Record(Box::new(record)),
+        },
+        "KubeletSettings" => {
+            // A null in a drop-in deletes a field, and decoding would drop it.
+            let values = document.value()?["values"].as_object().cloned().unwrap_or_default();
+            Item::Layers(vec![StoredLayer { values, ..document.decode()? }.into()])
+        }
+        "KubeletPod" => Item::KubeletPod(inner_pod()?.0),
+        "StaticPodManifest" => {
+            let (mut pod, file) = inner_pod()?;
+            pod.origin = Origin::named(file);
+            Item::Manifest(pod.origin.clone(), Ok(Box::new(pod)))
+        }
+        _ => return Err(newer("/kind")),
+    })
+}
+
+fn own_item(kind: &str, body: impl Serialize) -> String {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Typed<'a, T> {
+        api_version: &'a str,
+        kind: &'a str,
+        #[serde(flatten)]
+        body: T,
+    }
+    json!(Typed { api_version: API_VERSION, kind, body }).to_string()
+}
+
+/// The item as a snapshot file holds it. Settings and the record are added when the file is written.
+pub(crate) fn cut(document: &Document, kind: Option<Kind>, item: &Item) -> Result<Option<String>, InputError> {
+    Ok(match (kind, item) {
+        (Some(kind), _) => Some(allow_list::cut_object(&*document.value()?, kind).to_string()),
+        (_, Item::Stats(_)) => Some(allow_list::cut_stats(&*document.value()?).to_string()),
+        (_, Item::KubeletPod(_) | Item::Manifest(..)) => {
+            let value = document.value()?;
+            let body = json!({"file": value["file"], "pod": allow_list::cut_object(&value["pod"], Kind::Pod)});
+            Some(own_item(&document.type_name.kind, body))
+        }
+        _ => None,
+    })
+}
+
+pub(crate) fn cut_manifest(document: &Document) -> Result<String, InputError> {
+    let pod = allow_list::cut_object(&*document.value()?, Kind::Pod);
+    Ok(own_item("StaticPodManifest", json!({"file": document.origin.source.name, "pod": pod})))
+}
+
+pub(crate) fn mark_kubelet_pod(cut_pod: &mut String) {
+    *cut_pod = format!(r#"{{"apiVersion":"{API_VERSION}","kind":"KubeletPod","pod":{cut_pod}}}"#);
+}
+
+impl Loader {
+    /// Writes all that was read, one item to a line. The loader must come from [`Loader::for_snapshot_file`].
+    pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
+        let mut record = Record { format_version: FORMAT_VERSION, ..self.found.record.clone() };
+        record.absorb(Record {
+            manifest_nodes: options.nodes.clone(),
+            kubernetes_version: options.version.map(|version| version.to_string()),
+            worker_profile: options.worker_profile.clone(),
+            ..Record::default()
+        });
+        let unread =
+            self.found.manifests.iter().filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
+        record.assumptions.extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
+
+        write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", own_item("SnapshotRecord", record))?;
+        for item in self.cut_items.iter().flatten() {
+            write!(out, ",\n{item}")?;
+        }
+        for layer in &self.found.layers {
+            write!(out, ",\n{}", own_item("KubeletSettings", StoredLayer::from(layer)))?;
+        }
+        writeln!(out, "\n]}}")
+    }
+}
