@@ -1,1 +1,14 @@
+//! Prints plans and findings. Internal.
+//!
+//! Text is written to a [`Page`] of 80 columns, with colours that the caller strips where they are not wanted.
 
+pub mod drain;
+pub mod drain_run;
+pub mod eviction;
+pub mod findings;
+mod page;
+pub mod preemption;
+pub mod shutdown;
+pub mod timeline;
+
+pub use page::*;

@@ -1,1 +1,36 @@
-fn main() {}
+//! The command line: parse, dispatch, exit code.
+
+mod cli;
+mod commands;
+mod examples;
+mod input;
+mod output;
+
+use std::{io, process::ExitCode};
+
+use clap::Parser;
+use winddown_input::InputError;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a command found out.
+pub enum Answer {
+    /// Answered, or done.
+    Yes,
+    /// A fault was found, a drain is blocked or failed, or a pod cannot be scheduled.
+    No,
+}
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(fault) => {
+            let excerpt = fault.downcast_ref::<InputError>().and_then(|fault| fault.excerpt.as_deref());
+            let report = winddown_report::findings::error(&format!("{fault:#}"), excerpt);
+            _ = io::Write::write_all(&mut anstream::stderr(), report.as_bytes());
+            ExitCode::from(2)
+        }
+    }
+}

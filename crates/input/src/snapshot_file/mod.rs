@@ -14,6 +14,7 @@ use winddown_core::model::{
     Distribution, KubeletDocument, Origin, Text, Timestamp,
     kubelet::{Layer, LayerKind},
 };
+use winddown_core::wording::some_of;
 
 use crate::{
     Converter, InputError, Loader, Options,
@@ -161,6 +162,16 @@ pub(crate) fn mark_kubelet_pod(cut_pod: &mut String) {
 }
 
 impl Loader {
+    /// What was asked for and could not be read.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut by_cause = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for unseen in &self.found.record.unseen {
+            by_cause.entry(&unseen.why).or_default().insert(&unseen.node);
+        }
+        let kubelets = by_cause.into_iter().map(|(why, nodes)| format!("{}: {why}.", some_of(nodes)));
+        self.found.record.assumptions.iter().cloned().chain(kubelets).collect()
+    }
+
     /// Writes all that was read, one item to a line. The loader must come from [`Loader::for_snapshot_file`].
     pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
         let mut record = Record { format_version: FORMAT_VERSION, ..self.found.record.clone() };

@@ -1,0 +1,90 @@
+//! Admission refuses a static pod's mirror, so the pod runs unseen by the API.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Edit, Finding, Severity};
+use crate::{
+    model::{CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Node, Pod, Refusal, Snapshot, StaticPod},
+    wording::some_of,
+};
+
+pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
+    let mut by_cause = BTreeMap::<_, (&StaticPod, &Refusal, Vec<&Pod>)>::new();
+    for pod in nodes.iter().flat_map(|node| snapshot.pods_on(node.name())) {
+        if let Some(manifest @ StaticPod { mirror_refusal: Some(refusal), .. }) = pod.static_pod.as_deref() {
+            let cause = (refusal.to_string(), &manifest.class, manifest.number);
+            by_cause.entry(cause).or_insert((manifest, refusal, Vec::new())).2.push(pod);
+        }
+    }
+    by_cause.into_values().map(|(manifest, refusal, pods)| finding(snapshot, manifest, refusal, &pods)).collect()
+}
+
+fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &[&Pod]) -> Finding {
+    let names: BTreeSet<&str> = pods.iter().map(|pod| pod.family_name()).collect();
+    let message = format!(
+        "kubectl and the scheduler do not see {}, although the kubelet runs {}. The API server refuses the mirror \
+         pod: {refusal}.",
+        some_of(&names),
+        if names.len() == 1 { "it" } else { "them" },
+    );
+    let (field, help, values) = remedy(snapshot, manifest, refusal);
+    let from_file = |pod: &&&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
+    let mut origins: Vec<_> = pods.iter().filter(from_file).map(|pod| &pod.origin).collect();
+    origins.sort_by_key(|origin| &origin.source.name);
+    origins.dedup_by_key(|origin| &origin.source.name);
+    let edits = origins.iter().flat_map(|origin| {
+        values.iter().map(|(key, value)| Edit {
+            origin: (*origin).clone(),
+            path: format!("/spec/{key}"),
+            value: value.clone(),
+        })
+    });
+    let line = |(key, value): &(&str, Value)| {
+        format!("{key}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
+    };
+    Finding {
+        objects: pods.iter().map(|pod| pod.object_name()).collect(),
+        help,
+        lines: values.iter().map(line).collect(),
+        places: origins.iter().map(|origin| origin.at("/spec").entry(field)).collect(),
+        edits: edits.collect(),
+        ..Finding::new("static-pod-mirror-refused", Severity::Error, message)
+    }
+}
+
+/// The field at fault, what to do, and the fields of `spec` to write.
+fn remedy(
+    snapshot: &Snapshot,
+    manifest: &StaticPod,
+    refusal: &Refusal,
+) -> (&'static str, String, Vec<(&'static str, Value)>) {
+    const CLASS: &str = "priorityClassName";
+    let write = "write this under spec in the manifest; the pod restarts".to_owned();
+    let class_with =
+        |number| snapshot.classes.iter().filter(|class| class.value <= number).max_by_key(|class| class.value);
+    match refusal {
+        Refusal::WrongNumber { computed, .. } if !manifest.class.is_empty() => {
+            ("priority", write, vec![("priority", (*computed).into())])
+        }
+        Refusal::WrongNumber { given, .. } => match class_with(*given) {
+            Some(class) if class.value == *given => ("priority", write, vec![(CLASS, class.meta.name.as_str().into())]),
+            Some(class) if *given > CRITICAL_PRIORITY => {
+                ("priority", write, vec![(CLASS, class.meta.name.as_str().into()), ("priority", class.value.into())])
+            }
+            _ => {
+                let value = (*given).min(HIGHEST_USER_PRIORITY);
+                (
+                    "priority",
+                    format!("create a PriorityClass with value {value}, and set {CLASS} and priority to match"),
+                    vec![],
+                )
+            }
+        },
+        Refusal::WrongPolicy { computed, .. } => {
+            ("preemptionPolicy", write, vec![("preemptionPolicy", computed.as_str().into())])
+        }
+        _ => (CLASS, format!("create the PriorityClass {}, or name one that exists", manifest.class), vec![]),
+    }
+}

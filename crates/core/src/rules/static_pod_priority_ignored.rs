@@ -1,0 +1,63 @@
+//! A static pod names a priority class and has no number, so the kubelet ranks it at 0.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Edit, Finding, Severity};
+use crate::{
+    model::{Distribution, Evidence, Node, Pod, Snapshot},
+    order::Bands,
+    wording::some_of,
+};
+
+pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
+    let default_class = snapshot.classes.global_default().map(|class| &class.meta.name);
+    let mut by_class = BTreeMap::<_, Vec<(&Node, &Pod)>>::new();
+    for (node, pod) in nodes.iter().flat_map(|node| snapshot.pods_on(node.name()).iter().map(move |pod| (*node, pod))) {
+        let Some(manifest) = &pod.static_pod else { continue };
+        // Admission writes the global default's name into a mirror whose manifest names no class.
+        let inherited = manifest.evidence == Evidence::ManagedFields && default_class == Some(&manifest.class);
+        let ignored = manifest.number.is_none() && pod.priority() != pod.kubelet_priority();
+        if ignored && !manifest.class.is_empty() && !inherited {
+            by_class.entry((&manifest.class, pod.priority())).or_default().push((node, pod));
+        }
+    }
+    by_class.into_iter().map(|((class, value), pods)| finding(class, value, &pods)).collect()
+}
+
+fn finding(class: &str, value: i32, pods: &[(&Node, &Pod)]) -> Finding {
+    let reorders = |(node, _): &(&Node, &Pod)| {
+        let moves = |bands: Bands| bands.position_of(0) != bands.position_of(value);
+        node.kubelet.as_ref().is_none_or(|kubelet| Bands::of_kubelet(&kubelet.config).is_some_and(moves))
+    };
+    let names: BTreeSet<&str> = pods.iter().map(|(_, pod)| pod.family_name()).collect();
+    let them = if names.len() == 1 { "it" } else { "them" };
+    let (severity, harm) = match pods.iter().any(reorders) {
+        true => (Severity::Error, format!("so a shutdown stops {them} with the ordinary pods")),
+        false => (Severity::Warning, "which matters once shutdown phases tell the two apart".to_owned()),
+    };
+    let message = format!(
+        "The kubelet ranks {} at priority 0, not at the {value} of {class} that kubectl shows, {harm}. It reads only \
+         the number in a static pod's manifest.",
+        some_of(names),
+    );
+    let generated = |(node, pod): &(&Node, &Pod)| {
+        Distribution::of(node) == Distribution::Rke2 || pod.static_pod.as_ref().is_some_and(|it| it.from_url)
+    };
+    let help = match pods.iter().any(generated) {
+        true => "the distribution generates these manifests; they need this line under spec",
+        false => "add this line under spec in each manifest; the pod restarts",
+    };
+    let from_file = |pod: &&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
+    let mut manifests: Vec<&Pod> = pods.iter().map(|(_, pod)| *pod).filter(from_file).collect();
+    manifests.sort_by_key(|pod| &pod.origin.source.name);
+    manifests.dedup_by_key(|pod| &pod.origin.source.name);
+    let edit = |pod: &&Pod| Edit { origin: pod.origin.clone(), path: "/spec/priority".into(), value: value.into() };
+    Finding {
+        objects: pods.iter().map(|(_, pod)| pod.object_name()).collect(),
+        help: help.to_owned(),
+        lines: vec![format!("priority: {value}")],
+        places: manifests.iter().map(|pod| pod.origin.at("/spec/priorityClassName")).collect(),
+        edits: manifests.iter().map(edit).collect(),
+        ..Finding::new("static-pod-priority-ignored", severity, message)
+    }
+}

@@ -1,0 +1,1 @@
+//! A drain plan as text.

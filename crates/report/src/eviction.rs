@@ -1,0 +1,1 @@
+//! An eviction plan as text.

@@ -1,0 +1,1 @@
+//! A preemption plan as text.

@@ -1,0 +1,73 @@
+//! The commands, and the flags that all of them take.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use winddown_input::live::Connection;
+
+use crate::{Answer, commands::*};
+
+/// Predicts, checks and carries out the ways Kubernetes stops pods
+#[derive(Parser)]
+#[command(name = "winddown", version, max_term_width = 100, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+const AFTER_HELP: &str = "\
+Try it without a cluster:  winddown plan shutdown --example single-node
+
+Exit codes: 0 answered or done, 1 the answer is no, 2 could not answer.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Predict who is stopped when, and with how much grace; changes nothing
+    #[command(subcommand)]
+    Plan(Plan),
+    /// Save what the plans read as one file for -f, without secrets
+    Snapshot(snapshot::Args),
+}
+
+#[derive(Subcommand)]
+enum Plan {
+    /// What the kubelet does when the node powers off
+    Shutdown(plan_shutdown::Args),
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+struct ClusterFlags {
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig cluster
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    cluster: Option<String>,
+    /// The kubeconfig user
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    user: Option<String>,
+    /// A user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER", hide_short_help = true)]
+    impersonate: Option<String>,
+    /// A group to impersonate; repeats
+    #[arg(long = "as-group", global = true, value_name = "GROUP", hide_short_help = true)]
+    impersonate_groups: Vec<String>,
+}
+
+impl Cli {
+    pub fn run(self) -> Result<Answer> {
+        let ClusterFlags { kubeconfig, context, cluster, user, impersonate, impersonate_groups } = self.cluster;
+        let connection = &Connection { kubeconfig, context, cluster, user, impersonate, impersonate_groups };
+        match self.command {
+            Command::Plan(Plan::Shutdown(args)) => plan_shutdown::run(args, connection),
+            Command::Snapshot(args) => snapshot::run(args, connection),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! One file for each command, with its `Args` and its `run`.
+
+pub mod plan_shutdown;
+pub mod snapshot;

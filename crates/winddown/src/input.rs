@@ -1,0 +1,101 @@
+//! The flags that say what to read.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use winddown_core::model::{Node, Snapshot, Version};
+use winddown_input::{
+    InputError, Loader, Options,
+    live::{Connection, Progress, Wants},
+};
+
+use crate::examples::Example;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Input (the live cluster, unless -f or --example is given)")]
+pub struct InputFlags {
+    /// A file, a folder or - for standard input; repeats
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// The kubelet's manifest folder
+    #[arg(long, value_name = "DIR")]
+    pub static_pods: Option<PathBuf>,
+    /// A built-in cluster
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Example::names()).try_map(|name| Example::named(&name)))]
+    pub example: Option<Example>,
+    /// Plan for this version [default: each node's own, else the newest known]
+    #[arg(long, value_name = "X.Y[.Z]")]
+    pub kubernetes_version: Option<Version>,
+    /// The k0s worker profile that the nodes run
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    pub worker_profile: Option<String>,
+}
+
+impl InputFlags {
+    /// The snapshot lives until the process ends: freeing a large one takes longer than planning it.
+    pub fn load(&self, connection: &Connection, wants: &Wants) -> Result<&'static mut Snapshot> {
+        let mut loader = Loader::default();
+        self.read(&mut loader, connection, wants)?;
+        Ok(Box::leak(Box::new(loader.into_snapshot(&self.options(&wants.nodes))?)))
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.files.is_empty() && self.example.is_none()
+    }
+
+    pub fn read(&self, loader: &mut Loader, connection: &Connection, wants: &Wants) -> Result<()> {
+        if let Some(example) = self.example {
+            example.read(loader)?;
+        }
+        for path in &self.files {
+            loader.read_path(path)?;
+        }
+        if let Some(folder) = &self.static_pods {
+            loader.read_static_pods(folder)?;
+        }
+        if self.is_live() {
+            tokio::runtime::Runtime::new()?.block_on(read_cluster(loader, connection, wants))?;
+        } else if loader.is_empty() {
+            let names = winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
+            bail!("found no Kubernetes object and no kubelet setting in {names}");
+        }
+        Ok(())
+    }
+
+    pub fn options(&self, nodes: &[String]) -> Options {
+        Options { nodes: nodes.to_vec(), version: self.kubernetes_version, worker_profile: self.worker_profile.clone() }
+    }
+}
+
+/// Shows its progress on a terminal.
+pub async fn read_cluster(loader: &mut Loader, connection: &Connection, wants: &Wants) -> Result<()> {
+    // An exec plugin may ask for a password, so the bar starts after the client is made.
+    let client = connection.client().await?;
+    let bar = ProgressBar::new_spinner().with_message("Reading the cluster").with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;
+    let show = |progress| match progress {
+        Progress::Listing { objects } => bar.set_message(format!("Reading the cluster: {objects} nodes and pods")),
+        Progress::Kubelets { done, total } => {
+            bar.set_style(counted.clone());
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+    };
+    Ok(loader.read_cluster(&client, wants, &show).await?)
+}
+
+/// There is no plan for a kubelet that would not start.
+pub fn require_valid_kubelets(nodes: &[&Node]) -> Result<(), InputError> {
+    for kubelet in nodes.iter().filter_map(|node| node.kubelet.as_ref()) {
+        if let Some(fault) = kubelet.faults().first() {
+            let cause = format!("the kubelet would not start: invalid configuration: {fault}");
+            return Err(kubelet
+                .origin_of(&fault.field)
+                .map_or_else(|| InputError::new(&cause), |at| InputError::at(&at, &cause)));
+        }
+    }
+    Ok(())
+}
