@@ -1,5 +1,22 @@
-//! The order in which pods stop.
+//! The one order in which winddown stops pods.
+//!
+//! [`order`] sorts a node's pods into phases under a [`Policy`]. [`step`] then walks a [`State`] through them: the
+//! caller reports what it observes, and is told what to do next. A plan runs it against a simulated cluster; a drain,
+//! the agent and the controller run it against the real one.
 
 mod bands;
+mod filter;
+mod options;
+mod phases;
+mod policy;
+mod step;
+#[cfg(test)]
+mod tests;
+mod time;
 
 pub use bands::*;
+pub use filter::*;
+pub use options::*;
+pub use phases::*;
+pub use policy::*;
+pub use step::*;

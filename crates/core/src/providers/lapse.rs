@@ -1,0 +1,89 @@
+//! Who outlives its provider in a plan.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{Dependencies, Need};
+use crate::{
+    model::{CRITICAL_PRIORITY, Pod},
+    plan::{NodePlan, Phase, PlannedPod, shutdown::NodeShutdownPlan},
+};
+
+/// A firm need that a plan does not meet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lapse {
+    pub need: Need,
+    pub kind: LapseKind,
+    /// From the provider's stop signal to the user's end. A provider may exit as soon as it is told to.
+    pub seconds: i64,
+    /// The plan ranks both as critical, as in a stock kubeadm cluster: no priority class would part them.
+    pub both_critical: bool,
+}
+
+/// When the provider is told to stop, from worst to mildest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LapseKind {
+    Before,
+    Together,
+    /// After the user, whose grace fills its phase and leaves no time to unmount.
+    NoSlack,
+}
+
+/// One pod's stop, in seconds from the start of the plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub start: i64,
+    pub end: i64,
+    /// Its phase ends by the clock, no later than the pod does.
+    pub fills_phase: bool,
+}
+
+impl Dependencies {
+    /// For any plan of these pods. A pod that the plan leaves out neither outlives nor fails another.
+    pub fn lapses<D, P>(&self, pods: &[&Pod], plan: &NodePlan<D, P>) -> Vec<Lapse> {
+        self.lapses_by(pods, plan, |phase, pod| Span {
+            start: phase.start_seconds,
+            end: phase.start_seconds + pod.grace_seconds,
+            fills_phase: pod.grace_seconds > phase.duration_seconds,
+        })
+    }
+
+    /// For the kubelet's shutdown, with hooks, sidecars and the bands' timers.
+    pub fn lapses_in_shutdown(&self, pods: &[&Pod], plan: &NodeShutdownPlan) -> Vec<Lapse> {
+        let Some(bands) = &plan.detail.bands else { return Vec::new() };
+        self.lapses_by(pods, plan, |phase, pod| Span {
+            start: phase.start_seconds,
+            end: pod.detail.end_seconds,
+            fills_phase: pod.detail.end_seconds - phase.start_seconds >= bands[bands.position_of(pod.priority)].seconds,
+        })
+    }
+
+    /// For a plan whose pods carry timings of their own.
+    pub fn lapses_by<D, P>(
+        &self,
+        pods: &[&Pod],
+        plan: &NodePlan<D, P>,
+        span_of: impl Fn(&Phase<P>, &PlannedPod<P>) -> Span,
+    ) -> Vec<Lapse> {
+        if !self.needs.iter().any(|need| need.firm) {
+            return Vec::new();
+        }
+        let planned: FxHashMap<_, _> = (plan.pods())
+            .filter_map(|(phase, pod)| Some((pod.pod.split_once('/')?, (span_of(phase, pod), pod.priority))))
+            .collect();
+        let spans: Vec<_> = pods.iter().map(|pod| planned.get(&pod.meta.sort_key())).collect();
+        let lapse = |need: &Need| {
+            let ((user, user_priority), (provider, provider_priority)) = (spans[need.user]?, spans[need.provider]?);
+            let kind = match provider.start - user.start {
+                ..0 => LapseKind::Before,
+                0 => LapseKind::Together,
+                _ if need.role.serves_volumes() && user.fills_phase && user.end >= provider.start => LapseKind::NoSlack,
+                _ => return None,
+            };
+            let both_critical = *user_priority.min(provider_priority) >= CRITICAL_PRIORITY;
+            Some(Lapse { need: *need, kind, seconds: user.end - provider.start, both_critical })
+        };
+        self.needs.iter().filter(|need| need.firm).filter_map(lapse).collect()
+    }
+}
