@@ -1,1 +1,20 @@
-//! The scheduler's filters.
+//! The default scheduler's filters, over a cluster in which pods can be moved.
+//!
+//! A [`Cluster`] holds what runs where. [`Cluster::incoming`] does the work that is the same for every node, and the
+//! [`Incoming`] pod then says whether it fits a node, why not, and which node would take it. A [`Trial`] takes pods
+//! off one node and puts them back without changing the cluster. Nodes are named by their position in the snapshot.
+
+mod cluster;
+mod filters;
+mod groups;
+mod incoming;
+mod misfit;
+mod request;
+mod topology;
+mod trial;
+
+pub use cluster::{Cluster, Resident};
+pub use incoming::Incoming;
+pub use misfit::{Misfit, RuledOut};
+pub use request::Amounts;
+pub use trial::Trial;

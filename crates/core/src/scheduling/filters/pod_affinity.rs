@@ -1,0 +1,128 @@
+//! InterPodAffinity: the pod's required affinity and anti-affinity, and that of the pods already running.
+
+use crate::{
+    model::{Pod, PodAffinityTerm, Snapshot},
+    scheduling::{Cluster, Misfit, Resident, topology::Tally},
+};
+
+pub struct Affinities<'a> {
+    pod: &'a Pod,
+    snapshot: &'a Snapshot,
+    /// For each affinity term, the pods that match all of them.
+    wanted: Vec<Tally>,
+    /// For each anti-affinity term, the pods that match it.
+    avoided: Vec<Tally>,
+    /// For each topology key, the terms of other pods that match this one.
+    averse: Vec<(&'a str, Tally)>,
+    wanted_anywhere: i32,
+    wants_itself: bool,
+}
+
+/// What counts for one node.
+#[derive(Clone)]
+pub struct Neighbours {
+    /// Wanted pods that the trial has added to the node.
+    wanted_change: i32,
+    avoided: i32,
+    averse: i32,
+}
+
+impl<'a> Affinities<'a> {
+    pub fn of(pod: &'a Pod, cluster: &Cluster<'a>) -> Self {
+        let snapshot = cluster.snapshot;
+        let tally = |term: &'a PodAffinityTerm, all: &[PodAffinityTerm]| {
+            let mut tally = Tally::new(cluster.domains(&term.topology_key));
+            let groups = cluster.by_labels().maybe_selected(term.label_selector.as_ref()).into_iter();
+            let matching = groups.filter(|group| all.iter().all(|term| selects(term, pod, group.pod, snapshot)));
+            tally.count(matching.flat_map(|group| group.nodes.iter().copied()));
+            tally
+        };
+        let wanted: Vec<_> = affinity(pod).iter().map(|term| tally(term, affinity(pod))).collect();
+        let avoided = anti_affinity(pod).iter().map(|term| tally(term, std::slice::from_ref(term))).collect();
+        let mut averse: Vec<(&str, Tally)> = Vec::new();
+        for group in cluster.by_aversion().maybe_averse_to(pod) {
+            for term in anti_affinity(group.pod).iter().filter(|term| selects(term, group.pod, pod, snapshot)) {
+                let at = averse.iter().position(|(key, _)| *key == term.topology_key).unwrap_or_else(|| {
+                    averse.push((&term.topology_key, Tally::new(cluster.domains(&term.topology_key))));
+                    averse.len() - 1
+                });
+                averse[at].1.count(group.nodes.iter().copied());
+            }
+        }
+        averse.retain(|(_, tally)| !tally.counts.is_empty());
+        let wanted_anywhere = wanted.iter().flat_map(|tally| tally.counts.values()).sum();
+        let wants_itself = affinity(pod).iter().all(|term| selects(term, pod, pod, snapshot));
+        Self { pod, snapshot, wanted, avoided, averse, wanted_anywhere, wants_itself }
+    }
+
+    pub fn around(&self, node: usize) -> Neighbours {
+        Neighbours {
+            wanted_change: 0,
+            avoided: self.avoided.iter().filter_map(|tally| tally.around(node)).sum(),
+            averse: self.averse.iter().filter_map(|(_, tally)| tally.around(node)).sum(),
+        }
+    }
+
+    pub fn change(&self, neighbours: &mut Neighbours, resident: &Resident, node: usize, sign: i32) {
+        // With nothing to check at first, the scheduler skips the filter, even for nominated pods.
+        if self.wanted.is_empty() && self.avoided.is_empty() && self.averse.is_empty() {
+            return;
+        }
+        let (pod, other, labels) = (self.pod, resident.pod, &self.snapshot.nodes[node].meta.labels);
+        let objections = |owner, target| {
+            let terms = anti_affinity(owner).iter().filter(|term| selects(term, owner, target, self.snapshot));
+            terms.filter(|term| labels.has(&term.topology_key)).count() as i32
+        };
+        if affinity(pod).iter().all(|term| selects(term, pod, other, self.snapshot)) {
+            neighbours.wanted_change += sign;
+        }
+        neighbours.avoided += sign * objections(pod, other);
+        if resident.has_anti_affinity {
+            neighbours.averse += sign * objections(other, pod);
+        }
+    }
+
+    pub fn check(&self, neighbours: &Neighbours, node: usize) -> Result<(), Misfit<'static>> {
+        let change = neighbours.wanted_change;
+        // The first of a set of pods that want each other may go anywhere.
+        let is_first = self.wants_itself && self.wanted_anywhere + change * self.wanted.len() as i32 == 0;
+        if !self.wanted.iter().all(|tally| tally.around(node).is_some_and(|count| is_first || count + change > 0)) {
+            return Err(Misfit::PodAffinity);
+        }
+        match neighbours {
+            Neighbours { avoided: 1.., .. } => Err(Misfit::PodAntiAffinity),
+            Neighbours { averse: 1.., .. } => Err(Misfit::ExistingAntiAffinity),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn affinity(pod: &Pod) -> &[PodAffinityTerm] {
+    &pod.spec.affinity.pod_affinity.required
+}
+
+fn anti_affinity(pod: &Pod) -> &[PodAffinityTerm] {
+    &pod.spec.affinity.pod_anti_affinity.required
+}
+
+fn selects(term: &PodAffinityTerm, owner: &Pod, other: &Pod, snapshot: &Snapshot) -> bool {
+    let (own, labels) = (&owner.meta.labels, &other.meta.labels);
+    let agrees = |key| own.get(key).map(|value| labels.get(key) == Some(value));
+    term.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
+        && term.match_label_keys.iter().all(|key| agrees(key) != Some(false))
+        && term.mismatch_label_keys.iter().all(|key| agrees(key) != Some(true))
+        && covers(term, owner, &other.meta.namespace, snapshot)
+}
+
+fn covers(term: &PodAffinityTerm, owner: &Pod, namespace: &str, snapshot: &Snapshot) -> bool {
+    let listed = term.namespaces.iter().any(|it| it == namespace);
+    let Some(selector) = &term.namespace_selector else {
+        return listed || (term.namespaces.is_empty() && owner.meta.namespace == namespace);
+    };
+    // The API server gives every namespace this label, so it is known even when the object is not in the input.
+    let label = |key| match key {
+        "kubernetes.io/metadata.name" => Some(namespace),
+        key => snapshot.namespace(namespace)?.labels.value(key),
+    };
+    listed || selector.requirements.iter().all(|it| it.accepts(label(&it.key)))
+}

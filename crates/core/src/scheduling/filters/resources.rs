@@ -1,0 +1,50 @@
+//! NodeResourcesFit: the pod's request, and one place among the node's pods.
+
+use crate::{
+    model::{Behaviour, Version},
+    scheduling::{Amounts, Misfit, Resident, cluster::NodeState},
+};
+
+#[derive(Clone)]
+pub struct Room {
+    free: Amounts,
+    slots: i64,
+}
+
+impl Room {
+    pub fn of(state: &NodeState) -> Self {
+        Self { free: state.free.clone(), slots: state.free_slots }
+    }
+
+    pub fn change(&mut self, resident: &Resident, sign: i32) {
+        self.free.add(&resident.request, -sign);
+        self.slots = self.slots.saturating_sub(sign.into());
+    }
+
+    pub fn check(&self, request: &Amounts, state: &NodeState, version: Version) -> Result<(), Misfit<'static>> {
+        let Some(allocatable) = &state.allocatable else { return Ok(()) };
+        match (self.slots < 1, request.exceeding(&self.free)) {
+            (false, 0) => Ok(()),
+            (too_many_pods, short) => Err(match request.exceeding(allocatable) {
+                short @ 1.. if version.has(Behaviour::OversizedIsUnresolvable) => {
+                    Misfit::Resources { too_many_pods: false, short, oversized: true }
+                }
+                _ => Misfit::Resources { too_many_pods, short, oversized: false },
+            }),
+        }
+    }
+}
+
+/// The same test without a reason, cheap enough to run on every node of a full cluster.
+pub fn has_room(request: &Amounts, state: &NodeState) -> bool {
+    state.allocatable.is_none() || (state.free_slots > 0 && request.exceeding(&state.free) == 0)
+}
+
+/// How full the node would be: thousandths of its CPU and of its memory together, then its pods.
+pub fn fullness(request: &Amounts, state: &NodeState) -> (i64, usize) {
+    let share = |of: fn(&Amounts) -> i64| {
+        let whole = state.allocatable.as_ref().map(of).filter(|whole| *whole > 0);
+        whole.map_or(0.0, |whole| 1.0 - (of(&state.free) as f64 - of(request) as f64) / whole as f64)
+    };
+    (((share(Amounts::cpu) + share(Amounts::memory)) * 1000.0) as i64, state.residents.len())
+}

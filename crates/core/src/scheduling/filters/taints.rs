@@ -1,0 +1,11 @@
+//! TaintToleration: each `NoSchedule` and `NoExecute` taint needs a toleration.
+
+use crate::{
+    model::{Node, PodSpec},
+    scheduling::Misfit,
+};
+
+pub fn check<'a>(spec: &PodSpec, node: &'a Node) -> Result<(), Misfit<'a>> {
+    let untolerated = node.taints.iter().find(|taint| taint.keeps_pods_off() && !spec.tolerates(taint));
+    untolerated.map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
+}

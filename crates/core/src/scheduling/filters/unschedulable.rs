@@ -1,0 +1,11 @@
+//! NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon.
+
+use crate::{
+    model::{PodSpec, Taint},
+    scheduling::{Misfit, cluster::NodeState},
+};
+
+pub fn check(spec: &PodSpec, state: &NodeState) -> Result<(), Misfit<'static>> {
+    let kept_off = state.cordoned && !spec.tolerates(&Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"));
+    if kept_off { Err(Misfit::Cordoned) } else { Ok(()) }
+}

@@ -1,0 +1,114 @@
+//! Pods that selectors cannot tell apart, filed by label, so that no question walks over every pod.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Resident;
+use crate::model::{Operator, Pod, Requirement, Selector};
+
+type Label<'a> = (&'a str, &'a str);
+
+pub(super) struct Group<'a> {
+    /// Any one of them.
+    pub pod: &'a Pod,
+    pub terminating: bool,
+    /// One entry for each pod.
+    pub nodes: Vec<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Groups<'a> {
+    /// Holds only pods with anti-affinity, filed under the labels that they avoid rather than those that they have.
+    by_aversion: bool,
+    positions: FxHashMap<(&'a str, usize, usize, bool), usize>,
+    groups: Vec<Group<'a>>,
+    filed: FxHashMap<Label<'a>, Vec<usize>>,
+    /// Groups with an anti-affinity term that demands no particular label.
+    unfiled: Vec<usize>,
+}
+
+impl<'a> Groups<'a> {
+    pub fn by_labels<'r>(residents: impl Iterator<Item = (usize, &'r Resident<'a>)>) -> Self
+    where
+        'a: 'r,
+    {
+        let mut groups = Self::default();
+        residents.for_each(|(node, resident)| groups.record(resident, node, 1));
+        groups
+    }
+
+    pub fn by_aversion<'r>(residents: impl Iterator<Item = (usize, &'r Resident<'a>)>) -> Self
+    where
+        'a: 'r,
+    {
+        let mut groups = Self { by_aversion: true, ..Self::default() };
+        residents.for_each(|(node, resident)| groups.record(resident, node, 1));
+        groups
+    }
+
+    pub fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
+        if self.by_aversion && !resident.has_anti_affinity {
+            return;
+        }
+        let Resident { pod, terminating, .. } = *resident;
+        let spec = if self.by_aversion { Arc::as_ptr(&pod.spec).addr() } else { 0 };
+        let key = (pod.meta.namespace.as_str(), pod.meta.labels.identity(), spec, terminating);
+        let position = *self.positions.entry(key).or_insert(self.groups.len());
+        if position == self.groups.len() {
+            self.groups.push(Group { pod, terminating, nodes: Vec::new() });
+            self.file(pod, position);
+        }
+        let nodes = &mut self.groups[position].nodes;
+        if sign > 0 {
+            nodes.push(node as u32);
+        } else if let Some(at) = nodes.iter().position(|it| *it as usize == node) {
+            nodes.swap_remove(at);
+        }
+    }
+
+    fn file(&mut self, pod: &'a Pod, position: usize) {
+        if !self.by_aversion {
+            pod.meta.labels.iter().for_each(|(key, value)| self.filed.entry((key, value)).or_default().push(position));
+            return;
+        }
+        let terms = &pod.spec.affinity.pod_anti_affinity.required;
+        for selector in terms.iter().filter_map(|term| term.label_selector.as_ref()) {
+            match self.rarest_demand(selector) {
+                Some(demand) => labels_of(demand).for_each(|label| self.filed.entry(label).or_default().push(position)),
+                None => self.unfiled.push(position),
+            }
+        }
+    }
+
+    fn rarest_demand(&self, selector: &'a Selector) -> Option<&'a Requirement> {
+        let demands = selector.requirements.iter().filter(|it| it.operator == Operator::In);
+        demands.min_by_key(|it| labels_of(it).map(|label| self.filed.get(&label).map_or(0, Vec::len)).sum::<usize>())
+    }
+
+    /// Every group that the selector matches, and some others.
+    pub fn maybe_selected(&self, selector: Option<&'a Selector>) -> Vec<&Group<'a>> {
+        match selector.map(|selector| self.rarest_demand(selector)) {
+            None => Vec::new(),
+            Some(None) => self.groups.iter().collect(),
+            Some(Some(demand)) => self.filed_under(labels_of(demand)),
+        }
+    }
+
+    /// Every group with an anti-affinity term that matches the pod, and some others.
+    pub fn maybe_averse_to(&self, pod: &'a Pod) -> Vec<&Group<'a>> {
+        self.filed_under(pod.meta.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+    }
+
+    fn filed_under(&self, labels: impl Iterator<Item = Label<'a>>) -> Vec<&Group<'a>> {
+        let lists = labels.filter_map(|label| self.filed.get(&label)).chain([&self.unfiled]);
+        let mut positions: Vec<usize> = lists.flatten().copied().collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions.into_iter().map(|at| &self.groups[at]).collect()
+    }
+}
+
+fn labels_of(demand: &Requirement) -> impl Iterator<Item = Label<'_>> {
+    demand.values.iter().map(|value| (demand.key.as_str(), value.as_str()))
+}

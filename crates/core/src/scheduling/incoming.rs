@@ -1,0 +1,86 @@
+//! A pod to be scheduled, with all that its filters need to know about the whole cluster.
+
+use super::{
+    Amounts, Cluster, Misfit, RuledOut, Trial,
+    filters::{
+        attach_limits::Attachments, claims::Claims, pod_affinity::Affinities, ports::Ports, resources, spread::Spread,
+        volume_restrictions::Exclusives,
+    },
+};
+use crate::model::Pod;
+
+/// Up to this many nodes, all are compared, as the scheduler does.
+const SMALL_CLUSTER: usize = 100;
+/// In a larger cluster, the search ends once this many nodes fit.
+const ENOUGH_NODES: usize = 8;
+
+pub struct Incoming<'c, 'a> {
+    pub cluster: &'c Cluster<'a>,
+    pub pod: &'a Pod,
+    pub request: Amounts,
+    pub(super) ports: Ports<'a>,
+    pub(super) claims: Claims<'a>,
+    pub(super) exclusives: Exclusives<'a>,
+    pub(super) attachments: Attachments<'a>,
+    pub(super) spread: Spread<'a>,
+    pub(super) affinities: Affinities<'a>,
+}
+
+impl<'c, 'a> Incoming<'c, 'a> {
+    pub(super) fn new(cluster: &'c Cluster<'a>, pod: &'a Pod) -> Self {
+        Self {
+            cluster,
+            pod,
+            request: Amounts::requested_by(&pod.spec, None, cluster.version),
+            ports: Ports::of(pod, cluster.version),
+            claims: Claims::of(pod, cluster.snapshot),
+            exclusives: Exclusives::of(pod, cluster),
+            attachments: Attachments::of(pod, &cluster.snapshot.storage),
+            spread: Spread::of(pod, cluster),
+            affinities: Affinities::of(pod, cluster),
+        }
+    }
+
+    pub fn check(&self, node: usize) -> Result<(), Misfit<'a>> {
+        self.check_node_itself(node)?;
+        Trial::new(self, node).check()
+    }
+
+    /// The least allocated of the nodes that fit. The scheduler's other scores are not modelled.
+    pub fn best_node(&self) -> Option<usize> {
+        self.search().map(|(best, _)| best)
+    }
+
+    /// The nodes that do not fit, grouped by reason.
+    pub fn ruled_out(&self) -> Vec<RuledOut> {
+        let misfit = |node| Some((self.cluster.name_of(node), self.check(node).err()?));
+        RuledOut::grouped((0..self.cluster.nodes.len()).filter_map(misfit), |misfit| self.describe(misfit))
+    }
+
+    /// The claims or volumes that the input lacks, and that are taken to suit every node.
+    pub fn unknown_volumes(&self) -> &[String] {
+        &self.claims.unknown
+    }
+
+    /// Whether a volume has yet to be provisioned, for which its driver may lack the space.
+    pub fn needs_provisioning(&self) -> bool {
+        self.claims.needs_provisioning()
+    }
+
+    /// The best node and the last one examined.
+    pub(super) fn search(&self) -> Option<(usize, usize)> {
+        let nodes = &self.cluster.nodes;
+        let eligible = self.cluster.node_set(&self.pod.spec, true, true, &[]);
+        let (start, wanted) = if eligible.nodes.len() <= SMALL_CLUSTER {
+            (0, SMALL_CLUSTER)
+        } else {
+            (eligible.nodes.partition_point(|node| (*node as usize) < self.cluster.cursor), ENOUGH_NODES)
+        };
+        let (before, after) = eligible.nodes.split_at(start);
+        let has_room = |node: &usize| resources::has_room(&self.request, &nodes[*node]);
+        let fitting = after.iter().chain(before).map(|node| *node as usize).filter(has_room);
+        let fitting: Vec<usize> = fitting.filter(|node| self.check(*node).is_ok()).take(wanted).collect();
+        let best = fitting.iter().min_by_key(|node| resources::fullness(&self.request, &nodes[**node]))?;
+        Some((*best, *fitting.last()?))
+    }
+}

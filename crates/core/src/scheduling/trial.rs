@@ -1,0 +1,99 @@
+//! Runs the filters on one node, in the scheduler's order, while pods are taken off it and put back.
+
+use super::{
+    Incoming, Misfit, Resident,
+    filters::{
+        attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours, resources::Room, taints,
+        unschedulable, volume_restrictions::Clashes,
+    },
+};
+
+impl<'a> Incoming<'_, 'a> {
+    /// The filters that come first, and to which other pods make no difference.
+    pub(super) fn check_node_itself(&self, node: usize) -> Result<(), Misfit<'a>> {
+        let (spec, state) = (&*self.pod.spec, &self.cluster.nodes[node]);
+        if self.claims.fault.is_some() {
+            return Err(Misfit::Claim);
+        }
+        unschedulable::check(spec, state)?;
+        node_name::check(spec, state.node)?;
+        taints::check(spec, state.node)?;
+        node_affinity::check(spec, state.node)
+    }
+}
+
+#[derive(Clone)]
+pub struct Trial<'t, 'a> {
+    incoming: &'t Incoming<'t, 'a>,
+    node: usize,
+    room: Room,
+    port_clashes: i32,
+    clashes: Clashes,
+    attached: Attached<'a>,
+    volumes: Result<(), Misfit<'a>>,
+    /// For each spread constraint, the pods in the node's domain.
+    spread: Vec<i32>,
+    neighbours: Neighbours,
+}
+
+impl<'t, 'a> Trial<'t, 'a> {
+    /// For a node that [`Incoming::check`] passes, or fails for a reason that is resolvable.
+    pub fn new(incoming: &'t Incoming<'t, 'a>, node: usize) -> Self {
+        let state = &incoming.cluster.nodes[node];
+        Self {
+            incoming,
+            node,
+            room: Room::of(state),
+            port_clashes: incoming.ports.clashes_among(&state.residents),
+            clashes: incoming.exclusives.clashes_among(&state.residents),
+            attached: incoming.attachments.on(incoming.cluster, node),
+            volumes: incoming.claims.check(state.node),
+            spread: incoming.spread.around(node),
+            neighbours: incoming.affinities.around(node),
+        }
+    }
+
+    pub fn take_off(&mut self, resident: &Resident<'a>) {
+        self.change(resident, -1);
+    }
+
+    pub fn put_back(&mut self, resident: &Resident<'a>) {
+        self.change(resident, 1);
+    }
+
+    /// The pod must fit both with and without the pods of at least its priority that wait for this node.
+    pub fn check(&self) -> Result<(), Misfit<'a>> {
+        let pod = self.incoming.pod;
+        let nominated = self.incoming.cluster.nodes[self.node].nominated.iter();
+        let mut rivals = nominated.filter(|it| it.priority >= pod.priority() && !std::ptr::eq(it.pod, pod)).peekable();
+        if rivals.peek().is_some() {
+            let mut crowded = self.clone();
+            rivals.for_each(|rival| crowded.put_back(rival));
+            crowded.run_filters()?;
+        }
+        self.run_filters()
+    }
+
+    fn run_filters(&self) -> Result<(), Misfit<'a>> {
+        let Incoming { cluster, request, attachments, spread, affinities, .. } = self.incoming;
+        if self.port_clashes > 0 {
+            return Err(Misfit::Ports);
+        }
+        self.room.check(request, &cluster.nodes[self.node], cluster.version)?;
+        self.clashes.check()?;
+        attachments.check(&self.attached)?;
+        self.volumes?;
+        spread.check(&self.spread, self.node)?;
+        affinities.check(&self.neighbours, self.node)
+    }
+
+    fn change(&mut self, resident: &Resident<'a>, sign: i32) {
+        let Incoming { cluster, ports, exclusives, spread, affinities, .. } = self.incoming;
+        self.room.change(resident, sign);
+        self.port_clashes += sign * ports.clashes_among(std::slice::from_ref(resident));
+        exclusives.change(&mut self.clashes, resident, sign);
+        self.attached.change(&cluster.snapshot.storage, resident, sign);
+        spread.change(&mut self.spread, resident, sign);
+        affinities.change(&mut self.neighbours, resident, self.node, sign);
+    }
+}
