@@ -72,6 +72,8 @@ behaviours! {
     OversizedIsUnresolvable: (34, 0);
     /// The kubelet refuses a static pod that refers to API objects.
     StaticPodsMayNotReferenceApi: (34, 0);
+    /// No feature gate turns [`Behaviour::SoftGraceIsACap`] off.
+    SoftGraceCapIsLocked: (35, 0);
     /// A sidecar is evicted for its own storage limit.
     SidecarStorageLimits: (37, 0);
 }

@@ -41,6 +41,8 @@ pub struct Resident<'a> {
     pub pod: &'a Pod,
     pub request: Amounts,
     pub priority: i32,
+    /// `status.startTime` in seconds. A pod without one counts as the youngest.
+    pub started: i64,
     pub terminating: bool,
     pub(super) has_anti_affinity: bool,
     pub(super) has_claims: bool,
@@ -54,6 +56,7 @@ impl<'a> Resident<'a> {
             pod,
             request: Amounts::requested_by(&pod.spec, None, version),
             priority: pod.priority(),
+            started: i64::MAX,
             terminating: false,
             has_anti_affinity: !pod.spec.affinity.pod_anti_affinity.required.is_empty(),
             has_claims: pod.spec.volumes.iter().any(|volume| is_claim(&volume.source)),
@@ -86,7 +89,8 @@ impl<'a> NodeState<'a> {
         };
         for pod in pods.iter().filter(|pod| is_visible(pod)) {
             let like = known.entry(Arc::as_ptr(&pod.spec).addr()).or_insert_with(|| Resident::fresh(pod, version));
-            let mut resident = Resident { pod, terminating: pod.is_terminating(), ..like.clone() };
+            let started = pod.status.start_time.map_or(i64::MAX, |time| time.as_second());
+            let mut resident = Resident { pod, started, terminating: pod.is_terminating(), ..like.clone() };
             if let Some(resize) = &pod.status.resize {
                 resident.request = Amounts::requested_by(&pod.spec, Some(resize), version);
             }

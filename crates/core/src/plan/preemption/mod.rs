@@ -1,1 +1,199 @@
-//! Whom the scheduler would preempt.
+//! What the default scheduler does for a pod that fits no node, and why.
+
+mod budgets;
+mod chance;
+mod inversion;
+mod limits;
+mod replacement;
+mod search;
+mod taken;
+mod victims;
+
+use std::collections::BTreeMap;
+
+pub use budgets::Budgets;
+pub use chance::{Alternative, Chance};
+pub use inversion::{Inversion, Shield};
+pub use replacement::Replacement;
+use search::Search;
+use serde::Serialize;
+use taken::Taken;
+pub use victims::Criterion;
+use victims::Selection;
+
+use super::{Cause, Plan};
+use crate::{
+    model::{Behaviour, Pod, Snapshot, Text, Timestamp, Version},
+    scheduling::{Cluster, Incoming, Misfit, RuledOut},
+    wording::some_of,
+};
+
+pub type PreemptionPlan = Plan<Preemption, NodePreemption, Victim>;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preemption {
+    pub outcome: Outcome,
+    pub incoming: Preemptor,
+    pub kubernetes_version: Version,
+    /// Why the pod is unschedulable.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The nodes that have room already, the likeliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fits_on: Vec<Text>,
+    #[serde(flatten)]
+    pub choice: Option<Choice>,
+    pub ruled_out: Vec<RuledOut>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Fits,
+    Preempts,
+    Unschedulable,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Preemptor {
+    pub pod: Text,
+    pub priority: i32,
+    /// CPU in millicores, the rest in whole units.
+    pub requests: BTreeMap<Text, i64>,
+}
+
+/// How the node was chosen.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub decided_by: Criterion,
+    pub winner: Candidate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner_up: Option<Candidate>,
+    /// The number of nodes on which preemption would work.
+    pub candidate_count: usize,
+    /// How many of them the scheduler compares, if not all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_size: Option<usize>,
+    pub alternatives: Vec<Alternative>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inversion: Option<Inversion>,
+}
+
+/// A node as the scheduler's criteria see it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    pub node: Text,
+    pub victims: Vec<Text>,
+    pub budget_violations: usize,
+    /// As the scheduler reads it. Older versions can overlook a higher one.
+    pub highest_priority: i32,
+    pub priority_sum: i64,
+    /// The earliest among the victims of the highest priority.
+    pub start_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NodePreemption {
+    /// Why the pod does not fit as things stand.
+    pub shortage: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Victim {
+    /// The budgets that the scheduler counts as violated by this pod.
+    pub broken_budgets: Vec<Text>,
+    pub replacement: Replacement,
+}
+
+/// `pod` is a Pending pod of the snapshot, or one from outside it.
+pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
+    let (mut cluster, budgets) = rayon::join(|| Cluster::new(snapshot), || Budgets::new(&snapshot.budgets));
+    cluster.remove(pod);
+    let incoming = cluster.incoming(pod);
+    let assumptions = [snapshot.assumptions.clone(), limits::assumptions(&incoming)].concat();
+    let (answer, taken) = decide(&incoming, &budgets);
+    let nodes = taken.map(|taken| taken.carry_out(&mut cluster, pod));
+    Plan::new(Cause::Preemption, answer, nodes.into_iter().collect(), assumptions)
+}
+
+/// Whether a budget would make this pod preempt one of higher priority than it otherwise would.
+pub fn inversion<'a>(cluster: &Cluster<'a>, budgets: &Budgets<'a>, pod: &'a Pod) -> Option<Inversion> {
+    let incoming = cluster.incoming(pod);
+    let misfits = search::misfits(&incoming).ok().filter(|misfits| ineligibility(&incoming, misfits).is_none())?;
+    Search::run(&incoming, budgets, misfits).inversion()
+}
+
+fn decide<'a>(incoming: &Incoming<'_, 'a>, budgets: &Budgets<'a>) -> (Preemption, Option<Taken<'a>>) {
+    let Incoming { cluster, pod, .. } = *incoming;
+    let requests = incoming.request.iter().filter(|(_, amount)| *amount > 0).map(|(name, it)| (name.into(), it));
+    let answer = |outcome, reason, ruled_out| Preemption {
+        outcome,
+        incoming: Preemptor { pod: pod.key(), priority: pod.priority(), requests: requests.collect() },
+        kubernetes_version: cluster.version,
+        reason,
+        fits_on: Vec::new(),
+        choice: None,
+        ruled_out,
+    };
+    let misfits = match search::misfits(incoming) {
+        Ok(misfits) => misfits,
+        Err(mut fitting) => {
+            let (nominated, best) = (cluster.position_of(&pod.status.nominated_node), incoming.best_node());
+            fitting.sort_by_key(|node| (Some(*node) != nominated, Some(*node) != best));
+            let fits_on = fitting.into_iter().map(|node| cluster.name_of(node).clone()).collect();
+            return (Preemption { fits_on, ..answer(Outcome::Fits, String::new(), incoming.ruled_out()) }, None);
+        }
+    };
+    if let Some(reason) = ineligibility(incoming, &misfits) {
+        return (answer(Outcome::Unschedulable, reason, incoming.ruled_out()), None);
+    }
+    let search = Search::run(incoming, budgets, misfits);
+    let Some(chosen) = search.candidates.first() else {
+        let reason = if cluster.snapshot.nodes.is_empty() { "there is no node" } else { "preemption would not help" };
+        return (answer(Outcome::Unschedulable, reason.to_owned(), search.ruled_out()), None);
+    };
+    let runner_up = search.candidates.get(1);
+    let choice = Choice {
+        decided_by: runner_up.map_or(Criterion::OnlyCandidate, |other| chosen.score.first_difference(&other.score)),
+        winner: Candidate::new(chosen, cluster),
+        runner_up: runner_up.map(|it| Candidate::new(it, cluster)),
+        candidate_count: search.candidates.len(),
+        sample_size: search.sample_size(),
+        alternatives: search.alternatives(),
+        inversion: search.inversion(),
+    };
+    let answer = Preemption { choice: Some(choice), ..answer(Outcome::Preempts, String::new(), search.ruled_out()) };
+    (answer, Some(Taken::new(&search, chosen)))
+}
+
+/// Why the scheduler does not even try to preempt.
+fn ineligibility(incoming: &Incoming, misfits: &[Misfit]) -> Option<String> {
+    let Incoming { cluster, pod, .. } = *incoming;
+    if pod.spec.preemption_policy == "Never" {
+        return Some("its preemptionPolicy is Never".to_owned());
+    }
+    let node = cluster.position_of(&pod.status.nominated_node).filter(|node| misfits[*node].is_resolvable())?;
+    let any_will_do = !cluster.version.has(Behaviour::OnlyPreemptedPodsHoldNomination);
+    let leaving = cluster.residents(node).iter().filter(|it| it.terminating && it.priority < pod.priority());
+    let leaving = leaving.filter(|it| any_will_do || it.pod.status.disruption_reason == "PreemptionByScheduler");
+    let names = some_of(leaving.map(|it| it.pod.key()));
+    let node = cluster.name_of(node);
+    (!names.is_empty()).then(|| format!("it is nominated to {node}, and preempts no more until {names} has stopped"))
+}
+
+impl Candidate {
+    fn new(Selection { node, victims, score }: &Selection, cluster: &Cluster) -> Self {
+        Self {
+            node: cluster.name_of(*node).clone(),
+            victims: victims.iter().map(|victim| victim.pod.key()).collect(),
+            budget_violations: score.violations,
+            highest_priority: score.priority,
+            priority_sum: victims.iter().map(|victim| i64::from(victim.priority)).sum(),
+            start_time: Timestamp::from_second(score.started.0).ok(),
+        }
+    }
+}

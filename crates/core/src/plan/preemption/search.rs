@@ -1,0 +1,79 @@
+//! Tries preemption on every node, and ranks the nodes on which it works.
+
+use rayon::prelude::*;
+
+use super::{
+    Budgets,
+    victims::{Cleared, Exclusion, Selection},
+};
+use crate::scheduling::{Incoming, Misfit, RuledOut};
+
+pub(super) struct Search<'c, 'a> {
+    pub incoming: &'c Incoming<'c, 'a>,
+    pub budgets: &'c Budgets<'a>,
+    misfits: Vec<Misfit<'a>>,
+    /// Best first.
+    pub candidates: Vec<Selection<'c, 'a>>,
+    /// What would be chosen if there were no budgets.
+    pub unbudgeted: Option<Selection<'c, 'a>>,
+    excluded: Vec<(usize, Exclusion<'a>)>,
+}
+
+/// Why the pod fits no node, or else the nodes that it fits.
+pub(super) fn misfits<'a>(incoming: &Incoming<'_, 'a>) -> Result<Vec<Misfit<'a>>, Vec<usize>> {
+    let nodes = 0..incoming.cluster.snapshot.nodes.len();
+    let checks: Vec<_> = nodes.clone().into_par_iter().map(|node| incoming.check(node).err()).collect();
+    checks.iter().copied().collect::<Option<_>>().ok_or_else(|| nodes.filter(|at| checks[*at].is_none()).collect())
+}
+
+impl<'c, 'a> Search<'c, 'a> {
+    pub fn run(incoming: &'c Incoming<'c, 'a>, budgets: &'c Budgets<'a>, misfits: Vec<Misfit<'a>>) -> Self {
+        // Each ledger remembers which budgets select which labels, so there should be few of them.
+        let share = misfits.len() / rayon::current_num_threads() / 2 + 1;
+        let tried: Vec<_> = (misfits.par_iter().enumerate().with_min_len(share))
+            .map_init(
+                || budgets.ledger(),
+                |ledger, (node, misfit)| {
+                    let cleared = Cleared::new(incoming, node, *misfit)?;
+                    let overdrafts = ledger.charge(&cleared.removed);
+                    let selection = cleared.select_given(&overdrafts).ok_or(Exclusion::StillFails(*misfit))?;
+                    Ok((selection, if overdrafts.is_empty() { None } else { cleared.select_given(&[]) }))
+                },
+            )
+            .collect();
+        let unbudgeted = tried.iter().flatten().map(|(selection, without)| without.as_ref().unwrap_or(selection));
+        let unbudgeted = unbudgeted.min_by_key(|it| it.score).cloned();
+        let (mut candidates, mut excluded) = (Vec::new(), Vec::new());
+        for (node, result) in tried.into_iter().enumerate() {
+            match result {
+                Ok((selection, _)) => candidates.push(selection),
+                Err(exclusion) => excluded.push((node, exclusion)),
+            }
+        }
+        candidates.sort_unstable_by_key(|it| (it.score, it.node));
+        Self { incoming, budgets, misfits, candidates, unbudgeted, excluded }
+    }
+
+    pub fn clear(&self, node: usize) -> Option<Cleared<'c, 'a>> {
+        Cleared::new(self.incoming, node, self.misfits[node]).ok()
+    }
+
+    /// How many nodes the scheduler draws its sample from.
+    pub fn resolvable_nodes(&self) -> usize {
+        self.misfits.iter().filter(|misfit| misfit.is_resolvable()).count()
+    }
+
+    pub fn shortage_on(&self, node: usize) -> String {
+        self.incoming.describe(self.misfits[node])
+    }
+
+    pub fn ruled_out(&self) -> Vec<RuledOut> {
+        let Incoming { cluster, .. } = self.incoming;
+        let describe = |misfit| self.incoming.describe(misfit);
+        RuledOut::grouped(self.excluded.iter().map(|(node, why)| (cluster.name_of(*node), *why)), |why| match why {
+            Exclusion::Unresolvable(misfit) => describe(misfit),
+            Exclusion::NoLowerPriority(misfit) => format!("{}, and no pod of lower priority", describe(misfit)),
+            Exclusion::StillFails(misfit) => format!("{}, even without its lower-priority pods", describe(misfit)),
+        })
+    }
+}

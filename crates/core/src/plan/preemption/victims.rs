@@ -1,0 +1,150 @@
+//! Which pods the scheduler would take off one node, and how it scores that.
+
+use std::{cmp::Reverse, hash::BuildHasher};
+
+use rustc_hash::FxBuildHasher;
+use serde::Serialize;
+
+use super::budgets::{Ledger, Overdraft};
+use crate::{
+    model::Behaviour,
+    scheduling::{Incoming, Misfit, Resident, Trial},
+};
+
+/// Why preemption cannot use a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Exclusion<'a> {
+    Unresolvable(Misfit<'a>),
+    NoLowerPriority(Misfit<'a>),
+    /// The pod does not fit even with every pod of lower priority gone.
+    StillFails(Misfit<'a>),
+}
+
+/// The scheduler's criteria in its order. The least wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Score {
+    pub violations: usize,
+    /// That of the first victim, which in older versions need not be the highest.
+    pub priority: i32,
+    /// Each priority is raised by 2^31, so a longer list nearly always loses here.
+    pub priority_sum: i64,
+    pub victims: usize,
+    pub started: Reverse<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Criterion {
+    OnlyCandidate,
+    BudgetViolations,
+    HighestPriority,
+    PrioritySum,
+    VictimCount,
+    StartTime,
+    Tie,
+}
+
+impl Score {
+    pub fn first_difference(&self, other: &Self) -> Criterion {
+        let steps = [
+            (self.violations != other.violations, Criterion::BudgetViolations),
+            (self.priority != other.priority, Criterion::HighestPriority),
+            (self.priority_sum != other.priority_sum, Criterion::PrioritySum),
+            (self.victims != other.victims, Criterion::VictimCount),
+            (self.started != other.started, Criterion::StartTime),
+        ];
+        steps.into_iter().find(|(differs, _)| *differs).map_or(Criterion::Tie, |(_, criterion)| criterion)
+    }
+}
+
+/// A node with all of its lower-priority pods taken off, on which the incoming pod then fits.
+#[derive(Clone)]
+pub(super) struct Cleared<'c, 'a> {
+    pub node: usize,
+    /// Most important first.
+    pub removed: Vec<&'c Resident<'a>>,
+    trial: Trial<'c, 'a>,
+    sorts_again: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Selection<'c, 'a> {
+    pub node: usize,
+    pub victims: Vec<&'c Resident<'a>>,
+    pub score: Score,
+}
+
+fn importance(resident: &Resident) -> (Reverse<i32>, i64) {
+    (Reverse(resident.priority), resident.started)
+}
+
+impl<'c, 'a> Cleared<'c, 'a> {
+    pub fn new(incoming: &'c Incoming<'c, 'a>, node: usize, misfit: Misfit<'a>) -> Result<Self, Exclusion<'a>> {
+        if !misfit.is_resolvable() {
+            return Err(Exclusion::Unresolvable(misfit));
+        }
+        let (residents, priority) = (incoming.cluster.residents(node), incoming.pod.priority());
+        let mut removed = Vec::with_capacity(residents.len());
+        removed.extend(residents.iter().filter(|it| it.priority < priority));
+        if removed.is_empty() {
+            return Err(Exclusion::NoLowerPriority(misfit));
+        }
+        let mut trial = Trial::new(incoming, node);
+        removed.iter().for_each(|resident| trial.take_off(resident));
+        trial.check().map_err(Exclusion::StillFails)?;
+        removed.sort_by_key(|resident| importance(resident));
+        Ok(Self { node, removed, trial, sorts_again: incoming.cluster.version.has(Behaviour::VictimsSortedAgain) })
+    }
+
+    /// Whether the scheduler's sort leaves the order of some pods open.
+    pub fn has_ties(&self) -> bool {
+        self.removed.windows(2).any(|pair| importance(pair[0]) == importance(pair[1]))
+    }
+
+    /// Puts equally important pods in another order, the same for the same seed.
+    pub fn shuffle_ties(&mut self, seed: u32) {
+        let luck = |it: &Resident| FxBuildHasher.hash_one(format!("{seed} {} {seed}", it.pod.key()));
+        self.removed.sort_by_cached_key(|resident| (importance(resident), luck(resident)));
+    }
+
+    pub fn select(&self, ledger: &mut Ledger<'_, 'a>) -> Option<Selection<'c, 'a>> {
+        self.select_given(&ledger.charge(&self.removed))
+    }
+
+    /// Puts back each pod that leaves room, first those whose budget is overdrawn. The rest are the victims.
+    pub fn select_given(&self, overdrafts: &[Overdraft]) -> Option<Selection<'c, 'a>> {
+        let is_protected = |at: &usize| overdrafts.binary_search_by_key(at, |it| it.pod).is_ok();
+        let mut trial = self.trial.clone();
+        let mut must_go = |resident: &&Resident<'a>| {
+            trial.put_back(resident);
+            trial.check().inspect_err(|_| trial.take_off(resident)).is_err()
+        };
+        let pods = |protected| {
+            (0..self.removed.len()).filter(move |at| is_protected(at) == protected).map(|at| self.removed[at])
+        };
+        let mut victims: Vec<_> = pods(true).filter(&mut must_go).collect();
+        let violations = victims.len();
+        victims.extend(pods(false).filter(must_go));
+        if self.sorts_again {
+            victims.sort_by_key(|resident| importance(resident));
+        }
+        let score = Score {
+            violations,
+            priority: victims.first()?.priority,
+            priority_sum: victims.iter().map(|victim| i64::from(victim.priority) + (1 << 31)).sum(),
+            victims: victims.len(),
+            started: Reverse(victims.iter().map(|victim| importance(victim)).min()?.1),
+        };
+        Some(Selection { node: self.node, victims, score })
+    }
+}
+
+impl Selection<'_, '_> {
+    pub fn highest_priority(&self) -> i32 {
+        self.victims.iter().map(|victim| victim.priority).max().unwrap_or(i32::MIN)
+    }
+
+    pub fn takes(&self, resident: &Resident) -> bool {
+        self.victims.iter().any(|victim| std::ptr::eq(victim.pod, resident.pod))
+    }
+}
