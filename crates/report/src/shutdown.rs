@@ -14,7 +14,7 @@ use winddown_core::{
 use crate::{
     findings,
     page::*,
-    timeline::{Marks, Timeline, write_spared},
+    timeline::{Marks, Timeline, write_lapses, write_spared},
 };
 
 /// Past this many different plans, nodes with the same settings and phases fold although their pods differ.
@@ -90,6 +90,7 @@ fn write_nodes(page: &mut Page, nodes: &[&NodeShutdownPlan], timeline: &Timeline
         State::Invalid | State::Unknown => page.text(3, WARY, &detail.reason),
     }
     page.gap();
+    write_lapses(page, nodes.iter().flat_map(|node| &node.detail.dependencies));
     write_spared(page, nodes.iter().flat_map(|node| &node.spared));
     for setting in &detail.settings {
         let source = if nodes.len() > 1 { anonymous(&setting.source, first) } else { setting.source.clone() };

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use textwrap::core::display_width;
 use winddown_core::{
-    plan::{NodePlan, Phase, PlannedPod, Spared},
+    plan::{NodePlan, Phase, PlannedPod, Spared, links::Link},
+    providers::LapseKind,
     wording::{count, some_of},
 };
 
@@ -193,4 +194,25 @@ pub fn write_spared<'a>(page: &mut Page, spared: impl IntoIterator<Item = &'a Sp
     for (reason, (pods, families)) in by_reason {
         page.text(3, FAINT, &format!("{} {reason} ({})", count(pods, "pod") + ":", some_of(families)));
     }
+}
+
+/// For each provider that is stopped too early: who outlives it, by how long, and the evidence.
+pub fn write_lapses<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Link>) {
+    let mut by_provider = BTreeMap::<_, BTreeMap<&str, &Link>>::new();
+    for link in links.into_iter().filter(|link| link.lapse.is_some()) {
+        let users = by_provider.entry((&link.provider, link.lapse == Some(LapseKind::NoSlack))).or_default();
+        let worst = users.entry(&link.user).or_insert(link);
+        *worst = std::cmp::max_by_key(*worst, link, |link| link.seconds);
+    }
+    for ((provider, lacks_slack), users) in by_provider {
+        let Some(worst) = users.values().max_by_key(|link| link.seconds) else { continue };
+        let (role, names) = (worst.role.title(), some_of(users.keys()));
+        let lapse = match lacks_slack {
+            true => format!("{provider} ({role}) stops with no time for {names} to unmount"),
+            false => format!("{names} can outlive {provider} ({role}) by {}", seconds(worst.seconds.unwrap_or(0))),
+        };
+        page.paragraph((WARY, " ! "), PLAIN, &lapse);
+        page.text(3, FAINT, &format!("evidence: {}", worst.evidence));
+    }
+    page.gap();
 }

@@ -5,6 +5,7 @@
 
 mod affinity;
 mod budget;
+mod budget_operator;
 mod container;
 pub mod duration;
 mod excerpt;
@@ -31,6 +32,7 @@ mod workload;
 
 pub use affinity::*;
 pub use budget::*;
+pub use budget_operator::*;
 pub use container::*;
 pub use excerpt::*;
 pub use karpenter::*;

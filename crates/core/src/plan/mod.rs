@@ -5,6 +5,7 @@
 
 pub mod drain;
 pub mod eviction;
+pub mod links;
 pub mod preemption;
 pub mod shutdown;
 pub mod stopping;

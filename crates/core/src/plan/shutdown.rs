@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{
     Cause, NodePlan, Phase, Plan, PlannedPod, Spared,
+    links::{self, Link},
     stopping::{self, ContainerStop},
 };
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
         Behaviour, Evidence, KubeletDocument, LONGEST_SECONDS, Node, Pod, Snapshot, Version, kubelet::TOTAL_FIELD,
     },
     order::{Band, Bands},
+    providers::Dependencies,
     wording::{count, some_of},
 };
 
@@ -30,6 +32,8 @@ pub struct NodeShutdown {
     pub bands: Option<Bands>,
     /// The settings that decide, and where each came from.
     pub settings: Vec<Setting>,
+    /// Filled in by [`add_dependencies`].
+    pub dependencies: Vec<Link>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -92,6 +96,17 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node]) -> ShutdownPlan {
     Plan::new(Cause::Shutdown, (), plans, assumptions)
 }
 
+/// Adds who needs whom, and who outlives its provider.
+pub fn add_dependencies(plan: &mut ShutdownPlan, snapshot: &Snapshot) {
+    let add = |node: &mut NodeShutdownPlan| {
+        let pods: Vec<&Pod> = snapshot.pods_on(&node.name).iter().collect();
+        let dependencies = Dependencies::in_cluster(&pods, snapshot);
+        node.detail.dependencies = links::links(&pods, &dependencies, &dependencies.lapses_in_shutdown(&pods, node));
+        links::oddities(&pods, &dependencies)
+    };
+    plan.assumptions.extend(plan.nodes.par_iter_mut().flat_map_iter(add).collect::<std::collections::BTreeSet<_>>());
+}
+
 /// The shutdown of a node that runs only these pods.
 pub fn plan_node<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> NodeShutdownPlan {
     plan_pods(node, describe(node), pods)
@@ -104,6 +119,7 @@ fn describe(node: &Node) -> NodeShutdown {
         reason,
         bands: None,
         settings: Vec::new(),
+        dependencies: Vec::new(),
     };
     let Some(kubelet) = &node.kubelet else {
         return state(State::Unknown, format!("kubelet settings: {}", node.why_missing(KubeletDocument::Configz)));

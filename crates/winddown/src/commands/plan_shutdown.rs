@@ -27,6 +27,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let nodes = snapshot.select_nodes(&args.nodes)?;
     require_valid_kubelets(&nodes)?;
     let mut plan = shutdown::plan(snapshot, &nodes);
+    shutdown::add_dependencies(&mut plan, snapshot);
     plan.findings = rules::for_shutdown(snapshot, &nodes);
     args.output.print_plan(&plan, winddown_report::shutdown::write)?;
     Ok(Answer::Yes)

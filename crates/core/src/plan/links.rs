@@ -1,0 +1,63 @@
+//! Who needs whom on a node, as a plan shows it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{
+    model::{Pod, Text},
+    providers::{Dependencies, Lapse, LapseKind, Role},
+};
+
+/// One family of pods that needs another.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub provider: Text,
+    pub user: Text,
+    pub role: Role,
+    pub evidence: String,
+    /// Set if the plan stops the provider too early.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lapse: Option<LapseKind>,
+    /// For how long the user can outlive it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<i64>,
+}
+
+/// The needs whose breach does harm, each with the worst lapse among its pods.
+pub fn links(pods: &[&Pod], dependencies: &Dependencies, lapses: &[Lapse]) -> Vec<Link> {
+    let families: Vec<Text> = pods.iter().map(|pod| pod.family()).collect();
+    let mut links = BTreeMap::new();
+    for need in dependencies.needs.iter().filter(|need| need.firm) {
+        let (provider, user) = (&families[need.provider], &families[need.user]);
+        links.entry((provider, user)).or_insert_with(|| Link {
+            provider: provider.clone(),
+            user: user.clone(),
+            role: need.role,
+            evidence: dependencies.evidence(need, pods),
+            lapse: None,
+            seconds: None,
+        });
+    }
+    for lapse in lapses {
+        let link = links.get_mut(&(&families[lapse.need.provider], &families[lapse.need.user]));
+        if let Some(link) = link.filter(|link| link.seconds < Some(lapse.seconds)) {
+            (link.lapse, link.seconds) = (Some(lapse.kind), Some(lapse.seconds));
+        }
+    }
+    links.into_values().collect()
+}
+
+/// Cycles, and annotations that could not be read.
+pub fn oddities(pods: &[&Pod], dependencies: &Dependencies) -> Vec<String> {
+    let cycles = dependencies.cycles.iter().map(|cycle| format!("There is a {}.", cycle.describe(pods)));
+    let unread = dependencies.bad_annotations.iter().map(|&pod| {
+        format!(
+            "{} on {} names no known role, and is ignored.",
+            crate::providers::PROVIDES_ANNOTATION,
+            pods[pod].family()
+        )
+    });
+    cycles.chain(unread).collect()
+}
