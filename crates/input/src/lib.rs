@@ -18,5 +18,5 @@ pub use assemble::Options;
 pub use error::InputError;
 pub use files::read_text;
 pub use loader::Loader;
-pub use objects::{Converter, Incoming};
+pub use objects::Converter;
 pub use parse::{decode_value, parse_value};

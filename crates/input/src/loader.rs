@@ -58,6 +58,12 @@ impl Loader {
         assemble::assemble(self.found, options)
     }
 
+    /// The objects as they were written, before admission and placement, and beside them the priority classes.
+    pub fn into_manifests(self) -> (Snapshot, Vec<PriorityClass>) {
+        let Found { pods, workloads, classes, snapshot, .. } = self.found;
+        (Snapshot { pods, workloads, ..snapshot }, classes)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.objects == 0
     }

@@ -56,13 +56,6 @@ pub struct Converter {
     pool: Pool,
 }
 
-/// The pod to be scheduled, from a file that holds a pod or a workload, before admission.
-pub struct Incoming {
-    pub pod: Pod,
-    /// How many such pods the file asks for.
-    pub replicas: i32,
-}
-
 impl Converter {
     /// Reads a pod as the API or a kubelet serves it. A mirror pod comes out marked as static.
     pub fn pod(&self, json: &str) -> Result<Pod, InputError> {
@@ -173,27 +166,6 @@ fn named(mut meta: Meta, kind: Kind, document: &Document) -> Result<Meta, InputE
         meta.namespace = "default".into();
     }
     Ok(meta)
-}
-
-impl Incoming {
-    /// The one pod or workload in a text. Other objects beside it, such as its Service, are passed over.
-    pub fn read(source: Source) -> Result<(Self, Vec<PriorityClass>), InputError> {
-        let name = source.name.clone();
-        let mut loader = crate::Loader::default();
-        loader.read_source(source)?;
-        let found = loader.found;
-        let workloads =
-            found.workloads.into_iter().map(|it| Self { replicas: it.replicas.unwrap_or(1), pod: it.template });
-        let mut all: Vec<Self> = found.pods.into_iter().map(|pod| Self { pod, replicas: 1 }).chain(workloads).collect();
-        match all.len() {
-            1 => Ok((all.remove(0), found.classes)),
-            0 => Err(InputError::about(name, "holds no pod and no workload")),
-            _ => {
-                let names = winddown_core::wording::some_of(all.iter().map(|it| it.pod.key()));
-                Err(InputError::about(name, format!("holds several pods or workloads ({names}); give one")))
-            }
-        }
-    }
 }
 
 /// Applies a change to a spec that other pods may share.
