@@ -116,12 +116,7 @@ impl Bed {
             "clientConnection": {"kubeconfig": self.kubeconfig(), "qps": 500, "burst": 1000},
         });
         write(&self.path("scheduler.json"), merged(base, fields));
-        let flags = [
-            format!("--config={HOME}/scheduler.json"),
-            "--bind-address=127.0.0.1".into(),
-            "--authorization-always-allow-paths=/metrics".into(),
-            "-v=3".into(),
-        ];
+        let flags = [format!("--config={HOME}/scheduler.json"), "--secure-port=0".into(), "-v=3".into()];
         self.daemons.start("kube-scheduler", &flags);
     }
 
