@@ -1,1 +1,0 @@
-//! An eviction plan as text.
