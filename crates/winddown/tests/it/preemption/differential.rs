@@ -107,21 +107,19 @@ fn observe(pods: &[Value], seed: u64) -> Option<Observed> {
     };
     let case = generator::namespace(seed);
     let incoming = pods.iter().find(|it| it["metadata"]["namespace"] == case && it["metadata"]["name"] == INCOMING)?;
+    let own = pods.iter().filter(|pod| text(&pod["spec"]["nodeName"]).starts_with(&format!("{case}-")));
+    let victims: Vec<&Value> =
+        own.filter(|pod| condition(pod, "DisruptionTarget").is_some_and(|it| it.contains("preempting"))).collect();
+    // Victims come first: terminating pods do not count towards a spread, so the pod may be bound by now.
+    if let Some(first) = victims.first() {
+        let node = text(&first["spec"]["nodeName"]);
+        return Some(Observed::Preempts { node, victims: victims.into_iter().map(key).collect() });
+    }
     if let Some(node) = incoming["spec"]["nodeName"].as_str() {
         return Some(Observed::Fits(Some(node.to_owned())));
     }
     let message = condition(incoming, "PodScheduled")?;
-    let own = pods.iter().filter(|pod| text(&pod["spec"]["nodeName"]).starts_with(&format!("{case}-")));
-    let preempted = own.filter(|pod| condition(pod, "DisruptionTarget").is_some_and(|it| it.contains("preempting")));
-    let mut victims: Vec<String> = preempted.map(key).collect();
-    victims.sort();
-    Some(if !victims.is_empty() {
-        Observed::Preempts { node: text(&incoming["status"]["nominatedNodeName"]), victims }
-    } else if message.contains("PreBind") {
-        Observed::Fits(None)
-    } else {
-        Observed::Unschedulable(message)
-    })
+    Some(if message.contains("PreBind") { Observed::Fits(None) } else { Observed::Unschedulable(message) })
 }
 
 impl Observed {
