@@ -1,1 +1,73 @@
-//! A running drain as text.
+//! What a drain did, as text. The lines about a node are kubectl's, which scripts look for.
+
+use winddown_core::{
+    order::{Cordon, DrainRecord, DryRun, NodeRecord, PodOutcome, PodRun, RunOutcome},
+    plan::PlannedPod,
+};
+
+use crate::{page::*, timeline::write_spared};
+
+pub fn write_cordon(page: &mut Page, node: &str, cordon: Cordon, dry_run: DryRun) {
+    let already = if cordon == Cordon::AlreadyCordoned { "already " } else { "" };
+    page.line([(PLAIN, format!("node/{node} {already}cordoned{}", dry_run.suffix()))]);
+}
+
+/// A row for each pod. Names are never shortened, as this is the record that people search.
+pub fn write_node(page: &mut Page, node: &NodeRecord, dry_run: DryRun) {
+    if let Some(width) = node.pods().map(|(_, pod)| pod.pod.len()).max() {
+        page.line([(FAINT, format!("   {:width$} {:>6} {:>6} {:>7}", "", "asked", "given", "used"))]);
+        for (index, phase) in node.phases.iter().enumerate() {
+            page.line([(STRONG, format!("{:<2} {}", index + 1, phase.title))]);
+            phase.pods.iter().for_each(|pod| write_pod(page, pod, width, dry_run));
+        }
+    }
+    write_spared(page, &node.spared);
+    let (style, word) = match node.detail.outcome {
+        RunOutcome::Drained => (GOOD, "drained"),
+        _ => (BAD, "not drained"),
+    };
+    page.line([(style, format!("node/{} {word}{}", node.name, dry_run.suffix()))]);
+}
+
+fn write_pod(page: &mut Page, pod: &PlannedPod<PodRun>, width: usize, dry_run: DryRun) {
+    let PodRun { outcome, used_seconds, note, .. } = &pod.detail;
+    let was_given = !matches!(outcome, PodOutcome::Refused | PodOutcome::NotAsked);
+    let given = if was_given { seconds(pod.grace_seconds) } else { "-".to_owned() };
+    let used = used_seconds.map_or_else(|| "-".to_owned(), |used| format!("{used:.1}s"));
+    let (style, suffix) = match outcome {
+        PodOutcome::Evicted | PodOutcome::Deleted => (PLAIN, dry_run.suffix()),
+        PodOutcome::Refused => (BAD, ""),
+        _ => (WARY, ""),
+    };
+    page.line([
+        (PLAIN, format!("   {:width$} {:>6} ", pod.pod, seconds(pod.requested_grace_seconds))),
+        (if pod.grace_seconds < pod.requested_grace_seconds { WARY } else { PLAIN }, format!("{given:>6}")),
+        (PLAIN, format!(" {used:>7}  ")),
+        (style, format!("{}{suffix}", outcome.words())),
+    ]);
+    if !note.is_empty() {
+        page.text(5, FAINT, note);
+    }
+}
+
+/// After a drain that did not end: why, and how to resume or back out. `kubectl` is the words that start that program.
+pub fn write_way_on(page: &mut Page, record: &DrainRecord, kubectl: &[String]) {
+    for node in record.nodes.iter().filter(|node| node.detail.outcome != RunOutcome::Drained) {
+        page.line([(BAD, "error"), (PLAIN, &format!(": node/{} is not drained: {}", node.name, node.detail.reason))]);
+    }
+    if record.answer.dry_run != DryRun::None {
+        return;
+    }
+    page.line([(PLAIN, "To resume, run the same command again. Pods that have begun to stop go on stopping.")]);
+    let offers = [
+        (Cordon::Cordoned, "To back out, which brings no pod back:"),
+        (Cordon::AlreadyCordoned, "To lift the cordons that were there before this run:"),
+    ];
+    for (cordon, lead) in offers {
+        let nodes = record.nodes.iter().filter(|node| node.detail.cordon == cordon).map(|node| node.name.as_str());
+        if nodes.clone().next().is_some() {
+            let words = kubectl.iter().map(String::as_str).chain(["uncordon"]).chain(nodes);
+            page.line([(PLAIN, lead), (PLAIN, " "), (ACCENT, &shlex::try_join(words).unwrap_or_default())]);
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Which pods a drain takes: kubectl's filters, in kubectl's order and words.
 
 use super::DrainOptions;
-use crate::model::{Pod, Snapshot, Timestamp, VolumeSource};
+use crate::model::{Pod, Snapshot, Taint, Timestamp, VolumeSource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selection {
@@ -65,14 +65,24 @@ impl Objection {
     }
 }
 
+/// Whether the scheduler may put the pod on a cordoned node.
+pub fn tolerates_cordon(pod: &Pod) -> bool {
+    pod.spec.tolerates(&Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"))
+}
+
 impl DrainOptions {
+    /// Whether `--skip-wait-for-delete-timeout` gives the pod up.
+    pub fn is_long_deleted(&self, pod: &Pod, now: Timestamp) -> bool {
+        let overdue = pod.meta.deletion_timestamp.map(|due| now.as_second() - due.as_second());
+        self.skip_wait_for_delete_timeout > 0 && overdue > Some(self.skip_wait_for_delete_timeout)
+    }
+
     /// A DaemonSet counts as missing only if DaemonSets were collected. With no `now`, no pod is long deleted.
     pub fn select(&self, pod: &Pod, snapshot: &Snapshot, now: Option<Timestamp>) -> Selection {
         if self.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.meta.labels)) {
             return Selection::Skip(Skip::NotSelected);
         }
-        let overdue = now.zip(pod.meta.deletion_timestamp).map(|(now, due)| now.as_second() - due.as_second());
-        if self.skip_wait_for_delete_timeout > 0 && overdue > Some(self.skip_wait_for_delete_timeout) {
+        if now.is_some_and(|now| self.is_long_deleted(pod, now)) {
             return Selection::Skip(Skip::LongDeleted);
         }
         if pod.is_static() {

@@ -9,6 +9,7 @@ mod filter;
 mod options;
 mod phases;
 mod policy;
+mod record;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -19,4 +20,5 @@ pub use filter::*;
 pub use options::*;
 pub use phases::*;
 pub use policy::*;
+pub use record::*;
 pub use step::*;

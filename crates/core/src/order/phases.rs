@@ -128,6 +128,11 @@ impl Order {
         }
     }
 
+    /// The deadline or the timeout, whichever comes first.
+    pub fn limit_millis(&self) -> Option<i64> {
+        self.deadline_seconds().map(|seconds| seconds * 1000).into_iter().chain(self.policy.timeout_millis).min()
+    }
+
     /// The worst case in the shape of a plan. `detail` is given each pod's position.
     pub fn planned<Detail>(&self, pods: &[&Pod], mut detail: impl FnMut(usize) -> Detail) -> Vec<Phase<Detail>> {
         let mut plan_pod = |&at: &usize| {

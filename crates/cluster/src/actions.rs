@@ -1,0 +1,94 @@
+//! The requests that change a cluster. None is retried here: the caller knows how long it can wait.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::{Client, Config};
+use serde_json::{Value, json};
+use winddown_core::model::Pod;
+use winddown_input::Converter;
+
+use crate::Fault;
+
+/// A webhook may take 30 s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) client: Client,
+    pub(crate) converter: Arc<Converter>,
+    timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StopOptions {
+    /// `None` leaves the pod its own.
+    pub grace_seconds: Option<i64>,
+    pub dry_run: bool,
+}
+
+impl Cluster {
+    pub fn new(mut config: Config) -> Result<Self, Fault> {
+        // The client would otherwise sit out a budget's 429 in silence, for minutes.
+        config.default_retry = false;
+        Ok(Self { client: Client::try_from(config)?, converter: Arc::default(), timeout: REQUEST_TIMEOUT })
+    }
+
+    /// The same connection, giving up on each request after this long.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// It retries nothing by itself.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), Fault> {
+        let path = format!("/api/v1/nodes/{node}{}", if dry_run { "?dryRun=All" } else { "" });
+        self.patch(&path, &json!({"spec": {"unschedulable": true}})).await.map(drop)
+    }
+
+    /// Success means that the pod has begun to stop, not that it has gone.
+    pub async fn evict(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction",
+            "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name},
+            "deleteOptions": delete_options(pod, options),
+        });
+        self.send(Method::POST, &format!("{}/eviction", path_of(pod)), "application/json", &eviction).await.map(drop)
+    }
+
+    /// Passes every budget.
+    pub async fn delete(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
+        self.send(Method::DELETE, &path_of(pod), "application/json", &delete_options(pod, options)).await.map(drop)
+    }
+
+    /// Applies a strategic merge patch to a built-in object, and gives the answer's JSON.
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, Fault> {
+        self.send(Method::PATCH, path, "application/strategic-merge-patch+json", patch).await
+    }
+
+    /// Any request; `null` sends no body. Gives the answer's JSON.
+    pub async fn send(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<String, Fault> {
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, media_type).body(body);
+        let reply = tokio::time::timeout(self.timeout, self.client.request_text(request.map_err(Fault::unanswered)?));
+        let silence = |_| Fault::unanswered(format!("no answer from the API server within {:?}", self.timeout));
+        Ok(reply.await.map_err(silence)??)
+    }
+}
+
+fn path_of(pod: &Pod) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", pod.meta.namespace, pod.meta.name)
+}
+
+/// The UID keeps a retry from hitting a successor of the same name.
+fn delete_options(pod: &Pod, options: StopOptions) -> Value {
+    json!({
+        "preconditions": {"uid": pod.meta.uid},
+        "gracePeriodSeconds": options.grace_seconds,
+        "dryRun": options.dry_run.then_some(["All"]),
+    })
+}

@@ -1,0 +1,201 @@
+//! Endless watches that yield the model's types.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use kube::{
+    Api, Resource,
+    api::{ApiResource, GroupVersionKind, ObjectMeta},
+    core::DynamicResourceScope,
+    runtime::watcher::{self, Event},
+};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use winddown_core::model::{Node, Pod};
+use winddown_input::live::Kind;
+
+use crate::{Cluster, Fault, Refusal};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Each watch is renewed this often, which bounds how long a connection that died in silence goes unnoticed.
+const RENEWAL_SECONDS: u32 = 60;
+
+#[derive(Debug)]
+pub enum Change<T> {
+    /// All that there is: at the start, and again after a gap.
+    Listed(Vec<T>),
+    Changed(T),
+    Removed(T),
+    /// The watch tries again by itself. Without the right to `watch`, it lists again each time.
+    Lost(Fault),
+}
+
+pub type Changes<T> = BoxStream<'static, Change<T>>;
+
+/// Which objects of a kind to watch. The default is all.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub namespace: Option<String>,
+    pub field_selector: Option<String>,
+    /// For lists; the default is 500, and 0 turns paging off.
+    pub page_size: Option<u32>,
+}
+
+impl Scope {
+    pub fn pods_on(node: &str) -> Self {
+        Self { field_selector: Some(format!("spec.nodeName={node}")), ..Self::default() }
+    }
+}
+
+impl Cluster {
+    pub fn watch_pods(&self, scope: &Scope) -> Changes<Pod> {
+        let converter = Arc::clone(&self.converter);
+        self.watch_with(Kind::Pod, scope, move |json| converter.pod(json).map_err(Fault::unanswered))
+    }
+
+    pub fn watch_nodes(&self, scope: &Scope) -> Changes<Node> {
+        let converter = Arc::clone(&self.converter);
+        self.watch_with(Kind::Node, scope, move |json| converter.node(json).map_err(Fault::unanswered))
+    }
+
+    /// For the types of the model that have the API's own shape, such as `Budget`.
+    pub fn watch<T: de::DeserializeOwned + Send + 'static>(&self, kind: Kind, scope: &Scope) -> Changes<T> {
+        self.watch_with(kind, scope, |json| serde_json::from_str(json).map_err(Fault::unanswered))
+    }
+
+    /// Frees what only departed pods shared. A process that watches for long calls this now and then.
+    pub fn forget_unused(&self) {
+        self.converter.forget_unused();
+    }
+
+    /// Each object is converted as it arrives, so a long list is never held as JSON.
+    pub fn watch_with<T: Send + 'static>(
+        &self,
+        kind: Kind,
+        scope: &Scope,
+        convert: impl Fn(&str) -> Result<T, Fault> + Send + 'static,
+    ) -> Changes<T> {
+        let version = kind.api_version().rsplit('/').next().unwrap_or_default();
+        let name = GroupVersionKind::gvk(kind.group(), version, kind.name());
+        let resource = ApiResource::from_gvk_with_plural(&name, kind.plural());
+        let api: Api<Wire> = match &scope.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        };
+        let mut config = watcher::Config::default().timeout(RENEWAL_SECONDS);
+        config.field_selector.clone_from(&scope.field_selector);
+        config.page_size = scope.page_size.or(config.page_size).filter(|size| *size > 0);
+
+        let mut listed = Vec::new();
+        let change = move |event| match event {
+            Ok(Event::Init) => {
+                listed.clear();
+                None
+            }
+            Ok(Event::InitApply(Wire { json, .. })) => {
+                convert(json.get()).map(|object| listed.push(object)).err().map(Change::Lost)
+            }
+            Ok(Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listed))),
+            Ok(Event::Apply(Wire { json, .. })) => Some(convert(json.get()).map_or_else(Change::Lost, Change::Changed)),
+            Ok(Event::Delete(Wire { json, .. })) => {
+                Some(convert(json.get()).map_or_else(Change::Lost, Change::Removed))
+            }
+            // An expired position is routine, and a new list follows.
+            Err(Fault { code: Some(410), .. }) => None,
+            Err(fault) => Some(Change::Lost(fault)),
+        };
+        events(api, config).map(change).filter_map(std::future::ready).boxed()
+    }
+}
+
+/// kube's watcher, with a short pause after each failure: a drain is waited for, so it should not back off for long.
+fn events(api: Api<Wire>, config: watcher::Config) -> BoxStream<'static, Result<Event<Wire>, Fault>> {
+    let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
+    let first = (start(), FIRST_PAUSE, false);
+    let next = move |(mut events, pause, failed): (BoxStream<'static, watcher::Result<_>>, Duration, bool)| {
+        let start = start.clone();
+        async move {
+            if failed {
+                tokio::time::sleep(pause).await;
+            }
+            let event = events.next().await?.map_err(fault_of);
+            if event.as_ref().is_err_and(|fault| matches!(fault.refusal, Refusal::Forbidden | Refusal::NotFound)) {
+                events = start();
+            }
+            let pause = match &event {
+                Ok(Event::Apply(_) | Event::Delete(_)) => FIRST_PAUSE,
+                _ if failed => (pause * 2).min(LONGEST_PAUSE),
+                _ => pause,
+            };
+            let failed = event.is_err();
+            Some((event, (events, pause, failed)))
+        }
+    };
+    stream::unfold(first, next).boxed()
+}
+
+fn fault_of(error: watcher::Error) -> Fault {
+    use watcher::Error::*;
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+        WatchError(status) => Fault::from(&*status),
+        NoResourceVersion => Fault::unanswered(error),
+    }
+}
+
+/// An object as its JSON, with the little that the watcher reads.
+#[derive(Clone, Debug)]
+struct Wire {
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Wire {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Position,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Position {
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Object { metadata } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        Ok(Self { meta: ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl Resource for Wire {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}

@@ -1,0 +1,126 @@
+//! `winddown drain`
+
+mod flags;
+mod progress;
+
+use std::io;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+pub use flags::DrainFlags;
+use flags::Switch;
+use tokio::signal::unix::{SignalKind, signal};
+use winddown_cluster::{Cluster, drain::Drain};
+use winddown_core::{
+    model::duration::GoDuration,
+    order::{DryRun, RunOutcome},
+};
+use winddown_input::{
+    Loader, Options,
+    live::{Connection, Wants},
+};
+use winddown_report::drain_run;
+
+use crate::{
+    Answer,
+    input::read_cluster,
+    output::{Format, OutputFlags, print_json},
+};
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    #[command(flatten)]
+    drain: DrainFlags,
+    /// Change nothing: `client` only plans, `server` also has each request checked
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client", value_parser = dry_run_parser())]
+    dry_run: DryRun,
+    /// Go ahead even if the plan says that the drain cannot end; no budget is passed
+    #[arg(long, switch = ())]
+    ignore_blockers: bool,
+    /// Warn of a pod that has been held up for this long
+    #[arg(long, value_name = "DURATION", default_value = "30s", hide_short_help = true)]
+    stall_warning_after: GoDuration,
+    /// The page size when a node's pods are listed; 0 is no paging
+    #[arg(long, value_name = "N", default_value_t = 500, hide_short_help = true)]
+    chunk_size: u32,
+    /// Give up on one eviction or cordon after this long, and try it again
+    #[arg(long, value_name = "DURATION", hide_short_help = true)]
+    request_timeout: Option<GoDuration>,
+    /// Nodes have no namespace, but kubectl accepts one
+    #[arg(short = 'n', long = "namespace", hide = true)]
+    _namespace: Option<String>,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+fn dry_run_parser() -> impl TypedValueParser<Value = DryRun> {
+    PossibleValuesParser::new(["none", "client", "server"]).map(|mode| match mode.as_str() {
+        "client" => DryRun::Client,
+        "server" => DryRun::Server,
+        _ => DryRun::None,
+    })
+}
+
+pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    tokio::runtime::Runtime::new()?.block_on(drain(args, connection))
+}
+
+async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
+    let options = args.drain.options()?;
+    let mut loader = Loader::default();
+    read_cluster(&mut loader, connection, &Wants::all_objects()).await?;
+    let snapshot = loader.into_snapshot(&Options::default())?;
+    let nodes = args.drain.select_nodes(&snapshot)?;
+    // PREFLIGHT
+
+    let mut cluster = Cluster::new(connection.config().await?)?;
+    if let Some(timeout) = args.request_timeout.filter(|timeout| *timeout > GoDuration::ZERO) {
+        cluster = cluster.with_timeout(timeout.unsigned());
+    }
+    let screen = progress::Screen::new(args.output.format == Format::Text, args.dry_run, nodes.len());
+    let drain = Drain {
+        cluster: &cluster,
+        snapshot: &snapshot,
+        options: &options,
+        dry_run: args.dry_run,
+        page_size: args.chunk_size,
+        stall_after: args.stall_warning_after.unsigned(),
+        report: &|node, progress| screen.show(node, progress),
+    };
+    let record = drain.run(&nodes, interruption().context("cannot listen for signals")?).await;
+    if args.output.format == Format::Json {
+        print_json(&record)?;
+    }
+    if record.answer.outcome == RunOutcome::Drained {
+        return Ok(Answer::Yes);
+    }
+    screen.tell(|page| drain_run::write_way_on(page, &record, &kubectl(connection)));
+    Ok(Answer::No)
+}
+
+/// Listens from now on, whether or not it is polled.
+fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// The words that run kubectl against the same cluster.
+fn kubectl(connection: &Connection) -> Vec<String> {
+    let flags = [
+        ("--kubeconfig", connection.kubeconfig.as_ref().map(|path| path.display().to_string())),
+        ("--context", connection.context.clone()),
+        ("--cluster", connection.cluster.clone()),
+        ("--user", connection.user.clone()),
+        ("--as", connection.impersonate.clone()),
+    ];
+    let groups = connection.impersonate_groups.iter().map(|group| ("--as-group", Some(group.clone())));
+    let given = flags.into_iter().chain(groups).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+    ["kubectl".to_owned()].into_iter().chain(given.flatten()).collect()
+}

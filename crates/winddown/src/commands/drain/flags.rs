@@ -1,0 +1,118 @@
+//! The flags that `drain` and `plan drain` share. kubectl's keep their spelling, `--force=true` included.
+
+use anyhow::{Result, bail};
+use clap::{
+    Arg, ArgAction,
+    builder::{BoolishValueParser, RangedU64ValueParser},
+};
+use winddown_core::{
+    model::{Node, Selector, Snapshot, duration::GoDuration},
+    order::{Bands, DrainOptions, PHASES_FLAG},
+};
+
+#[derive(clap::Args)]
+pub struct DrainFlags {
+    /// The nodes to drain, in this order
+    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
+    pub nodes: Vec<String>,
+    /// Drain the nodes with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<Selector>,
+    /// Take only the pods with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<Selector>,
+    /// Take pods that have no controller too
+    #[arg(long, switch = ())]
+    force: bool,
+    /// Leave the pods of DaemonSets, instead of refusing the drain
+    #[arg(long, switch = ())]
+    ignore_daemonsets: bool,
+    /// Take pods with an emptyDir too, whose data is then lost
+    #[arg(long, alias = "delete-local-data", switch = ())]
+    delete_emptydir_data: bool,
+    /// The grace of every pod; if negative, its own
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    grace_period: i64,
+    /// Give up on a node after this long; 0 is never
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = not_negative)]
+    timeout: GoDuration,
+    /// Delete pods instead of evicting them, which passes every disruption budget
+    #[arg(long, switch = ())]
+    disable_eviction: bool,
+    /// Do not wait for a pod that is this long past its deletion; 0 is always wait
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, allow_negative_numbers = true)]
+    skip_wait_for_delete_timeout: i64,
+    /// Each node's deadline; grace is shortened to fit it
+    #[arg(long, value_name = "DURATION")]
+    termination_grace_period: Option<GoDuration>,
+    /// The last part of that deadline, kept for critical pods
+    #[arg(long, value_name = "DURATION")]
+    termination_grace_period_critical_pods: Option<GoDuration>,
+    /// Phases by lowest priority, each with its longest grace [default: ordinary pods, then critical ones]
+    #[arg(long, value_name = "PRIORITY:SECONDS,...", allow_hyphen_values = true)]
+    #[arg(value_parser = |text: &str| Bands::parse(text, PHASES_FLAG))]
+    priority_phases: Option<Bands>,
+    /// Delete a refused pod, past its budget, at the last moment at which its grace fits
+    #[arg(long, switch = ())]
+    delete_at_deadline: bool,
+    /// How many nodes to drain at a time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    concurrency: usize,
+}
+
+pub(super) trait Switch {
+    /// A flag that also takes `=true` or `=false`, as Go's do.
+    fn switch(self, _: ()) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, (): ()) -> Self {
+        let valued = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+        let parsed = valued.value_parser(BoolishValueParser::new()).hide_possible_values(true);
+        parsed.default_missing_value("true").default_value("false").hide_default_value(true).required(false)
+    }
+}
+
+fn not_negative(text: &str) -> Result<GoDuration> {
+    let duration: GoDuration = text.parse()?;
+    if duration < GoDuration::ZERO {
+        bail!("it must not be negative");
+    }
+    Ok(duration)
+}
+
+impl DrainFlags {
+    pub fn options(&self) -> Result<DrainOptions> {
+        let options = DrainOptions {
+            pod_selector: self.pod_selector.clone(),
+            force: self.force,
+            ignore_daemonsets: self.ignore_daemonsets,
+            delete_emptydir_data: self.delete_emptydir_data,
+            grace_period: Some(self.grace_period).filter(|seconds| *seconds >= 0),
+            timeout: self.timeout,
+            disable_eviction: self.disable_eviction,
+            skip_wait_for_delete_timeout: self.skip_wait_for_delete_timeout,
+            termination_grace_period: self.termination_grace_period.unwrap_or_default(),
+            termination_grace_period_critical_pods: self.termination_grace_period_critical_pods.unwrap_or_default(),
+            priority_phases: self.priority_phases.clone(),
+            delete_at_deadline: self.delete_at_deadline,
+            concurrency: self.concurrency,
+        };
+        options.validate()?;
+        // `-l "$UNSET"` must not drain the whole cluster.
+        if self.selector.as_ref().is_some_and(Selector::is_empty) {
+            bail!("the selector is empty; name the nodes, or give labels that select them");
+        }
+        Ok(options)
+    }
+
+    /// Never empty.
+    pub fn select_nodes<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a Node>> {
+        let Some(selector) = &self.selector else { return Ok(snapshot.select_nodes(&self.nodes)?) };
+        let nodes: Vec<&Node> = snapshot.nodes.iter().filter(|node| selector.matches(&node.meta.labels)).collect();
+        if nodes.is_empty() {
+            bail!("no node matches the selector {selector}");
+        }
+        Ok(nodes)
+    }
+}
