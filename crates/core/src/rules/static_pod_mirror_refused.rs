@@ -4,11 +4,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Edit, Finding, Severity};
+use super::{Edit, Finding, Rule, Severity};
 use crate::{
     model::{CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Node, Pod, Refusal, Snapshot, StaticPod},
     wording::some_of,
 };
+
+pub const RULE: Rule = Rule {
+    name: "static-pod-mirror-refused",
+    area: "Static pods",
+    severity: Severity::Error,
+    summary: "The API server refuses a static pod's mirror",
+    explanation: EXPLANATION,
+};
+
+const EXPLANATION: &str = "\
+Priority admission refuses a pod whose `priority` is not the value of its class, or whose class does not exist. The
+kubelet runs the static pod all the same, but kubectl does not list it and the scheduler gives its resources to
+others. The two fields must agree:
+
+```yaml
+spec:
+  priorityClassName: system-cluster-critical
+  priority: 2000000000
+```
+
+`--fix` writes the missing or wrong field where a class fits, which restarts the pod.";
 
 pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
     let mut by_cause = BTreeMap::<_, (&StaticPod, &Refusal, Vec<&Pod>)>::new();

@@ -2,12 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Edit, Finding, Severity};
+use super::{Edit, Finding, Rule, Severity};
 use crate::{
     model::{Distribution, Evidence, Node, Pod, Snapshot},
     order::Bands,
     wording::some_of,
 };
+
+pub const RULE: Rule = Rule {
+    name: "static-pod-priority-ignored",
+    area: "Static pods",
+    severity: Severity::Error,
+    summary: "A static pod names a priority class, which the kubelet does not read",
+    explanation: EXPLANATION,
+};
+
+const EXPLANATION: &str = "\
+The API server turns `priorityClassName` into a number, and a static pod never passes through it. The kubelet ranks
+the pod at 0 and stops it with the ordinary pods, while kubectl shows the mirror pod at the class's value. Write
+both fields:
+
+```yaml
+spec:
+  priorityClassName: system-node-critical
+  priority: 2000001000
+```
+
+This is a warning where no shutdown phase tells the two values apart. `--fix` adds the number, which restarts the
+pod.";
 
 pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
     let default_class = snapshot.classes.global_default().map(|class| &class.meta.name);
