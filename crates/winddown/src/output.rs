@@ -4,14 +4,19 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use winddown_core::plan::Plan;
-use winddown_report::Page;
+use winddown_core::{
+    plan::{Cause, Plan, SCHEMA_VERSION},
+    rules::Finding,
+};
+use winddown_report::{Page, html, sarif};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    Html,
+    Sarif,
 }
 
 #[derive(clap::Args)]
@@ -21,15 +26,68 @@ pub struct OutputFlags {
     pub format: Format,
 }
 
+/// What every format shows of an answer.
+pub struct Summary<'a> {
+    /// Heads the HTML page.
+    pub title: &'a str,
+    pub findings: &'a [Finding],
+    pub assumptions: &'a [String],
+}
+
 impl OutputFlags {
     pub fn print_plan<A: Serialize, N: Serialize, P: Serialize>(
         &self,
         plan: &Plan<A, N, P>,
         text: impl FnOnce(&mut Page, &Plan<A, N, P>),
     ) -> Result<()> {
+        let title = match plan.cause {
+            Cause::Shutdown => "Shutdown plan",
+            Cause::Eviction => "Eviction plan",
+            Cause::Preemption => "Preemption plan",
+            Cause::Drain => "Drain plan",
+        };
+        let summary = Summary { title, findings: &plan.findings, assumptions: &plan.assumptions };
+        self.print(summary, plan, |page| text(page, plan), || plan)
+    }
+
+    /// For `check`. Only the HTML page calls `timelines`, for a plan to draw below the findings.
+    #[allow(dead_code, reason = "used by check")]
+    pub fn print_findings<T: Serialize>(
+        &self,
+        findings: &[Finding],
+        assumptions: &[String],
+        text: impl FnOnce(&mut Page),
+        timelines: impl FnOnce() -> T,
+    ) -> Result<()> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Checked<'a> {
+            schema_version: u32,
+            findings: &'a [Finding],
+            assumptions: &'a [String],
+        }
+        let json = Checked { schema_version: SCHEMA_VERSION, findings, assumptions };
+        self.print(Summary { title: "Check", findings, assumptions }, &json, text, timelines)
+    }
+
+    /// `timelines` gives anything in the JSON shape of a plan.
+    pub fn print<T: Serialize>(
+        &self,
+        Summary { title, findings, assumptions }: Summary,
+        json: &impl Serialize,
+        text: impl FnOnce(&mut Page),
+        timelines: impl FnOnce() -> T,
+    ) -> Result<()> {
         match self.format {
-            Format::Text => print_page(|page| text(page, plan)),
-            Format::Json => print_json(plan),
+            Format::Text => print_page(text),
+            Format::Json => print_json(json),
+            Format::Sarif => print_json(&sarif::log(findings, assumptions, &std::env::current_dir()?)),
+            Format::Html => {
+                let mut page = Page::default();
+                text(&mut page);
+                let text = &anstream::adapter::strip_str(&page.into_string()).to_string();
+                to_stdout(|out| html::write(out, &html::Report { title, findings, assumptions, text }, &timelines()))
+            }
         }
     }
 }
