@@ -4,6 +4,7 @@
 //! caller reports what it observes, and is told what to do next. A plan runs it against a simulated cluster; a drain,
 //! the agent and the controller run it against the real one.
 
+mod annotations;
 mod bands;
 mod filter;
 mod options;
@@ -15,6 +16,7 @@ mod step;
 mod tests;
 mod time;
 
+pub use annotations::*;
 pub use bands::*;
 pub use filter::*;
 pub use options::*;
