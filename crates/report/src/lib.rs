@@ -6,8 +6,10 @@ pub mod drain;
 pub mod drain_run;
 pub mod eviction;
 pub mod findings;
+pub mod html;
 mod page;
 pub mod preemption;
+pub mod sarif;
 pub mod shutdown;
 pub mod timeline;
 

@@ -28,6 +28,8 @@ enum Command {
     /// Predict who is stopped when, and with how much grace; changes nothing
     #[command(subcommand)]
     Plan(Plan),
+    /// Empty nodes in order; takes the flags of kubectl drain
+    Drain(drain::Args),
     /// Save what the plans read as one file for -f, without secrets
     Snapshot(snapshot::Args),
 }
@@ -36,6 +38,10 @@ enum Command {
 enum Plan {
     /// What the kubelet does when the node powers off
     Shutdown(plan_shutdown::Args),
+    /// What the kubelet does when the node runs short of memory, disk or processes
+    Eviction(plan_eviction::Args),
+    /// What the scheduler does for a pod that fits no node
+    Preemption(plan_preemption::Args),
 }
 
 #[derive(clap::Args)]
@@ -67,6 +73,9 @@ impl Cli {
         let connection = &Connection { kubeconfig, context, cluster, user, impersonate, impersonate_groups };
         match self.command {
             Command::Plan(Plan::Shutdown(args)) => plan_shutdown::run(args, connection),
+            Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),
+            Command::Plan(Plan::Preemption(args)) => plan_preemption::run(args, connection),
+            Command::Drain(args) => drain::run(args, connection),
             Command::Snapshot(args) => snapshot::run(args, connection),
         }
     }

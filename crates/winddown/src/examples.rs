@@ -35,7 +35,6 @@ impl Example {
         Ok(())
     }
 
-    #[allow(dead_code, reason = "for the preemption plan")]
     pub fn incoming(self) -> Option<Source> {
         self.0.get_file(self.0.path().join(INCOMING)).map(source)
     }

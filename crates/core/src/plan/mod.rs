@@ -6,6 +6,7 @@
 pub mod drain;
 pub mod eviction;
 pub mod links;
+pub mod observed;
 pub mod preemption;
 pub mod shutdown;
 pub mod stopping;
