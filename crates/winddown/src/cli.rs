@@ -42,6 +42,8 @@ enum Plan {
     Eviction(plan_eviction::Args),
     /// What the scheduler does for a pod that fits no node
     Preemption(plan_preemption::Args),
+    /// Whether a drain would end, in which order, and how long it would take
+    Drain(plan_drain::Args),
 }
 
 #[derive(clap::Args)]
@@ -76,6 +78,7 @@ impl Cli {
             Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),
             Command::Plan(Plan::Preemption(args)) => plan_preemption::run(args, connection),
             Command::Drain(args) => drain::run(args, connection),
+            Command::Plan(Plan::Drain(args)) => plan_drain::run(args, connection),
             Command::Snapshot(args) => snapshot::run(args, connection),
         }
     }

@@ -63,7 +63,15 @@ pub struct Grace {
 
 /// Priority bands first; then each provider moves just far enough to follow its last user.
 pub fn order(pods: &[&Pod], storage: &Storage, policy: &Policy) -> Order {
-    let dependencies = Dependencies::among(pods, storage);
+    order_with(pods, Dependencies::among(pods, storage), policy)
+}
+
+/// By group and band only, as drainers that know no providers go.
+pub fn order_by_rank_alone(pods: &[&Pod], policy: &Policy) -> Order {
+    order_with(pods, Dependencies::default(), policy)
+}
+
+fn order_with(pods: &[&Pod], dependencies: Dependencies, policy: &Policy) -> Order {
     let own_slot = |pod: &&Pod| Slot {
         group: policy.group_of.map_or(0, |group_of| group_of(pod)),
         band: policy.bands.position_of(policy.priority_of(pod)),

@@ -153,6 +153,11 @@ impl<'a> Cluster<'a> {
         self.topology.forget_node_sets();
     }
 
+    pub fn uncordon(&mut self, node: usize) {
+        self.nodes[node].cordoned = false;
+        self.topology.forget_node_sets();
+    }
+
     /// Takes a pod of the snapshot off the node that it names.
     pub fn remove(&mut self, pod: &Pod) {
         if let Some(node) = self.position_of(&pod.node) {

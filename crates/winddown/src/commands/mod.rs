@@ -1,7 +1,8 @@
 //! One file for each command, with its `Args` and its `run`.
 
+pub mod drain;
+pub mod plan_drain;
 pub mod plan_eviction;
 pub mod plan_preemption;
-pub mod drain;
 pub mod plan_shutdown;
 pub mod snapshot;

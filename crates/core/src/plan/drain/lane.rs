@@ -1,0 +1,115 @@
+//! One node's drain within the simulation, and the plan that it becomes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Drainer, NodeDrain, NodeDrainPlan, PodDrain, Verdict, drainers::Script};
+use crate::{
+    model::{Node, Pod, Snapshot},
+    order::{Grace, Stage, State},
+    plan::{NodePlan, Phase, PlannedPod, Spared, links, shutdown, stopping},
+    providers::{Dependencies, Span},
+};
+
+pub(super) struct Lane<'a> {
+    pub node: &'a Node,
+    /// In the snapshot.
+    pub position: usize,
+    pub script: Script<'a>,
+    pub state: State,
+    /// One for each of the script's pods.
+    pub fates: Vec<Fate>,
+    /// In milliseconds of the simulation.
+    pub began: i64,
+    pub ended: Option<i64>,
+    /// When `step` or the drainer's deadline is next due.
+    pub wake: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Fate {
+    pub budgets: Vec<usize>,
+    /// Set once the pod is told to stop.
+    pub stop: Option<(Grace, PodDrain)>,
+    /// It was deleted before its phase had come.
+    pub out_of_turn: bool,
+    /// It has a blocker already.
+    pub is_explained: bool,
+}
+
+impl<'a> Lane<'a> {
+    /// The pods whose eviction was refused, and that wait for something to change.
+    pub fn refused(&self) -> Vec<usize> {
+        (0..self.fates.len()).filter(|&pod| self.state.stage(pod) == Stage::Refused { retry_at: None }).collect()
+    }
+
+    /// The pods that are neither told to stop nor given up.
+    pub fn untouched(&self) -> impl Iterator<Item = usize> {
+        (0..self.fates.len()).filter(|&pod| self.fates[pod].stop.is_none() && self.state.stage(pod) != Stage::Gone)
+    }
+
+    pub fn into_plan(
+        self,
+        verdict: Verdict,
+        snapshot: &Snapshot,
+        drainer: Drainer,
+        assumptions: &mut BTreeSet<String>,
+    ) -> NodeDrainPlan {
+        let Script { pods, left, title, deadline_seconds, .. } = &self.script;
+        let order = self.state.order();
+        let mut phases = BTreeMap::<_, Phase<PodDrain>>::new();
+        for (at, fate) in self.fates.iter().enumerate() {
+            let Some((grace, detail)) = fate.stop.clone() else { continue };
+            let phase = order.members[at].phase;
+            let key = if fate.out_of_turn { (None, detail.start_seconds) } else { (Some(phase), 0) };
+            let entry = phases.entry(key).or_insert_with(|| Phase {
+                start_seconds: detail.start_seconds,
+                duration_seconds: 0,
+                title: if fate.out_of_turn {
+                    "deleted out of turn for the deadline".into()
+                } else {
+                    title(order, phase)
+                },
+                pods: Vec::new(),
+            });
+            let given = if grace.seconds == 0 && pods[at].is_finished() {
+                0
+            } else {
+                stopping::runtime_seconds(grace.seconds, self.node.version)
+            };
+            entry.pods.push(PlannedPod::new(pods[at], given, grace.limited_by, detail));
+        }
+        let mut phases: Vec<_> = phases.into_iter().collect();
+        for (_, phase) in &mut phases {
+            phase.start_seconds = phase.pods.iter().map(|pod| pod.detail.start_seconds).min().unwrap_or(0);
+            phase.duration_seconds =
+                phase.pods.iter().map(|pod| pod.detail.end_seconds).max().unwrap_or(0) - phase.start_seconds;
+        }
+        phases.sort_by_key(|((phase, _), it)| (it.start_seconds, *phase));
+
+        let remaining = || left.iter().map(|(pod, _)| *pod).filter(|pod| !pod.is_finished());
+        let is_shut_down = drainer != Drainer::Winddown && verdict == Verdict::Drains && remaining().next().is_some();
+        let detail = NodeDrain {
+            verdict,
+            start_seconds: self.began / 1000,
+            duration_seconds: (self.ended.unwrap_or(self.began) - self.began) / 1000,
+            deadline_seconds: deadline_seconds.or(order.deadline_seconds()),
+            dependencies: Vec::new(),
+            then_shutdown: is_shut_down.then(|| shutdown::plan_node(self.node, remaining())),
+        };
+        let spared = left.iter().map(|(pod, reason)| Spared::new(pod, *reason)).collect();
+        let phases = phases.into_iter().map(|(_, phase)| phase).collect();
+        let mut plan = NodePlan { name: self.node.meta.name.clone(), detail, phases, spared };
+
+        let everyone: Vec<&Pod> = pods.iter().copied().chain(remaining()).collect();
+        let dependencies = Dependencies::among(&everyone, &snapshot.storage);
+        let span = |_: &Phase<_>, pod: &PlannedPod<PodDrain>| Span {
+            start: pod.detail.start_seconds,
+            end: pod.detail.end_seconds,
+            fills_phase: false,
+        };
+        plan.detail.dependencies =
+            links::links(&everyone, &dependencies, &dependencies.lapses_by(&everyone, &plan, span));
+        assumptions.extend(links::oddities(&everyone, &dependencies));
+        plan
+    }
+}

@@ -1,0 +1,394 @@
+//! Runs the drains of several nodes on one clock. Every pod uses all of its grace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    Blocker, BlockerClass, DrainRequest, Drainer, PodDrain,
+    accounts::{Accounts, is_replaced_after_exit},
+    blockers::{self, Cause},
+    drainers::{self, KARPENTER_DEADLINE},
+    lane::{Fate, Lane},
+    replacements::{NEW_NODE_SECONDS, Placement, Replacements},
+    services::Services,
+};
+use crate::{
+    model::{LONGEST_SECONDS, Node, Pod, PodPhase, Snapshot},
+    order::{Action, Grace, Next, Stage, State, step},
+    plan::stopping,
+};
+
+pub(super) struct Simulation<'a> {
+    snapshot: &'a Snapshot,
+    request: &'a DrainRequest,
+    accounts: Accounts<'a>,
+    pub replacements: Replacements<'a>,
+    pub services: Services<'a>,
+    pub lanes: Vec<Lane<'a>>,
+    /// The positions of the lanes under way.
+    active: Vec<usize>,
+    /// By time, then in the order in which they were foreseen.
+    events: BTreeMap<i64, Vec<Event<'a>>>,
+    /// Pods that stand for their own replacement, which is Ready whatever they were.
+    replaced: FxHashSet<*const Pod>,
+    pub blockers: Vec<Blocker>,
+    pub assumptions: BTreeSet<String>,
+    /// In milliseconds.
+    pub now: i64,
+}
+
+enum Event<'a> {
+    Gone { lane: usize, pod: usize, is_replaced_now: bool },
+    Ready(&'a Pod),
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(snapshot: &'a Snapshot, request: &'a DrainRequest) -> Self {
+        let replacements = Replacements::new(snapshot, request.drainer);
+        let accounts = Accounts::new(snapshot, |pod| replacements.cluster.incoming(pod).best_node().is_some());
+        let (lanes, active, events, replaced, blockers, assumptions) = Default::default();
+        let services = Services::new(snapshot);
+        Self {
+            snapshot,
+            request,
+            accounts,
+            replacements,
+            services,
+            lanes,
+            active,
+            events,
+            replaced,
+            blockers,
+            assumptions,
+            now: 0,
+        }
+    }
+
+    pub fn run(&mut self, nodes: &[&'a Node]) {
+        let mut waiting = nodes
+            .iter()
+            .filter_map(|node| Some((*node, self.replacements.cluster.position_of(node.name())?)))
+            .collect::<Vec<_>>()
+            .into_iter();
+        if !self.request.rolling {
+            waiting.clone().for_each(|(_, position)| self.replacements.cordon(position));
+        }
+        let drainer = drainers::Setup::new(self.snapshot, self.request, &mut self.assumptions);
+        loop {
+            // A roll lets the cluster settle before it takes the next nodes.
+            let may_begin = !self.request.rolling || self.active.is_empty() && self.events.is_empty();
+            let room = if may_begin { drainer.concurrency - self.active.len() } else { 0 };
+            let next: Vec<_> = waiting.by_ref().take(room).collect();
+            next.iter().filter(|_| self.request.rolling).for_each(|(_, position)| self.replacements.cordon(*position));
+            next.into_iter().for_each(|(node, position)| self.begin(node, position, &drainer));
+
+            let before = self.active.len();
+            self.active.clone().into_iter().for_each(|lane| self.advance(lane));
+            self.active.retain(|&lane| self.lanes[lane].ended.is_none());
+            if self.active.is_empty() && waiting.len() == 0 {
+                break;
+            }
+            if self.active.len() < before || self.events.is_empty() && self.loosen() {
+                continue;
+            }
+            let wake = self.active.iter().filter_map(|&lane| self.lanes[lane].wake).min();
+            match self.events.keys().next().copied().into_iter().chain(wake).min() {
+                Some(time) => self.pass_time_to(time),
+                None => self.active.clone().into_iter().for_each(|lane| self.give_up(lane, self.lanes[lane].refused())),
+            }
+        }
+        let end = self.now;
+        while let Some(time) = self.events.keys().next().copied().or_else(|| self.place_pending().then_some(self.now)) {
+            self.pass_time_to(time);
+        }
+        self.now = end;
+    }
+
+    fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
+        let present = self.snapshot.pods_on(node.name()).iter().chain(self.replacements.take_arrivals(position));
+        let (mut script, order) = drainer.script(node, present.collect(), &mut self.assumptions);
+        let fate = |pod: &&Pod| Fate { budgets: self.accounts.of(pod), ..Fate::default() };
+        let mut fates: Vec<Fate> = script.pods.iter().map(fate).collect();
+        for (pod, cause) in std::mem::take(&mut script.objections) {
+            script.pods.iter().zip(&mut fates).for_each(|(other, fate)| fate.is_explained |= std::ptr::eq(*other, pod));
+            self.blockers.push(cause.blocking(pod, node.name(), &[], self.snapshot));
+        }
+        let lane = self.lanes.len();
+        let (state, began) = (State::new(order), self.now);
+        self.lanes.push(Lane { node, position, script, state, fates, began, ended: None, wake: None });
+        self.active.push(lane);
+        for at in 0..self.lanes[lane].fates.len() {
+            let pod = self.lanes[lane].script.pods[at];
+            if pod.is_terminating() {
+                let seconds =
+                    pod.meta.deletion_grace_period_seconds.unwrap_or(pod.grace_seconds()).clamp(0, LONGEST_SECONDS);
+                let limited_by = (seconds < pod.grace_seconds()).then_some("deletionGracePeriodSeconds");
+                self.stop(lane, at, Grace { seconds, limited_by }, false);
+            }
+        }
+    }
+
+    /// Does all that is due on one node at this instant.
+    fn advance(&mut self, lane: usize) {
+        let deadline_wake = self.delete_for_deadline(lane);
+        loop {
+            let elapsed = self.now - self.lanes[lane].began;
+            let taken = step(&mut self.lanes[lane].state, elapsed);
+            let mut asked = false;
+            for action in taken.actions {
+                match action {
+                    Action::Evict { pod, grace } => self.evict(lane, pod, grace),
+                    Action::Delete { pod, grace } => self.stop(lane, pod, grace, true),
+                    Action::BeginPhase(_) | Action::EndPhase { .. } => continue,
+                }
+                asked = true;
+            }
+            match taken.next {
+                _ if asked => continue,
+                Next::Wait(wake) => {
+                    let lane = &mut self.lanes[lane];
+                    let deadline_wake = deadline_wake.filter(|_| lane.untouched().next().is_some());
+                    return lane.wake = wake.into_iter().chain(deadline_wake).min().map(|at| lane.began + at);
+                }
+                Next::Failed(_) => self.give_up(lane, self.lanes[lane].untouched().collect()),
+                Next::Done => {}
+            }
+            self.lanes[lane].ended = Some(self.now);
+            if self.request.rolling {
+                self.replacements.uncordon(self.lanes[lane].position);
+                self.place_pending();
+            }
+            return;
+        }
+    }
+
+    /// Karpenter deletes each pod when its own grace just fits, whatever its turn. Gives the next such time.
+    fn delete_for_deadline(&mut self, lane: usize) -> Option<i64> {
+        let left = self.lanes[lane].script.deadline_seconds? - (self.now - self.lanes[lane].began) / 1000;
+        let asked = |it: &Lane, pod: usize| it.script.pods[pod].grace_seconds();
+        let (due, later): (Vec<usize>, Vec<usize>) =
+            self.lanes[lane].untouched().partition(|&pod| asked(&self.lanes[lane], pod) >= left);
+        for pod in due {
+            let it = &mut self.lanes[lane];
+            let members = &it.state.order().members;
+            let earlier_remain = (0..members.len())
+                .any(|other| members[other].phase < members[pod].phase && it.state.stage(other) != Stage::Gone);
+            it.fates[pod].out_of_turn = earlier_remain && !it.state.is_released(pod);
+            let grace =
+                Grace { seconds: left.max(1), limited_by: (asked(it, pod) > left).then_some(KARPENTER_DEADLINE) };
+            self.stop(lane, pod, grace, true);
+        }
+        let it = &self.lanes[lane];
+        later.into_iter().map(|pod| (it.script.deadline_seconds.unwrap_or(0) - asked(it, pod)) * 1000).min()
+    }
+
+    fn is_ready(&self, pod: &Pod) -> bool {
+        self.replaced.contains(&(pod as *const Pod)) || pod.status.ready && !pod.is_terminating()
+    }
+
+    fn evict(&mut self, lane: usize, at: usize, grace: Grace) {
+        let Lane { script, fates, .. } = &self.lanes[lane];
+        let pod = script.pods[at];
+        let (ready, past_budgets) = (self.is_ready(pod), self.request.options.disable_eviction);
+        let running = ready || !pod.is_finished() && pod.status.phase != PodPhase::Pending;
+        if !script.holds.contains_key(&at)
+            && (past_budgets || self.accounts.allow_eviction(&fates[at].budgets, running, ready))
+        {
+            self.stop(lane, at, grace, past_budgets);
+        } else {
+            self.lanes[lane].state.observe(at, Stage::Refused { retry_at: None });
+        }
+    }
+
+    fn stop(&mut self, lane: usize, at: usize, grace: Grace, deleted: bool) {
+        let pod = self.lanes[lane].script.pods[at];
+        let grace = if pod.is_finished() { Grace { seconds: 0, limited_by: None } } else { grace };
+        let seconds = if grace.seconds == 0 {
+            0
+        } else {
+            stopping::worst_case_seconds(pod, grace.seconds, self.lanes[lane].node.version)
+        };
+        let start_seconds = (self.now - self.lanes[lane].began) / 1000;
+        let detail = PodDrain { start_seconds, end_seconds: start_seconds + seconds, deleted, replacement_node: None };
+        self.lanes[lane].fates[at].stop = Some((grace, detail));
+        self.lanes[lane].state.observe(at, Stage::Stopping);
+
+        let is_replaced = pod.meta.controller().is_some() && !pod.is_controlled_by("DaemonSet") && !pod.is_finished();
+        let is_replaced_later = is_replaced && is_replaced_after_exit(pod);
+        let ready = self.is_ready(pod);
+        self.accounts.lose(pod, ready, is_replaced);
+        if ready {
+            self.services.count(pod, -1);
+        }
+        self.replacements.cluster.remove_from(pod, self.lanes[lane].position);
+        if is_replaced && !is_replaced_later && !pod.is_terminating() {
+            self.replace(lane, at);
+        }
+        let gone = Event::Gone { lane, pod: at, is_replaced_now: is_replaced_later };
+        self.events.entry(self.now + seconds * 1000).or_default().push(gone);
+    }
+
+    fn replace(&mut self, lane: usize, at: usize) {
+        let pod = self.lanes[lane].script.pods[at];
+        match (self.place(pod), &mut self.lanes[lane].fates[at].stop) {
+            (Placement::Node(node), Some((_, detail))) => {
+                detail.replacement_node = Some(self.snapshot.nodes[node].meta.name.clone())
+            }
+            (Placement::Pending, _) => self.accounts.note_lost(pod),
+            _ => {}
+        }
+    }
+
+    fn place(&mut self, pod: &'a Pod) -> Placement {
+        let placement = self.replacements.place(pod);
+        let launch = if placement == Placement::NewNode { NEW_NODE_SECONDS } else { 0 };
+        if placement != Placement::Pending {
+            self.events
+                .entry(self.now + (launch + self.request.ready_seconds) * 1000)
+                .or_default()
+                .push(Event::Ready(pod));
+        }
+        placement
+    }
+
+    /// Whether any pending replacement has found a node since it was last tried.
+    fn place_pending(&mut self) -> bool {
+        let hopeful = self.replacements.take_hopeful();
+        hopeful.into_iter().filter(|pod| self.place(pod) != Placement::Pending).count() > 0
+    }
+
+    fn pass_time_to(&mut self, time: i64) {
+        self.now = time;
+        for event in self.events.remove(&time).unwrap_or_default() {
+            match event {
+                Event::Gone { lane, pod, is_replaced_now } => {
+                    self.lanes[lane].state.observe(pod, Stage::Gone);
+                    if is_replaced_now {
+                        self.replace(lane, pod);
+                    }
+                }
+                Event::Ready(pod) => {
+                    self.replaced.insert(pod);
+                    self.services.count(pod, 1);
+                    self.accounts.regain(pod).into_iter().for_each(|budget| _ = self.retry(budget));
+                }
+            }
+        }
+    }
+
+    /// Has the drainer ask again for the pods that a budget refused, and gives them.
+    fn retry(&mut self, budget: usize) -> Vec<(usize, usize)> {
+        let mut retried = Vec::new();
+        for &at in &self.active {
+            let lane = &mut self.lanes[at];
+            for pod in lane.refused().into_iter().filter(|&pod| lane.fates[pod].budgets == [budget]) {
+                let retry_at = Some(self.now - lane.began + lane.script.retry_seconds * 1000);
+                lane.state.observe(pod, Stage::Refused { retry_at });
+                retried.push((at, pod));
+            }
+        }
+        retried
+    }
+
+    /// Nothing is under way. Lets happen what needs no one's help: a pod finds room or starts, or an operator reacts.
+    fn loosen(&mut self) -> bool {
+        let refused: Vec<(usize, usize)> = self
+            .active
+            .iter()
+            .flat_map(|&lane| self.lanes[lane].refused().into_iter().map(move |pod| (lane, pod)))
+            .collect();
+        if refused.is_empty() || self.place_pending() {
+            return !refused.is_empty();
+        }
+        let mut loosened = false;
+        for (lane, at) in refused {
+            let Lane { script, fates, state, .. } = &self.lanes[lane];
+            let (pod, grace) = (script.pods[at], state.order().members[at].grace);
+            let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at)) else { continue };
+            if let Some(started) = self.accounts.all[budget].await_starting_pods() {
+                let cause = blockers::starting_pods(&self.accounts.all[budget], &started);
+                self.replaced.extend(started.iter().map(|pod| *pod as *const Pod));
+                self.retry(budget).into_iter().for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
+                loosened = true;
+            } else if let Some(cause) = blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
+                && !cause.class.blocks()
+            {
+                self.explain(lane, at, cause);
+                self.stop(lane, at, grace, false);
+                loosened = true;
+            }
+        }
+        loosened
+    }
+
+    /// These pods stay. The drain is followed further without them, so that every blocker shows at once.
+    fn give_up(&mut self, lane: usize, pods: Vec<usize>) {
+        for at in pods {
+            let Lane { script, fates, .. } = &self.lanes[lane];
+            let cause = match (script.holds.get(&at), &fates[at].budgets[..]) {
+                (Some(hold), _) => hold.clone(),
+                (_, &[budget]) => {
+                    let account = &self.accounts.all[budget];
+                    let is_recovering = self.events.values().flatten().any(|event| match event {
+                        Event::Ready(pod) => self.accounts.of(pod).contains(&budget),
+                        Event::Gone { lane, pod, is_replaced_now } => {
+                            *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget]
+                        }
+                    });
+                    match blockers::operator_budget(account, script.pods[at], &self.replacements) {
+                        Some(cause) => cause,
+                        None if (is_recovering || !account.starting.is_empty())
+                            && account.broken.is_empty()
+                            && !account.never_allows()
+                            && account.lost.is_empty() =>
+                        {
+                            blockers::deadline_comes_first(account)
+                        }
+                        None => blockers::spent_budget(account, &mut self.replacements),
+                    }
+                }
+                (_, []) => Cause::new(
+                    BlockerClass::Transient,
+                    "the deadline may pass before its turn comes",
+                    "allow more time",
+                ),
+                (_, several) => blockers::several_budgets(
+                    &several.iter().map(|&it| self.accounts.all[it].budget).collect::<Vec<_>>(),
+                ),
+            };
+            // An earlier hope that the pod would go gives way to the reason why it does not.
+            if self.lanes[lane].fates[at].is_explained {
+                let (key, before) = (self.lanes[lane].script.pods[at].key(), self.blockers.len());
+                self.blockers.retain(|it| it.class.blocks() || it.pod != key);
+                self.lanes[lane].fates[at].is_explained = self.blockers.len() == before;
+            }
+            self.explain(lane, at, cause);
+            self.lanes[lane].state.observe(at, Stage::Gone);
+        }
+    }
+
+    fn explain(&mut self, lane: usize, at: usize, cause: Cause) {
+        let Lane { node, script, fates, .. } = &mut self.lanes[lane];
+        if !std::mem::replace(&mut fates[at].is_explained, true) {
+            let budgets: Vec<_> = fates[at].budgets.iter().map(|&it| self.accounts.all[it].budget).collect();
+            self.blockers.push(cause.blocking(script.pods[at], node.name(), &budgets, self.snapshot));
+        }
+    }
+
+    /// cluster-autoscaler removes a node only if all of its pods fit elsewhere.
+    pub fn require_room(&mut self) {
+        for pod in
+            self.replacements.pending.clone().into_iter().filter(|_| self.request.drainer == Drainer::ClusterAutoscaler)
+        {
+            if !self.blockers.iter().any(|it| it.pod == pod.key()) {
+                let message = format!(
+                    "cluster-autoscaler keeps the node: the pod fits no other ({})",
+                    self.replacements.why_pending(pod)
+                );
+                let cause = Cause::new(BlockerClass::NeedsRoom, message, self.replacements.remedy_for(pod));
+                self.blockers.push(cause.blocking(pod, &pod.node, &[], self.snapshot));
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `winddown plan drain`
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use winddown_core::{
+    model::{KubeletDocument, LONGEST_SECONDS, duration::GoDuration},
+    plan::drain::{self, DrainRequest, Drainer},
+};
+use winddown_input::live::{Connection, Wants};
+
+use super::drain::DrainFlags;
+use crate::{Answer, input::InputFlags, output::OutputFlags};
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    #[command(flatten)]
+    drain: DrainFlags,
+    /// The tool that drains
+    #[arg(long, value_name = "TOOL", default_value = "winddown", value_parser = drainer_parser(), help_heading = "Plan")]
+    drainer: Drainer,
+    /// Plan a roll: each node is cordoned only in its turn, and takes pods again once drained
+    #[arg(long, help_heading = "Plan")]
+    rolling: bool,
+    /// How long a replacement takes to become Ready
+    #[arg(long, value_name = "DURATION", default_value_t = GoDuration::from_seconds(drain::DEFAULT_READY_SECONDS), help_heading = "Plan")]
+    ready_after: GoDuration,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+fn drainer_parser() -> impl TypedValueParser<Value = Drainer> {
+    let named = |name: String| Drainer::ALL.into_iter().find(|it| it.name() == name).ok_or("unknown drainer");
+    PossibleValuesParser::new(Drainer::ALL.map(Drainer::name)).try_map(named)
+}
+
+pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    let options = args.drain.options()?;
+    let is_timed = options.priority_phases.is_some() || options.termination_grace_period > GoDuration::ZERO;
+    if is_timed && args.drainer != Drainer::Winddown {
+        bail!(
+            "{} has no flags for phases or a deadline; leave them out, or use --drainer winddown",
+            args.drainer.name()
+        );
+    }
+    let mut wants = Wants { nodes: args.drain.nodes.clone(), ..Wants::all_objects() };
+    if args.drainer != Drainer::Winddown {
+        wants.documents = vec![KubeletDocument::Configz, KubeletDocument::Pods];
+    }
+    let snapshot = args.input.load(connection, &wants)?;
+    let nodes = args.drain.select_nodes(snapshot)?;
+    let ready_seconds = args.ready_after.seconds().clamp(0, LONGEST_SECONDS);
+    let plan = drain::plan(
+        snapshot,
+        &nodes,
+        &DrainRequest { options, drainer: args.drainer, rolling: args.rolling, ready_seconds },
+    );
+    args.output.print_plan(&plan, winddown_report::drain::write)?;
+    Ok(if plan.answer.is_blocked() { Answer::No } else { Answer::Yes })
+}
