@@ -65,6 +65,15 @@ impl<'de> Visitor<'de> for Outline<'de> {
         Ok(Self { items: Some(Vec::new()), ..self })
     }
 
+    // A kind that is no list may have a field named `items` too.
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
+        Ok(self)
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
         Ok(Self { items: Some(Vec::deserialize(de::value::SeqAccessDeserializer::new(items))?), ..self })
     }

@@ -1,5 +1,8 @@
 //! Tests of the `winddown` program, as one test binary so that it is linked once.
 
+mod drain_plan;
+mod input;
 mod preemption;
 mod shutdown;
 mod support;
+mod yaml;

@@ -81,3 +81,16 @@ pub fn phases(plan: &Value) -> Vec<(i64, String)> {
     };
     plan["nodes"][0]["phases"].as_array().unwrap().iter().map(phase).collect()
 }
+
+/// The folders of one kind of recording, each with what real Kubernetes did.
+pub fn recordings(kind: &str) -> Vec<(String, Value)> {
+    let root = format!("crates/winddown/tests/recordings/{kind}");
+    let case = |entry: std::io::Result<fs::DirEntry>| {
+        let entry = entry.unwrap();
+        let observed = serde_json::from_slice(&fs::read(entry.path().join("observed.json")).unwrap()).unwrap();
+        (format!("{root}/{}", entry.file_name().display()), observed)
+    };
+    let cases: Vec<_> = fs::read_dir(repository().join(&root)).unwrap().map(case).collect();
+    assert!(!cases.is_empty());
+    cases
+}

@@ -75,6 +75,11 @@ impl<'a> Account<'a> {
     }
 }
 
+/// Whether a controller starts another like it on some other node.
+pub(super) fn is_replaced(pod: &Pod) -> bool {
+    pod.meta.controller().is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node")) && !pod.is_finished()
+}
+
 /// A StatefulSet or an operator reuses the name, so it waits until the old pod is gone.
 pub(super) fn is_replaced_after_exit(pod: &Pod) -> bool {
     pod.meta.controller().is_some_and(|it| !matches!(&*it.kind, "ReplicaSet" | "ReplicationController" | "Deployment"))
@@ -111,14 +116,14 @@ impl<'a> Accounts<'a> {
     }
 
     /// The pod is told to stop, by an eviction or past its budget.
-    pub fn lose(&mut self, pod: &Pod, ready: bool, is_replaced: bool) {
+    pub fn lose(&mut self, pod: &Pod, ready: bool) {
         for at in self.of(pod) {
             let account = &mut self.all[at];
             account.slack -= i32::from(ready);
             account.starting.retain(|it| !std::ptr::eq(*it, pod));
             account.broken.retain(|it| !std::ptr::eq(*it, pod));
             let counts_pods = matches!(account.budget.spec.min_available, Some(Amount::Pods(_)));
-            account.expected -= i32::from(counts_pods && !is_replaced);
+            account.expected -= i32::from(counts_pods && !is_replaced(pod));
         }
     }
 

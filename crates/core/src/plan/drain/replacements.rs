@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{DrainRequest, Drainer};
 use crate::{
     model::{NodeSelector, Pod, Snapshot, Text},
+    plan::preemption::{Budgets, make_room},
     scheduling::Cluster,
     wording::some_of,
 };
@@ -44,6 +45,13 @@ pub(super) struct Replacements<'a> {
     /// For each node, the replacements that it has taken.
     arrivals: Vec<Vec<&'a Pod>>,
     unknown_volumes: BTreeSet<String>,
+    budgets: Budgets<'a>,
+    lowest_priority: i32,
+    /// Where the next search for victims begins.
+    cursor: usize,
+    /// Kinds of pod that found no victims.
+    powerless: FxHashSet<(usize, usize)>,
+    preempted: Vec<&'a Pod>,
     placed: usize,
     new_nodes: usize,
 }
@@ -72,6 +80,11 @@ impl<'a> Replacements<'a> {
             reasons: FxHashMap::default(),
             arrivals: vec![Vec::new(); snapshot.nodes.len()],
             unknown_volumes: BTreeSet::new(),
+            budgets: Budgets::new(&snapshot.budgets),
+            lowest_priority: snapshot.pods.iter().map(Pod::priority).min().unwrap_or(0),
+            cursor: 0,
+            powerless: FxHashSet::default(),
+            preempted: Vec::new(),
             placed: 0,
             new_nodes: 0,
         }
@@ -86,6 +99,7 @@ impl<'a> Replacements<'a> {
         self.cordoned[node] = false;
         self.cluster.uncordon(node);
         self.crowded_out.clear();
+        self.powerless.clear();
     }
 
     pub fn is_on_cordoned_node(&self, pod: &Pod) -> bool {
@@ -101,25 +115,50 @@ impl<'a> Replacements<'a> {
         std::mem::take(&mut self.arrivals[node])
     }
 
-    pub fn place(&mut self, pod: &'a Pod) -> Placement {
+    /// Also gives the pods that the scheduler preempts for it.
+    pub fn place(&mut self, pod: &'a Pod) -> (Placement, Vec<&'a Pod>) {
         self.placed += 1;
         if pod.spec.has_external_volumes() {
             self.unknown_volumes.extend(self.cluster.incoming(pod).unknown_volumes().iter().cloned());
         }
         let found = if self.crowded_out.contains(&likeness(pod)) { None } else { self.cluster.place(pod) };
-        if let Some(node) = found {
-            self.arrivals[node].push(pod);
-            return Placement::Node(node);
-        }
-        if !depends_on_neighbours(pod) {
+        if found.is_none() && !depends_on_neighbours(pod) {
             self.crowded_out.insert(likeness(pod));
+        }
+        if let Some((node, victims)) = found.map(|node| (node, Vec::new())).or_else(|| self.preempt(pod)) {
+            self.arrivals[node].push(pod);
+            return (Placement::Node(node), victims);
         }
         if self.adds_nodes && !self.is_pinned(pod) {
             self.new_nodes += 1;
-            return Placement::NewNode;
+            return (Placement::NewNode, Vec::new());
         }
         self.pending.push(pod);
-        Placement::Pending
+        (Placement::Pending, Vec::new())
+    }
+
+    fn preempt(&mut self, pod: &'a Pod) -> Option<(usize, Vec<&'a Pod>)> {
+        if pod.priority() <= self.lowest_priority || self.powerless.contains(&likeness(pod)) {
+            return None;
+        }
+        let Some((node, victims)) = make_room(&self.cluster, &self.budgets, pod, self.cursor) else {
+            self.powerless.insert(likeness(pod));
+            return None;
+        };
+        victims.iter().for_each(|victim| self.cluster.remove_from(victim, node));
+        self.arrivals[node].retain(|it| !victims.iter().any(|victim| std::ptr::eq(*it, *victim)));
+        self.cluster.add(pod, node);
+        self.preempted.extend(&victims);
+        self.cursor = node + 1;
+        Some((node, victims))
+    }
+
+    /// Whether the scheduler took it off a node whose turn has not come yet.
+    pub fn is_preempted(&self, pod: &Pod, node: usize) -> bool {
+        let is_visible = pod.is_in_api() && !pod.is_finished();
+        is_visible
+            && !self.preempted.is_empty()
+            && !self.cluster.residents(node).iter().any(|it| std::ptr::eq(it.pod, pod))
     }
 
     /// The pending pods that are worth another try. They are no longer counted as pending.
@@ -182,8 +221,14 @@ impl<'a> Replacements<'a> {
         let launched =
             format!("Where no node has room, Karpenter launches one in {NEW_NODE_SECONDS} s, within its limits.");
         let volumes = format!("Not in the input, and taken to suit any node: {}.", some_of(&self.unknown_volumes));
-        let stated =
-            [(self.placed > 0, ready), (self.new_nodes > 0, launched), (!self.unknown_volumes.is_empty(), volumes)];
+        let victims = some_of(self.preempted.iter().map(|pod| pod.key()));
+        let preempting = format!("To find room, replacements of higher priority preempt {victims}.");
+        let stated = [
+            (!victims.is_empty(), preempting),
+            (self.placed > 0, ready),
+            (self.new_nodes > 0, launched),
+            (!self.unknown_volumes.is_empty(), volumes),
+        ];
         stated.into_iter().filter_map(|(applies, text)| applies.then_some(text))
     }
 }

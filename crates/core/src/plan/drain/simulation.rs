@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::{
     Blocker, BlockerClass, DrainRequest, Drainer, PodDrain,
-    accounts::{Accounts, is_replaced_after_exit},
+    accounts::{Accounts, is_replaced, is_replaced_after_exit},
     blockers::{self, Cause},
     drainers::{self, KARPENTER_DEADLINE},
     lane::{Fate, Lane},
@@ -30,8 +30,8 @@ pub(super) struct Simulation<'a> {
     active: Vec<usize>,
     /// By time, then in the order in which they were foreseen.
     events: BTreeMap<i64, Vec<Event<'a>>>,
-    /// Pods that stand for their own replacement, which is Ready whatever they were.
-    replaced: FxHashSet<*const Pod>,
+    /// Where it differs from the snapshot's. An evicted pod stands for its own replacement.
+    readiness: FxHashMap<*const Pod, bool>,
     pub blockers: Vec<Blocker>,
     pub assumptions: BTreeSet<String>,
     /// In milliseconds.
@@ -47,7 +47,7 @@ impl<'a> Simulation<'a> {
     pub fn new(snapshot: &'a Snapshot, request: &'a DrainRequest) -> Self {
         let replacements = Replacements::new(snapshot, request.drainer);
         let accounts = Accounts::new(snapshot, |pod| replacements.cluster.incoming(pod).best_node().is_some());
-        let (lanes, active, events, replaced, blockers, assumptions) = Default::default();
+        let (lanes, active, events, readiness, blockers, assumptions) = Default::default();
         let services = Services::new(snapshot);
         Self {
             snapshot,
@@ -58,7 +58,7 @@ impl<'a> Simulation<'a> {
             lanes,
             active,
             events,
-            replaced,
+            readiness,
             blockers,
             assumptions,
             now: 0,
@@ -106,7 +106,10 @@ impl<'a> Simulation<'a> {
     }
 
     fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
-        let present = self.snapshot.pods_on(node.name()).iter().chain(self.replacements.take_arrivals(position));
+        let arrivals = self.replacements.take_arrivals(position);
+        let own =
+            self.snapshot.pods_on(node.name()).iter().filter(|pod| !self.replacements.is_preempted(pod, position));
+        let present = own.chain(arrivals);
         let (mut script, order) = drainer.script(node, present.collect(), &mut self.assumptions);
         let fate = |pod: &&Pod| Fate { budgets: self.accounts.of(pod), ..Fate::default() };
         let mut fates: Vec<Fate> = script.pods.iter().map(fate).collect();
@@ -184,7 +187,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn is_ready(&self, pod: &Pod) -> bool {
-        self.replaced.contains(&(pod as *const Pod)) || pod.status.ready && !pod.is_terminating()
+        self.readiness.get(&(pod as *const Pod)).copied().unwrap_or(pod.status.ready && !pod.is_terminating())
     }
 
     fn evict(&mut self, lane: usize, at: usize, grace: Grace) {
@@ -214,19 +217,30 @@ impl<'a> Simulation<'a> {
         self.lanes[lane].fates[at].stop = Some((grace, detail));
         self.lanes[lane].state.observe(at, Stage::Stopping);
 
-        let is_replaced = pod.meta.controller().is_some() && !pod.is_controlled_by("DaemonSet") && !pod.is_finished();
-        let is_replaced_later = is_replaced && is_replaced_after_exit(pod);
-        let ready = self.is_ready(pod);
-        self.accounts.lose(pod, ready, is_replaced);
-        if ready {
-            self.services.count(pod, -1);
-        }
+        let is_replaced_later = is_replaced(pod) && is_replaced_after_exit(pod);
+        self.count_out(pod);
         self.replacements.cluster.remove_from(pod, self.lanes[lane].position);
-        if is_replaced && !is_replaced_later && !pod.is_terminating() {
+        if is_replaced(pod) && !is_replaced_later && !pod.is_terminating() {
             self.replace(lane, at);
         }
         let gone = Event::Gone { lane, pod: at, is_replaced_now: is_replaced_later };
         self.events.entry(self.now + seconds * 1000).or_default().push(gone);
+    }
+
+    /// Its budgets and services no longer have it.
+    fn count_out(&mut self, pod: &'a Pod) {
+        let ready = self.is_ready(pod);
+        self.accounts.lose(pod, ready);
+        self.readiness.insert(pod, false);
+        if ready {
+            self.services.count(pod, -1);
+        }
+        // A replacement that is preempted while it starts never becomes Ready.
+        if !ready {
+            self.events
+                .values_mut()
+                .for_each(|events| events.retain(|it| !matches!(it, Event::Ready(other) if std::ptr::eq(*other, pod))));
+        }
     }
 
     fn replace(&mut self, lane: usize, at: usize) {
@@ -241,7 +255,13 @@ impl<'a> Simulation<'a> {
     }
 
     fn place(&mut self, pod: &'a Pod) -> Placement {
-        let placement = self.replacements.place(pod);
+        let (placement, victims) = self.replacements.place(pod);
+        for victim in victims {
+            self.count_out(victim);
+            if is_replaced(victim) && !victim.is_terminating() && self.place(victim) == Placement::Pending {
+                self.accounts.note_lost(victim);
+            }
+        }
         let launch = if placement == Placement::NewNode { NEW_NODE_SECONDS } else { 0 };
         if placement != Placement::Pending {
             self.events
@@ -269,7 +289,7 @@ impl<'a> Simulation<'a> {
                     }
                 }
                 Event::Ready(pod) => {
-                    self.replaced.insert(pod);
+                    self.readiness.insert(pod, true);
                     self.services.count(pod, 1);
                     self.accounts.regain(pod).into_iter().for_each(|budget| _ = self.retry(budget));
                 }
@@ -308,7 +328,7 @@ impl<'a> Simulation<'a> {
             let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at)) else { continue };
             if let Some(started) = self.accounts.all[budget].await_starting_pods() {
                 let cause = blockers::starting_pods(&self.accounts.all[budget], &started);
-                self.replaced.extend(started.iter().map(|pod| *pod as *const Pod));
+                self.readiness.extend(started.iter().map(|pod| (*pod as *const Pod, true)));
                 self.retry(budget).into_iter().for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
                 loosened = true;
             } else if let Some(cause) = blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
