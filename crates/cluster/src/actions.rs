@@ -10,6 +10,8 @@ use winddown_input::Converter;
 
 use crate::Fault;
 
+/// On an Eviction: its sender keeps the order itself, so the controller's gate lets it pass.
+pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
 /// A webhook may take 30 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
@@ -54,7 +56,7 @@ impl Cluster {
     pub async fn evict(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
         let eviction = json!({
             "apiVersion": "policy/v1", "kind": "Eviction",
-            "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name},
+            "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name, "annotations": {ORDERED_ANNOTATION: "true"}},
             "deleteOptions": delete_options(pod, options),
         });
         self.send(Method::POST, &format!("{}/eviction", path_of(pod)), "application/json", &eviction).await.map(drop)

@@ -8,6 +8,6 @@ pub mod drain;
 mod fault;
 mod watch;
 
-pub use actions::{Cluster, StopOptions};
+pub use actions::{Cluster, ORDERED_ANNOTATION, StopOptions};
 pub use fault::{Fault, Refusal};
 pub use watch::{Change, Changes, Scope};

@@ -1,11 +1,45 @@
 //! What a drain did, as text. The lines about a node are kubectl's, which scripts look for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use winddown_core::{
     order::{Cordon, DrainRecord, DryRun, NodeRecord, PodOutcome, PodRun, RunOutcome},
-    plan::PlannedPod,
+    plan::{PlannedPod, drain::DrainPlan},
+    wording::some_of,
 };
 
 use crate::{page::*, timeline::write_spared};
+
+pub fn write_warning(page: &mut Page, text: &str) {
+    page.line([(WARY, "warning"), (PLAIN, ": "), (PLAIN, text)]);
+}
+
+/// For a drain that is not started.
+pub fn write_refusal(page: &mut Page, plan: &DrainPlan) {
+    let blocking = plan.answer.blockers.iter().filter(|blocker| blocker.class.blocks());
+    let pods = some_of(blocking.map(|blocker| &blocker.pod));
+    page.line([(BAD, "error"), (PLAIN, &format!(": the drain cannot end because of {pods}; nothing was changed"))]);
+    page.line([(PLAIN, "To go ahead all the same, add --ignore-blockers.")]);
+}
+
+/// What the plan foresees for a drain that goes ahead. `unseen` is what could not be read of the cluster.
+pub fn write_forewarnings(page: &mut Page, plan: &DrainPlan, unseen: &[String]) {
+    let answer = &plan.answer;
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    answer.blockers.iter().for_each(|it| by_cause.entry((it.class, &it.message)).or_default().push(&it.pod));
+    for ((class, message), pods) in by_cause {
+        write_warning(page, &format!("{}: {}: {message}", class.name(), some_of(pods)));
+    }
+    let lists: [(_, BTreeSet<_>); 3] = [
+        ("replacements will stay Pending", answer.pending.iter().map(|it| &it.family).collect()),
+        ("services will lose their last ready pod", answer.outages.iter().map(|it| &it.service).collect()),
+        ("webhooks may refuse an eviction", answer.webhooks.iter().collect()),
+    ];
+    for (what, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
+        write_warning(page, &format!("{what}: {}", some_of(names)));
+    }
+    unseen.iter().for_each(|assumption| write_warning(page, assumption));
+}
 
 pub fn write_cordon(page: &mut Page, node: &str, cordon: Cordon, dry_run: DryRun) {
     let already = if cordon == Cordon::AlreadyCordoned { "already " } else { "" };

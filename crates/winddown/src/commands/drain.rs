@@ -14,6 +14,7 @@ use winddown_cluster::{Cluster, drain::Drain};
 use winddown_core::{
     model::duration::GoDuration,
     order::{DryRun, RunOutcome},
+    plan::drain::{DrainRequest, plan},
 };
 use winddown_input::{
     Loader, Options,
@@ -24,7 +25,7 @@ use winddown_report::drain_run;
 use crate::{
     Answer,
     input::read_cluster,
-    output::{Format, OutputFlags, print_json},
+    output::{Format, OutputFlags},
 };
 
 #[derive(clap::Args)]
@@ -73,13 +74,19 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     read_cluster(&mut loader, connection, &Wants::all_objects()).await?;
     let snapshot = loader.into_snapshot(&Options::default())?;
     let nodes = args.drain.select_nodes(&snapshot)?;
-    // PREFLIGHT
+    let screen = progress::Screen::new(args.output.format == Format::Text, args.dry_run, nodes.len());
+    let plan = plan(&snapshot, &nodes, &DrainRequest::new(options.clone()));
+    if plan.answer.is_blocked() && !args.ignore_blockers {
+        args.output.print_plan(&plan, winddown_report::drain::write_blockers)?;
+        screen.tell(|page| drain_run::write_refusal(page, &plan));
+        return Ok(Answer::No);
+    }
+    screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
 
     let mut cluster = Cluster::new(connection.config().await?)?;
     if let Some(timeout) = args.request_timeout.filter(|timeout| *timeout > GoDuration::ZERO) {
         cluster = cluster.with_timeout(timeout.unsigned());
     }
-    let screen = progress::Screen::new(args.output.format == Format::Text, args.dry_run, nodes.len());
     let drain = Drain {
         cluster: &cluster,
         snapshot: &snapshot,
@@ -89,9 +96,10 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
         stall_after: args.stall_warning_after.unsigned(),
         report: &|node, progress| screen.show(node, progress),
     };
-    let record = drain.run(&nodes, interruption().context("cannot listen for signals")?).await;
-    if args.output.format == Format::Json {
-        print_json(&record)?;
+    let mut record = drain.run(&nodes, interruption().context("cannot listen for signals")?).await;
+    record.assumptions.clone_from(&snapshot.assumptions);
+    if args.output.format != Format::Text {
+        args.output.print_plan(&record, |_, _| {})?;
     }
     if record.answer.outcome == RunOutcome::Drained {
         return Ok(Answer::Yes);

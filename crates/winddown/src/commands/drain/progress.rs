@@ -10,7 +10,7 @@ use std::{
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use winddown_cluster::drain::Progress;
 use winddown_core::{order::DryRun, wording::count};
-use winddown_report::{PLAIN, Page, STRONG, WARY, drain_run, printable};
+use winddown_report::{PLAIN, Page, STRONG, drain_run, printable};
 
 use crate::output::print_page;
 
@@ -55,9 +55,7 @@ impl Screen {
             Progress::Pod(text) | Progress::Held(text) => {
                 self.tell(|page| page.line([(PLAIN, &*place), (PLAIN, text)]))
             }
-            Progress::Warning(text) => {
-                self.tell(|page| page.line([(WARY, "warning: "), (PLAIN, &place), (PLAIN, text)]))
-            }
+            Progress::Warning(text) => self.tell(|page| drain_run::write_warning(page, &format!("{place}{text}"))),
             Progress::Ended(record) => {
                 if let Some(bar) = bars.remove(node) {
                     bar.finish_and_clear();

@@ -46,11 +46,11 @@ fn a_pool_rolls_within_its_budget_and_each_pod_moves_once() {
         add_budget(bed, "web", "web", "maxUnavailable", 1);
         bed.create(&fake_node("new"));
 
-        assert_ends(&winddown("drain -l pool=old"), 1, &["--ignore-daemonsets"]);
+        assert_ends(&finished(bed, "drain -l pool=old"), 1, &["--ignore-daemonsets"]);
         assert!(!is_cordoned(bed, "a"));
 
         let events = bed.watch(&format!("{PODS}?labelSelector=app=web")).unwrap();
-        let run = winddown("drain -l pool=old --ignore-daemonsets --concurrency 2");
+        let run = finished(bed, "drain -l pool=old --ignore-daemonsets --concurrency 2");
         assert_ends(&run, 0, &["node/a cordoned", "node/c drained", "ignoring DaemonSet-managed Pods", "come back"]);
 
         // Replays what the API server told a watcher of its own, up to the sixth removal.
@@ -83,8 +83,8 @@ fn a_budget_that_does_not_give_way_is_passed_only_when_asked() {
         bed.create_all(&["second", "held", "twice", "operated"].map(fake_node));
 
         // Refused before the cordon.
-        assert_ends(&winddown("drain first"), 1, &["default/db-0", "--ignore-blockers"]);
-        assert_eq!(winddown("drain first -o json").json()["blockers"][0]["class"], "never");
+        assert_ends(&finished(bed, "drain first"), 1, &["default/db-0", "--ignore-blockers"]);
+        assert_eq!(finished(bed, "drain first -o json").json()["blockers"][0]["class"], "never");
         assert!(!is_cordoned(bed, "first"));
 
         // The pod is recreated elsewhere under its name while the drain is still being refused.
@@ -109,27 +109,26 @@ fn a_budget_that_does_not_give_way_is_passed_only_when_asked() {
             add_budget(bed, name, app, "minAvailable", 1);
         }
 
-        let run = winddown("drain held --force --ignore-blockers --timeout 2s");
+        let run = finished(bed, "drain held --force --ignore-blockers --timeout 2s");
         assert_ends(&run, 1, &["--timeout 2s reached", "node/held not drained", "kubectl uncordon held"]);
         assert!(is_untouched(bed, "held") && is_untouched(bed, "held-dns"));
 
         let deadline = "--termination-grace-period 8s --termination-grace-period-critical-pods 2s";
-        let run = winddown(&format!("drain held --force {deadline} --delete-at-deadline -o json"));
+        let run = finished(bed, &format!("drain held --force {deadline} --delete-at-deadline -o json"));
         assert_ends(&run, 0, &["deleted default/held at the deadline"]);
         let held = recorded(&run.json(), "held");
         assert!(held["outcome"] == "deleted-at-deadline" && held["stopSeconds"].as_f64() >= Some(3.0), "{held}");
 
-        assert_ends(&winddown("drain twice --force --ignore-blockers"), 1, &["more than one PodDisruptionBudget"]);
+        assert_ends(&finished(bed, "drain twice --force --ignore-blockers"), 1, &["more than one PodDisruptionBudget"]);
         assert!(is_untouched(bed, "twice-dns"));
-        assert_ends(&winddown("drain twice --force --disable-eviction --grace-period 7"), 0, &["deleted"]);
+        assert_ends(&finished(bed, "drain twice --force --disable-eviction --grace-period 7"), 0, &["deleted"]);
         assert_eq!(stop_of(bed, "twice").grace, 7);
 
         // The test plays an operator that is slow to react to the cordon.
-        let node = bed.get("/api/v1/nodes/operated");
-        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "operated", "uid": node["metadata"]["uid"]});
+        let owner = json!({"apiVersion": "example.org/v1", "kind": "Database", "name": "shop", "uid": "1"});
         bed.patch(&format!("{BUDGETS}/primary"), &json!({"metadata": {"ownerReferences": [owner]}}));
         let mut drain = Running::start(bed, "drain operated --force --ignore-blockers --stall-warning-after 1s");
-        drain.wait_says("has not reacted to the cordon");
+        drain.wait_says("Database shop has not reacted to the cordon");
         let unready =
             with(pod("unready", "operated"), &["metadata", "annotations", STATE_ANNOTATION], json!("unready"));
         bed.create(&unready);

@@ -27,16 +27,16 @@ fn a_drain_rides_out_faults_and_can_be_run_again() {
 
 fn dry_runs_and_filters_change_nothing(bed: &Bed) {
     start_all(bed, &[with(pod("scratch", "dry"), &["spec", "volumes"], json!([{"name": "data", "emptyDir": {}}]))]);
-    assert_ends(&winddown("drain dry --force"), 1, &["--delete-emptydir-data"]);
-    assert_ends(&winddown("drain dry --delete-emptydir-data"), 1, &["--force"]);
+    assert_ends(&finished(bed, "drain dry --force"), 1, &["--delete-emptydir-data"]);
+    assert_ends(&finished(bed, "drain dry --delete-emptydir-data"), 1, &["--force"]);
     for (mode, suffix) in [("client", "(dry run)"), ("server", "(server dry run)")] {
-        let run = winddown(&format!("drain node/dry --force --delete-emptydir-data --dry-run={mode}"));
+        let run = finished(bed, &format!("drain node/dry --force --delete-emptydir-data --dry-run={mode}"));
         assert_ends(&run, 0, &[&format!("node/dry drained {suffix}"), "evicting pod default/scratch"]);
     }
     assert!(!is_cordoned(bed, "dry"));
-    assert_ends(&winddown("drain dry --ignore-blockers"), 1, &["cannot delete Pods with local storage"]);
+    assert_ends(&finished(bed, "drain dry --ignore-blockers"), 1, &["cannot delete Pods with local storage"]);
     assert!(is_untouched(bed, "scratch"));
-    winddown("drain dyr").assert_refused(&["dyr", "dry"]);
+    finished(bed, "drain dyr").assert_refused(&["dyr", "dry"]);
 }
 
 fn a_stopped_or_killed_drain_is_resumed(bed: &Bed) {
@@ -93,10 +93,10 @@ fn kubectls_rights_are_enough(bed: &Bed) {
     let rule = |resource, verbs: &[&str]| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
     let reading = [rule("nodes", &["get", "list", "patch"]), rule("pods", &["get", "list"])];
     let drain = |name, rules: &[Value]| {
-        winddown(&format!(
-            "drain rights --force --kubeconfig {}",
-            bed.kubeconfig_with_rules(name, json!(rules)).display()
-        ))
+        finished(
+            bed,
+            &format!("drain rights --force --kubeconfig {}", bed.kubeconfig_with_rules(name, json!(rules)).display()),
+        )
     };
     assert_ends(&drain("reader", &reading), 1, &["cannot stop default/plain", "forbidden"]);
     let run = drain("drainer", &[&reading[..], &[rule("pods/eviction", &["create"])]].concat());
@@ -105,10 +105,10 @@ fn kubectls_rights_are_enough(bed: &Bed) {
 
 fn a_pod_that_never_goes_is_given_up_only_when_asked(bed: &Bed) {
     start_all(bed, &[never_stopping(pod("orphan", "stuck"))]);
-    let run = winddown("drain stuck --force --grace-period 1 --skip-wait-for-delete-timeout 1 -o json");
+    let run = finished(bed, "drain stuck --force --grace-period 1 --skip-wait-for-delete-timeout 1 -o json");
     assert_ends(&run, 0, &[]);
     assert_eq!(recorded(&run.json(), "orphan")["outcome"], "not-awaited");
-    assert_ends(&winddown("drain stuck --force --termination-grace-period 1s"), 1, &["the deadline passed"]);
+    assert_ends(&finished(bed, "drain stuck --force --termination-grace-period 1s"), 1, &["the deadline passed"]);
 }
 
 fn a_webhooks_refusal_and_a_restart_of_the_api_server_are_ridden_out(bed: &Bed) {

@@ -22,7 +22,7 @@ fn phases_follow_each_other_and_critical_pods_keep_their_reserve() {
         bed.wait_started(&["web", "cache", "mid", "top", "stubborn", "vital"]);
 
         let phases = "--priority-phases 0:60,1000:20,2000000000:30";
-        let run = winddown(&format!("drain {NODE} --force --pod-selector part=order {phases} -o json"));
+        let run = finished(bed, &format!("drain {NODE} --force --pod-selector part=order {phases} -o json"));
         assert_ends(&run, 0, &["phase 4 of 4"]);
         for pair in ["web", "cache", "mid", "top"].windows(2) {
             let (earlier, later) = (bed.notes(pair[0]), bed.notes(pair[1]));
@@ -33,7 +33,7 @@ fn phases_follow_each_other_and_critical_pods_keep_their_reserve() {
         assert_eq!(bed.notes("stubborn").sigterm, None);
 
         let deadline = "--termination-grace-period 20s --termination-grace-period-critical-pods 12s";
-        let run = winddown(&format!("drain {NODE} --force {deadline} -o json"));
+        let run = finished(bed, &format!("drain {NODE} --force {deadline} -o json"));
         assert_ends(&run, 0, &[]);
         let (stubborn, vital) = (bed.notes("stubborn"), bed.notes("vital"));
         assert!(stubborn.exit.is_none() && stubborn.last_alive <= vital.sigterm.unwrap(), "{stubborn:?} {vital:?}");

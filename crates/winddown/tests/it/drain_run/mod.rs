@@ -60,6 +60,12 @@ impl<'a> Running<'a> {
     }
 }
 
+/// Unlike a plain run, it gives up on a drain that hangs.
+#[track_caller]
+fn finished(bed: &Bed, arguments: &str) -> Run {
+    Running::start(bed, arguments).finish()
+}
+
 #[track_caller]
 fn assert_ends(run: &Run, code: i32, phrases: &[&str]) {
     let says = |phrase: &&str| run.stderr.contains(phrase) || run.stdout.contains(phrase);

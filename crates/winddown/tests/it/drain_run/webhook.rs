@@ -27,7 +27,9 @@ impl Webhook {
         let certificates = bed.path("certs/apiserver.crt");
         let chain = CertificateDer::pem_file_iter(&certificates).unwrap().map(Result::unwrap).collect();
         let key = PrivateKeyDer::from_pem_file(bed.path("certs/apiserver.key")).unwrap();
-        let config = Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
+        #[allow(deprecated, reason = "post-quantum key exchange is of no use on loopback")]
+        let builder = ServerConfig::builder();
+        let config = Arc::new(builder.with_no_client_auth().with_single_cert(chain, key).unwrap());
         let (webhook, listener) = (Arc::new(Self::default()), TcpListener::bind("127.0.0.1:0").unwrap());
         let bundle = Run::of(Command::new("base64").arg("-w0").arg(&certificates)).stdout;
         let url = format!("https://localhost:{}/", listener.local_addr().unwrap().port());
