@@ -103,8 +103,8 @@ impl NodeDrain<'_> {
     fn see_change(&mut self, at: usize, pod: Pod) {
         let now = self.now();
         let taken = &mut self.taken[at];
-        // Budgets count a pod that is not ready differently.
-        let may_go_now = pod.status.ready != taken.pod.status.ready;
+        // A budget passes an unready pod more easily, and an operator frees a pod by changing its labels.
+        let may_go_now = (pod.status.ready, &pod.meta.labels) != (taken.pod.status.ready, &taken.pod.meta.labels);
         if pod.is_terminating() {
             // The kubelet's last delete shows a grace of 0, so only the first one seen counts.
             let seconds = pod.meta.deletion_grace_period_seconds.filter(|_| taken.stopped.is_none());

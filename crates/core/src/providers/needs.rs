@@ -47,7 +47,8 @@ fn through_node(pod: &Pod, own: Option<Role>, role: Role) -> Found {
         policy => policy == "ClusterFirstWithHostNet",
     };
     match role {
-        Role::Logs => Some((Reason::WritesLogs, !pod.is_static())),
+        // No priority class would let a shipper outlive the critical pods.
+        Role::Logs => Some((Reason::WritesLogs, !pod.is_critical_to_kubelet())),
         Role::Dns | Role::NodeDns => uses_cluster_dns().then_some((Reason::DnsPolicy, true)),
         Role::Cni => on_pod_network.then_some((Reason::PodNetwork, true)),
         // Its rules stay in the kernel when it has gone.

@@ -3,7 +3,7 @@
 mod flags;
 mod progress;
 
-use std::io;
+use std::{io, process};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -108,15 +108,18 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     Ok(Answer::No)
 }
 
-/// Listens from now on, whether or not it is polled.
+/// Resolves at the first SIGINT or SIGTERM. The second ends the process.
 fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
+    let (sender, first) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next().await;
+        _ = sender.send(());
+        next().await;
+        process::exit(1);
+    });
+    Ok(async { _ = first.await })
 }
 
 /// The words that run kubectl against the same cluster.
