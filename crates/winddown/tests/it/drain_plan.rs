@@ -47,7 +47,7 @@ fn a_budget_is_spent_in_sequence_and_recovers_only_where_there_is_room() {
     assert_eq!(plan(&input(2), "a")["pending"].as_array().unwrap().len(), 1);
     let stuck = plan(&input(1), "a");
     assert_eq!(outcome(&stuck), "blocked needs-room");
-    assert!(stuck["blockers"][0]["message"].as_str().unwrap().contains("Insufficient cpu"));
+    assert!(stuck["blockers"][0]["message"].as_str().unwrap().contains("insufficient cpu"));
 }
 
 #[test]
