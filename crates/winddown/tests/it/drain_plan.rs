@@ -74,6 +74,19 @@ fn a_starting_pod_is_waited_for_and_a_broken_one_blocks() {
 }
 
 #[test]
+fn a_running_pod_counts_as_starting_for_two_minutes() {
+    let status =
+        "status: {phase: Running, startTime: '2026-01-05T09:00:00Z', conditions: [{type: Ready, status: 'False'}]}";
+    let input =
+        [two_nodes(8), replicas(&["a"]), with(replica("web", 1, "b", ""), status), budget("web", "minAvailable: 1")];
+    let read_at = |time| {
+        let record = format!("---\n{{apiVersion: winddown/v1, kind: SnapshotRecord, takenAt: '2026-01-05T{time}Z'}}\n");
+        outcome(&plan(&[input.concat(), record], "a"))
+    };
+    assert_eq!([read_at("09:01:59"), read_at("09:02:00")], ["drains transient", "blocked needs-repair"]);
+}
+
+#[test]
 fn kubectls_filters_ask_for_their_flags_and_hide_no_other_blocker() {
     let input = [
         two_nodes(8),

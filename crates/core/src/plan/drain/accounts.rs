@@ -1,6 +1,9 @@
 //! The Eviction API's rules, and each budget's allowance as the drain spends and regains it.
 
-use crate::model::{Amount, Budget, Pod, PodPhase, SelectorIndex, Snapshot};
+use crate::model::{Amount, Budget, Pod, PodPhase, SelectorIndex, Snapshot, Timestamp};
+
+/// For this long, a pod that runs and is not Ready is taken to be still starting.
+const STARTING_SECONDS: i64 = 120;
 
 pub(super) struct Accounts<'a> {
     index: SelectorIndex<'a>,
@@ -39,7 +42,8 @@ impl<'a> Account<'a> {
         // A ReplicaSet has replaced its terminating pod already.
         let counts = |pod: &Pod| !(pod.is_finished() || pod.is_terminating() && !is_replaced_after_exit(pod));
         let unhealthy = pods.iter().copied().filter(|pod| counts(pod) && !is_healthy(pod));
-        let (starting, broken) = unhealthy.partition(|pod| is_starting(pod) && (!pod.node.is_empty() || fits(pod)));
+        let (starting, broken) =
+            unhealthy.partition(|pod| is_starting(pod, snapshot.taken_at) && (!pod.node.is_empty() || fits(pod)));
         Self {
             budget,
             slack,
@@ -85,12 +89,12 @@ pub(super) fn is_replaced_after_exit(pod: &Pod) -> bool {
     pod.meta.controller().is_some_and(|it| !matches!(&*it.kind, "ReplicaSet" | "ReplicationController" | "Deployment"))
 }
 
-/// Whether an unhealthy pod is on its way up. One that runs and is not Ready counts as broken.
-fn is_starting(pod: &Pod) -> bool {
+/// Whether an unhealthy pod is on its way up. Without the time of reading, one that runs counts as broken.
+fn is_starting(pod: &Pod, now: Option<Timestamp>) -> bool {
+    let age = now.zip(pod.status.start_time).map(|(now, start)| now.as_second() - start.as_second());
+    let is_new = pod.status.phase == PodPhase::Pending || age.is_some_and(|age| age < STARTING_SECONDS);
     let waits_normally = matches!(&*pod.status.waiting_reason, "" | "ContainerCreating" | "PodInitializing");
-    pod.is_terminating()
-        || pod.status.ready
-        || pod.status.phase == PodPhase::Pending && waits_normally && pod.status.restarts == 0
+    pod.is_terminating() || pod.status.ready || is_new && waits_normally && pod.status.restarts == 0
 }
 
 impl<'a> Accounts<'a> {
