@@ -80,12 +80,9 @@ fn write_victims(page: &mut Page, node: &NodePlan<NodePreemption, Victim>, choic
         page.text(3, PLAIN, &inversion.help);
     }
     page.gap();
-    page.text(3, FAINT, &format!("As it is, {}: {}.{}", node.name, node.detail.shortage, spared_lead(node)));
+    let lead = if node.spared.is_empty() { "" } else { " Spared there:" };
+    page.text(3, FAINT, &format!("The obstacle on {}: {}.{lead}", node.name, node.detail.shortage));
     write_spared(page, &node.spared);
-}
-
-fn spared_lead(node: &NodePlan<NodePreemption, Victim>) -> &'static str {
-    if node.spared.is_empty() { "" } else { " Spared there:" }
 }
 
 fn write_comparison(page: &mut Page, Choice { decided_by, winner, runner_up, candidate_count, .. }: &Choice) {

@@ -3,8 +3,8 @@
 use super::{
     Incoming, Misfit, Resident,
     filters::{
-        attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours, resources::Room, taints,
-        unschedulable, volume_restrictions::Clashes,
+        attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours, ports::HostPort, resources::Room,
+        taints, unschedulable, volume_restrictions::Clashes,
     },
 };
 
@@ -27,7 +27,7 @@ pub struct Trial<'t, 'a> {
     incoming: &'t Incoming<'t, 'a>,
     node: usize,
     room: Room,
-    port_clashes: i32,
+    port_clashes: Vec<HostPort<'a>>,
     clashes: Clashes,
     attached: Attached<'a>,
     volumes: Result<(), Misfit<'a>>,
@@ -76,7 +76,7 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn run_filters(&self) -> Result<(), Misfit<'a>> {
         let Incoming { cluster, request, attachments, spread, affinities, .. } = self.incoming;
-        if self.port_clashes > 0 {
+        if !self.port_clashes.is_empty() {
             return Err(Misfit::Ports);
         }
         self.room.check(request, &cluster.nodes[self.node], cluster.version)?;
@@ -90,7 +90,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     fn change(&mut self, resident: &Resident<'a>, sign: i32) {
         let Incoming { cluster, ports, exclusives, spread, affinities, .. } = self.incoming;
         self.room.change(resident, sign);
-        self.port_clashes += sign * ports.clashes_among(std::slice::from_ref(resident));
+        ports.change(&mut self.port_clashes, resident, sign);
         exclusives.change(&mut self.clashes, resident, sign);
         self.attached.change(&cluster.snapshot.storage, resident, sign);
         spread.change(&mut self.spread, resident, sign);

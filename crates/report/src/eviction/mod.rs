@@ -41,8 +41,12 @@ fn deciding(node: &NodeEvictionPlan) -> Option<&Headroom> {
     node.detail.thresholds.iter().find(|it| it.decides)
 }
 
+fn kind(threshold: &Headroom) -> &'static str {
+    if threshold.hard { "hard" } else { "soft" }
+}
+
 fn level(threshold: &Headroom) -> String {
-    format!("{} {}", if threshold.hard { "hard" } else { "soft" }, threshold.threshold)
+    format!("{} {}", kind(threshold), threshold.threshold)
 }
 
 fn grace(pod: &PlannedPod<PodEviction>) -> String {
@@ -105,7 +109,8 @@ fn verdict(node: &NodeEvictionPlan, signal: Signal) -> String {
                 would be the order."
             .to_owned();
     };
-    let (name, show) = (format!("threshold ({})", level(threshold)), |number| amount(signal, Some(number)));
+    let (name, show) =
+        (format!("{} threshold of {}", kind(threshold), threshold.threshold), |number| amount(signal, Some(number)));
     let Some(Relief { needed, reclaimable, evictions }) = node.detail.relief else {
         return match threshold.headroom {
             Some(headroom) => format!("No pressure now: {} is left above the {name}.", show(headroom)),

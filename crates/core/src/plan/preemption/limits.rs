@@ -2,7 +2,7 @@
 
 use crate::{scheduling::Incoming, wording::some_of};
 
-pub(super) fn assumptions(incoming: &Incoming) -> Vec<String> {
+pub(super) fn assumptions(incoming: &Incoming, preempts: bool) -> Vec<String> {
     let (spec, snapshot) = (&incoming.pod.spec, incoming.cluster.snapshot);
     let mut notes = Vec::new();
     let mut note = |applies: bool, text: &dyn std::fmt::Display| notes.extend(applies.then(|| text.to_string()));
@@ -33,6 +33,17 @@ pub(super) fn assumptions(incoming: &Incoming) -> Vec<String> {
         &format_args!("The input lacks {}: every node is taken to suit.", some_of(incoming.unknown_volumes())),
     );
     note(incoming.needs_provisioning(), &"A volume has yet to be made; its driver is taken to have the space.");
+    let affinity = &spec.affinity;
+    let mut terms = affinity.pod_affinity.required.iter().chain(&affinity.pod_anti_affinity.required);
+    note(
+        snapshot.namespaces.is_empty()
+            && terms.any(|term| term.namespace_selector.as_ref().is_some_and(|it| !it.is_empty())),
+        &"The pod's affinity selects namespaces by label, and the input has none. Add `kubectl get ns -o yaml`.",
+    );
+    note(
+        preempts && !snapshot.collected.contains("PodDisruptionBudget"),
+        &"The input has no disruption budget. If the cluster has, add `kubectl get pdb -A -o yaml`.",
+    );
     let sizeless = some_of(snapshot.nodes.iter().filter(|node| node.allocatable.is_empty()).map(|node| node.name()));
     note(
         !sizeless.is_empty(),

@@ -116,8 +116,8 @@ pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
     let (mut cluster, budgets) = rayon::join(|| Cluster::new(snapshot), || Budgets::new(&snapshot.budgets));
     cluster.remove(pod);
     let incoming = cluster.incoming(pod);
-    let assumptions = [snapshot.assumptions.clone(), limits::assumptions(&incoming)].concat();
     let (answer, taken) = decide(&incoming, &budgets);
+    let assumptions = [snapshot.assumptions.clone(), limits::assumptions(&incoming, taken.is_some())].concat();
     let nodes = taken.map(|taken| taken.carry_out(&mut cluster, pod));
     Plan::new(Cause::Preemption, answer, nodes.into_iter().collect(), assumptions)
 }
@@ -184,7 +184,7 @@ fn ineligibility(incoming: &Incoming, misfits: &[Misfit]) -> Option<String> {
     let leaving = leaving.filter(|it| any_will_do || it.pod.status.disruption_reason == "PreemptionByScheduler");
     let names = some_of(leaving.map(|it| it.pod.key()));
     let node = cluster.name_of(node);
-    (!names.is_empty()).then(|| format!("it is nominated to {node}, and preempts no more until {names} has stopped"))
+    (!names.is_empty()).then(|| format!("it is nominated to {node}, and is waiting for {names} to stop"))
 }
 
 impl Candidate {

@@ -91,7 +91,10 @@ impl<'c, 'a> Cleared<'c, 'a> {
         }
         let mut trial = Trial::new(incoming, node);
         removed.iter().for_each(|resident| trial.take_off(resident));
-        trial.check().map_err(Exclusion::StillFails)?;
+        trial.check().map_err(|misfit| match misfit {
+            Misfit::Resources { oversized: true, .. } => Exclusion::Unresolvable(misfit),
+            _ => Exclusion::StillFails(misfit),
+        })?;
         removed.sort_by_key(|resident| importance(resident));
         Ok(Self { node, removed, trial, sorts_again: incoming.cluster.version.has(Behaviour::VictimsSortedAgain) })
     }

@@ -5,8 +5,17 @@ use crate::{
     scheduling::Resident,
 };
 
+const EVERY_ADDRESS: &str = "0.0.0.0";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct HostPort<'a> {
+    address: &'a str,
+    protocol: &'a str,
+    number: i32,
+}
+
 pub struct Ports<'a> {
-    wanted: Vec<&'a Port>,
+    wanted: Vec<HostPort<'a>>,
     with_sidecars: bool,
 }
 
@@ -16,24 +25,41 @@ impl<'a> Ports<'a> {
         Self { wanted: host_ports(pod, with_sidecars).collect(), with_sidecars }
     }
 
-    pub fn clashes_among(&self, residents: &[Resident]) -> i32 {
-        if self.wanted.is_empty() {
-            return 0;
+    pub fn clashes_among(&self, residents: &[Resident<'a>]) -> Vec<HostPort<'a>> {
+        let mut clashes = Vec::new();
+        if !self.wanted.is_empty() {
+            residents.iter().for_each(|resident| self.change(&mut clashes, resident, 1));
         }
-        let held = residents.iter().flat_map(|resident| host_ports(resident.pod, self.with_sidecars));
-        held.filter(|held| self.wanted.iter().any(|wanted| clash(wanted, held))).count() as i32
+        clashes
+    }
+
+    /// The scheduler keeps a set: if two pods hold the very same port, taking off either frees it.
+    pub fn change(&self, clashes: &mut Vec<HostPort<'a>>, resident: &Resident<'a>, sign: i32) {
+        if self.wanted.is_empty() {
+            return;
+        }
+        for held in host_ports(resident.pod, self.with_sidecars) {
+            clashes.retain(|known| *known != held);
+            if sign > 0 && self.wanted.iter().any(|wanted| wanted.clashes_with(held)) {
+                clashes.push(held);
+            }
+        }
     }
 }
 
-fn host_ports(pod: &Pod, with_sidecars: bool) -> impl Iterator<Item = &Port> {
-    let containers = pod.spec.containers.iter().chain(pod.spec.sidecars().filter(move |_| with_sidecars));
-    containers.flat_map(|container| &container.ports).filter(|port| port.host_port > 0)
+impl<'a> HostPort<'a> {
+    fn new(port: &'a Port) -> Self {
+        let or = |written: &'a str, default| if written.is_empty() { default } else { written };
+        Self { address: or(&port.host_ip, EVERY_ADDRESS), protocol: or(&port.protocol, "TCP"), number: port.host_port }
+    }
+
+    fn clashes_with(self, other: Self) -> bool {
+        (self.number, self.protocol) == (other.number, other.protocol)
+            && (self.address == other.address || [self.address, other.address].contains(&EVERY_ADDRESS))
+    }
 }
 
-fn clash(a: &Port, b: &Port) -> bool {
-    let is_tcp = |port: &Port| matches!(port.protocol.as_str(), "" | "TCP");
-    let is_everywhere = |port: &Port| matches!(port.host_ip.as_str(), "" | "0.0.0.0");
-    a.host_port == b.host_port
-        && (a.protocol == b.protocol || is_tcp(a) && is_tcp(b))
-        && (a.host_ip == b.host_ip || is_everywhere(a) || is_everywhere(b))
+fn host_ports(pod: &Pod, with_sidecars: bool) -> impl Iterator<Item = HostPort<'_>> {
+    let containers = pod.spec.containers.iter().chain(pod.spec.sidecars().filter(move |_| with_sidecars));
+    containers.flat_map(|container| &container.ports).filter(|port| port.host_port > 0).map(HostPort::new)
 }
