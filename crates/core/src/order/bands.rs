@@ -99,6 +99,7 @@ impl Bands {
             (0, None) => "every priority".to_owned(),
             (0, Some(next)) => format!("priority below {}", next.priority),
             (_, None) => format!("priority {own} and above"),
+            (_, Some(next)) if next.priority - 1 == own => format!("priority {own}"),
             (_, Some(next)) => format!("priority {own} to {}", next.priority - 1),
         }
     }

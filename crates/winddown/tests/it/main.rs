@@ -8,3 +8,4 @@ mod providers;
 mod shutdown;
 mod support;
 mod yaml;
+mod eviction;
