@@ -1,36 +1,53 @@
 //! Decodes values as people and templates write them: a null is a missing field, `"30"` is a number where one is
 //! wanted, and `8080` is a string where one is wanted.
 
+use std::{fmt::Display, iter::Enumerate, slice};
+
 use serde::{
     Deserializer,
-    de::{
-        DeserializeOwned, IntoDeserializer, Visitor,
-        value::{MapDeserializer, SeqDeserializer},
-    },
+    de::{self, DeserializeOwned, DeserializeSeed, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor},
     forward_to_deserialize_any,
 };
-use serde_json::{Error, Value};
-use serde_path_to_error::Segment;
+use serde_json::Value;
+use winddown_core::model::Origin;
 
 /// A fault comes as the JSON pointer to the value, and a message that names it.
 pub fn decode_value<T: DeserializeOwned>(value: &Value) -> Result<T, (String, String)> {
-    T::deserialize(Lenient(value)).or_else(|_| serde_path_to_error::deserialize(Lenient(value))).map_err(|fault| {
-        let step = |segment: &Segment| match segment {
-            Segment::Seq { index } => format!("/{index}"),
-            Segment::Map { key } => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
-            _ => String::new(),
-        };
-        let pointer: String = fault.path().iter().map(step).collect();
-        let message = fault.inner().to_string();
-        let cause = match message.split_once(", expected ") {
+    T::deserialize(Lenient(value)).map_err(Error::explain)
+}
+
+/// It gathers its path on the way out. A wrapper that tracks one would be compiled anew for every type.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Error {
+    message: String,
+    /// Innermost first.
+    path: Vec<String>,
+}
+
+impl de::Error for Error {
+    fn custom<T: Display>(message: T) -> Self {
+        Self { message: message.to_string(), path: Vec::new() }
+    }
+}
+
+impl Error {
+    fn within(mut self, step: &dyn Display) -> Self {
+        self.path.push(step.to_string());
+        self
+    }
+
+    fn explain(mut self) -> (String, String) {
+        self.path.reverse();
+        let pointer = self.path.iter().fold(Origin::default(), |origin, step| origin.entry(step)).pointer;
+        let cause = match self.message.split_once(", expected ") {
             Some((found, wanted)) => {
                 format!("expected {}, found {}", plainly(wanted), found.split_once(": ").map_or(found, |it| it.1))
             }
-            None => message,
+            None => self.message,
         };
-        let cause = if pointer.is_empty() { cause } else { format!("{}: {cause}", fault.path()) };
-        (pointer, cause)
-    })
+        (pointer.into(), if self.path.is_empty() { cause } else { format!("{}: {cause}", self.path.join(".")) })
+    }
 }
 
 /// serde names Rust's types.
@@ -47,11 +64,47 @@ fn plainly(wanted: &str) -> &str {
 #[derive(Clone, Copy)]
 struct Lenient<'a>(&'a Value);
 
-impl<'de> IntoDeserializer<'de, Error> for Lenient<'de> {
-    type Deserializer = Self;
+struct Items<'a>(Enumerate<slice::Iter<'a, Value>>);
 
-    fn into_deserializer(self) -> Self {
-        self
+impl<'de> SeqAccess<'de> for Items<'de> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
+        let Some((index, item)) = self.0.find(|(_, item)| !item.is_null()) else { return Ok(None) };
+        match seed.deserialize(Lenient(item)) {
+            Ok(item) => Ok(Some(item)),
+            Err(fault) => Err(fault.within(&index)),
+        }
+    }
+}
+
+struct Fields<'a> {
+    rest: serde_json::map::Iter<'a>,
+    current: (&'a str, &'a Value),
+}
+
+impl<'de> MapAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_null()) else { return Ok(None) };
+        self.current = (key, value);
+        seed.deserialize(key.as_str().into_deserializer()).map(Some)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        seed.deserialize(Lenient(self.current.1)).map_err(|fault| fault.within(&self.current.0))
+    }
+}
+
+impl Lenient<'_> {
+    fn mismatch(self, expected: &dyn de::Expected) -> Error {
+        let found = match self.0 {
+            Value::Array(_) => "a list".to_owned(),
+            Value::Object(_) => "a map".to_owned(),
+            scalar => scalar.to_string(),
+        };
+        Error::invalid_type(de::Unexpected::Other(&found), expected)
     }
 }
 
@@ -73,14 +126,30 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Array(items) => {
-                visitor.visit_seq(SeqDeserializer::new(items.iter().filter(|it| !it.is_null()).map(Lenient)))
-            }
-            Value::Object(fields) => {
-                let set = fields.iter().filter(|(_, value)| !value.is_null());
-                visitor.visit_map(MapDeserializer::new(set.map(|(key, value)| (key.as_str(), Lenient(value)))))
-            }
-            scalar => scalar.deserialize_any(visitor),
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(truth) => visitor.visit_bool(*truth),
+            Value::Number(number) => match (number.as_i64(), number.as_u64()) {
+                (Some(whole), _) => visitor.visit_i64(whole),
+                (_, Some(large)) => visitor.visit_u64(large),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Value::String(text) => visitor.visit_borrowed_str(text),
+            Value::Array(_) => self.deserialize_seq(visitor),
+            Value::Object(_) => self.deserialize_map(visitor),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
+            _ => Err(self.mismatch(&visitor)),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Value::Object(fields) => visitor.visit_map(Fields { rest: fields.iter(), current: ("", &Value::Null) }),
+            _ => Err(self.mismatch(&visitor)),
         }
     }
 
@@ -90,8 +159,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        // serde would fill a struct's fields from a list by position.
-        if self.0.is_object() { self.deserialize_any(visitor) } else { self.0.deserialize_map(visitor) }
+        self.deserialize_map(visitor)
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -126,7 +194,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.0.deserialize_enum(name, variants, visitor)
+        self.0.deserialize_enum(name, variants, visitor).map_err(Error::custom)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -136,6 +204,6 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     whole_numbers!(deserialize_i32 deserialize_i64 deserialize_u16 deserialize_u32 deserialize_u64);
 
     forward_to_deserialize_any! {
-        i8 i16 u8 f32 f64 char bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier
+        i8 i16 u8 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
