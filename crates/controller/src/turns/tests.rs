@@ -1,0 +1,207 @@
+use winddown_core::{
+    model::{Labels, Meta, Node, NodeClaim, NodePool, Owner, PodSpec, Timestamp, Toleration, duration::GoDuration},
+    order::{Bands, PHASES_ANNOTATION, Policy, RESERVE_ANNOTATION},
+};
+
+use super::*;
+use crate::{Config, drainer::Drainer};
+
+/// The instant that the tests call 0.
+const EPOCH: i64 = 1_800_000_000;
+const CRITICAL: i32 = 2_000_000_000;
+
+fn instant(seconds: i64) -> Timestamp {
+    Timestamp::from_second(EPOCH + seconds).unwrap()
+}
+
+fn labels(key: &str, value: &str) -> Labels {
+    [(key, value.into())].into_iter().collect()
+}
+
+fn pod(name: &str, priority: i32, grace: i64) -> Pod {
+    let spec = PodSpec {
+        priority: Some(priority),
+        priority_class_name: if priority == CRITICAL { "system-cluster-critical" } else { "" }.into(),
+        termination_grace_period_seconds: Some(grace),
+        ..PodSpec::default()
+    };
+    let meta = Meta { namespace: "ns".into(), name: name.into(), uid: name.into(), ..Meta::default() };
+    Pod { meta, spec: spec.into(), ..Pod::default() }
+}
+
+fn daemon(mut pod: Pod) -> Pod {
+    pod.meta.owner = Some(Owner { kind: "DaemonSet".into(), controller: true, ..Owner::default() }.into());
+    pod
+}
+
+struct Scene {
+    rules: Rules,
+    drain: Drain,
+    pods: Vec<Arc<Pod>>,
+}
+
+impl Scene {
+    fn new(rules: Rules, pods: impl IntoIterator<Item = Pod>) -> Self {
+        Self { rules, drain: Drain::default(), pods: pods.into_iter().map(Arc::new).collect() }
+    }
+
+    /// Three bands, each of which times out after 200 s.
+    fn gate(drainer: Drainer, pods: impl IntoIterator<Item = Pod>) -> Self {
+        let policy = Policy::timed(Bands::parse("0:200,1000:200,2000000000:200", "").unwrap());
+        Self::new(Rules::of_gate(drainer, &Config { policy, ..Config::default() }), pods)
+    }
+
+    /// A claim deleted at 0.
+    fn pool(annotations: Labels, deadline: Option<i64>, pods: impl IntoIterator<Item = Pod>) -> Self {
+        let (mut pool, mut claim, node) = (NodePool::default(), NodeClaim::default(), Node::default());
+        pool.meta.annotations = annotations;
+        claim.spec.termination_grace_period = deadline.map(GoDuration::from_seconds);
+        assert!(Rules::of_pool(&pool, &claim, &node, &Config::default()).is_none(), "nothing is committed yet");
+        claim.meta.deletion_timestamp = Some(instant(0));
+        Self::new(Rules::of_pool(&pool, &claim, &node, &Config::default()).unwrap(), pods)
+    }
+
+    fn find(&mut self, name: &str) -> &mut Arc<Pod> {
+        self.pods.iter_mut().find(|pod| pod.meta.name == name).unwrap()
+    }
+
+    fn wait_of(&mut self, name: &str, seconds: i64) -> Option<String> {
+        let (pod, now) = (self.find(name).clone(), instant(seconds).as_millisecond());
+        self.drain.ask(&pod, &self.rules, now);
+        let turns = self.drain.turns(&self.rules, &self.pods, now);
+        turns.wait_of(turns.position_of(&pod)?)
+    }
+
+    fn holds(&mut self, name: &str, seconds: i64) -> bool {
+        self.wait_of(name, seconds).is_some()
+    }
+
+    /// What the leader would evict, as `pod=grace`.
+    fn due(&mut self, seconds: i64) -> String {
+        let turns = self.drain.turns(&self.rules, &self.pods, instant(seconds).as_millisecond());
+        let due = |(at, pod): (usize, &Arc<Pod>)| Some(format!("{}={}", pod.meta.name, turns.due(at)?.seconds));
+        turns.pods.iter().enumerate().filter_map(due).collect::<Vec<_>>().join(" ")
+    }
+
+    fn stop(&mut self, name: &str, grace_ends: i64) {
+        Arc::make_mut(self.find(name)).meta.deletion_timestamp = Some(instant(grace_ends));
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.pods.retain(|pod| pod.meta.name != name);
+    }
+
+    /// Another replica takes over with only what was shared.
+    fn restart(&mut self) {
+        let shared = serde_json::to_string(&std::mem::take(&mut self.drain).progress).unwrap();
+        self.drain.progress.merge(serde_json::from_str(&shared).unwrap());
+    }
+}
+
+fn three() -> [Pod; 3] {
+    [pod("web", 0, 30), pod("db", 1000, 30), pod("core", CRITICAL, 30)]
+}
+
+#[test]
+fn a_pod_waits_until_earlier_phases_have_gone_and_is_told_for_whom() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    let wait = "ns/core (priority 2000000000 and above) waits for ns/web (priority below 1000)";
+    assert_eq!(scene.wait_of("core", 0).unwrap(), wait);
+    assert!(scene.holds("db", 0) && !scene.holds("web", 0));
+    scene.stop("web", 30);
+    assert!(scene.holds("db", 25));
+    scene.remove("web");
+    assert!(scene.holds("core", 30) && !scene.holds("db", 30));
+}
+
+#[test]
+fn a_lone_eviction_is_held_only_until_the_drain_proves_idle() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    assert!(scene.holds("core", 0) && scene.holds("core", 19));
+    scene.restart();
+    assert!(!scene.holds("core", 20));
+}
+
+#[test]
+fn a_real_drain_long_after_a_lone_eviction_keeps_its_order() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    assert!(scene.holds("core", 0));
+    assert!(scene.holds("db", 3600) && scene.holds("core", 3601));
+}
+
+#[test]
+fn pods_that_a_selector_leaves_out_do_not_cost_the_others_their_order() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    assert!(scene.holds("core", 0) && scene.holds("db", 0));
+    assert!(scene.holds("core", 20) && !scene.holds("db", 20));
+}
+
+#[test]
+fn a_phase_that_a_budget_holds_times_out_even_across_a_restart() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    assert!(!scene.holds("web", 0) && scene.holds("db", 0) && scene.holds("core", 0));
+    scene.restart();
+    assert!(scene.holds("db", 199) && !scene.holds("db", 200));
+    scene.restart();
+    assert!(!scene.holds("web", 201) && scene.holds("core", 399) && !scene.holds("core", 400));
+}
+
+#[test]
+fn cluster_autoscaler_is_let_through_before_it_would_give_up() {
+    let mut scene = Scene::gate(Drainer::ClusterAutoscaler, three());
+    assert!(!scene.holds("web", 0) && scene.holds("core", 0));
+    assert!(scene.holds("core", 80) && !scene.holds("core", 90));
+}
+
+#[test]
+fn nobody_waits_for_a_daemon_set_pod_that_was_not_asked_for_or_for_a_stuck_pod() {
+    let mut scene =
+        Scene::gate(Drainer::Cordon, [daemon(pod("agent", 0, 30)), pod("stuck", 0, 30), pod("db", 1000, 30)]);
+    scene.stop("stuck", -61);
+    assert!(!scene.holds("db", 0));
+    assert!(!scene.holds("agent", 1) && scene.holds("db", 1));
+}
+
+#[test]
+fn karpenters_own_groups_come_first_and_pods_that_tolerate_its_taint_are_skipped() {
+    let mut tolerant = pod("tolerant", 0, 30);
+    Arc::make_mut(&mut tolerant.spec)
+        .tolerations
+        .push(Toleration { operator: "Exists".into(), ..Toleration::default() });
+    let mut scene = Scene::gate(Drainer::Karpenter, [daemon(pod("agent", 0, 30)), tolerant, pod("db", 1000, 30)]);
+    assert!(!scene.holds("db", 0));
+}
+
+#[test]
+fn a_provider_follows_its_user_and_still_goes_before_the_next_band() {
+    let [web, mut db, core] = three();
+    db.meta.annotations = labels("winddown/needs", "web");
+    let mut scene = Scene::gate(Drainer::Cordon, [web, db, core]);
+    assert!(scene.holds("web", 0) && !scene.holds("db", 0));
+    scene.remove("db");
+    assert!(scene.holds("core", 5) && !scene.holds("web", 5));
+}
+
+#[test]
+fn the_reserve_begins_on_time_whatever_is_left_and_whoever_leads() {
+    let pods = [pod("web", 0, 36), pod("core", CRITICAL, 10)];
+    let mut scene = Scene::pool(labels(RESERVE_ANNOTATION, "15s"), Some(40), pods);
+    assert_eq!(scene.due(0), "web=23");
+    assert_eq!(scene.due(10), "web=13");
+    scene.stop("web", 36);
+    scene.drain = Drain::default();
+    assert_eq!(scene.due(24), "");
+    assert_eq!(scene.due(25), "core=10");
+    assert_eq!(scene.due(35), "core=5");
+    assert!(!scene.holds("core", 500));
+}
+
+#[test]
+fn a_pools_phases_cap_grace_and_time_out_where_there_is_no_deadline() {
+    let mut scene =
+        Scene::pool(labels(PHASES_ANNOTATION, "0:20,1000:10"), None, [pod("web", 0, 30), pod("db", 1000, 30)]);
+    assert_eq!(scene.due(0), "web=20");
+    assert_eq!(scene.due(299), "web=20");
+    assert_eq!(scene.due(300), "web=20 db=10");
+    assert_eq!(scene.due(301), "web=20 db=10");
+}
