@@ -1,0 +1,9 @@
+//! `winddown controller`. On the testbed it runs as a process, under the service account of the installed chart.
+
+mod failover;
+mod gate;
+mod karpenter;
+mod reserve;
+mod setup;
+mod stage;
+mod stale_cache;
