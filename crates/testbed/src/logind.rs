@@ -143,9 +143,19 @@ fn held(state: &Shared) -> Vec<Lock> {
     locked(state).locks.iter().filter(|lock| lock.released.is_none()).cloned().collect()
 }
 
+async fn serve(state: &Shared) -> zbus::Result<Connection> {
+    connection::Builder::address(BUS_ADDRESS)
+        .serve_at(PATH, LoginManager(state.clone()))
+        .serve_at("/org/freedesktop/systemd1", UnitManager(state.clone()))
+        .name("org.freedesktop.login1")
+        .name("org.freedesktop.systemd1")
+        .build()
+        .await
+}
+
 /// The test's side of logind.
 pub struct Logind {
-    bus: Connection,
+    bus: Mutex<Connection>,
     state: Shared,
     runtime: Runtime,
 }
@@ -155,16 +165,7 @@ impl Logind {
         let delay_max = logind_conf::delay_max(&logind_conf::FOLDERS);
         let state = Arc::new(Mutex::new(State { delay_max, shutting_down: false, locks: Vec::new() }));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let bus = runtime.block_on(async {
-            connection::Builder::address(BUS_ADDRESS)
-                .serve_at(PATH, LoginManager(state.clone()))
-                .serve_at("/org/freedesktop/systemd1", UnitManager(state.clone()))
-                .name("org.freedesktop.login1")
-                .name("org.freedesktop.systemd1")
-                .build()
-                .await
-        })?;
-        Ok(Self { bus, state, runtime })
+        Ok(Self { bus: Mutex::new(runtime.block_on(serve(&state))?), state, runtime })
     }
 
     /// Sends `PrepareForShutdown(true)`, and returns the [`uptime`] just before.
@@ -179,7 +180,9 @@ impl Logind {
 
     fn signal(&self, shutting_down: bool) -> f64 {
         let now = uptime();
-        self.runtime.block_on(announce(&self.bus, &self.state, shutting_down)).expect("cannot signal on the bus");
+        self.runtime
+            .block_on(announce(&locked(&self.bus), &self.state, shutting_down))
+            .expect("cannot signal on the bus");
         now
     }
 
@@ -204,12 +207,27 @@ impl Bed {
         for (name, text) in &self.options.logind_drop_ins {
             write(&Path::new("/etc/systemd/logind.conf.d").join(name), text);
         }
-        let socket = BUS_ADDRESS.trim_start_matches("unix:path=");
         std::fs::create_dir("/run/dbus").expect("cannot make the folder of the bus");
         write(&self.path("bus.conf"), BUS_CONFIG.replace("ADDRESS", BUS_ADDRESS));
-        self.daemons.start("dbus-daemon", &[format!("--config-file={HOME}/bus.conf"), "--nofork".into()]);
-        self.wait_until("the system bus", || UnixStream::connect(socket).is_ok());
+        self.start_bus();
         self.logind.get_or_init(|| Logind::start().expect("cannot start the stand-in logind"));
+    }
+
+    fn start_bus(&self) {
+        self.daemons.start("dbus-daemon", &[format!("--config-file={HOME}/bus.conf"), "--nofork".into()]);
+        let socket = BUS_ADDRESS.trim_start_matches("unix:path=");
+        self.wait_until("the system bus", || UnixStream::connect(socket).is_ok());
+    }
+
+    /// Kills the system bus and starts another. logind joins it with its locks.
+    pub fn restart_bus(&self) {
+        self.daemons.kill("dbus-daemon");
+        self.start_bus();
+        let Logind { bus, state, runtime } = self.logind();
+        runtime.block_on(async {
+            let joined = serve(state).await.expect("cannot join the new bus");
+            *locked(bus) = joined;
+        });
     }
 
     #[track_caller]

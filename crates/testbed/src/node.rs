@@ -19,7 +19,7 @@ const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 
 impl Bed {
     pub(crate) fn start_node(&self, fields: &Value) {
-        self.start_containerd();
+        self.set_up_containerd();
         self.start_logind();
         for folder in [self.manifests(), self.path("notes")] {
             fs::create_dir(folder).expect("cannot make the node's folders");
@@ -31,7 +31,7 @@ impl Bed {
         self.start_kubelet();
     }
 
-    fn start_containerd(&self) {
+    fn set_up_containerd(&self) {
         let addresses = json!({"type": "host-local", "subnet": "10.99.8.0/22", "routes": [{"dst": "10.99.0.0/16"}]});
         let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]});
         write(&self.path("cni/pods.conflist"), network);
@@ -54,12 +54,21 @@ conf_dir = "{HOME}/cni"
 "#
         );
         write(&self.path("containerd.toml"), config);
-        self.daemons.start("containerd", &[format!("--config={HOME}/containerd.toml")]);
-
         let archive = self.path("image.tar");
         image::write_archive(&archive).expect("cannot build the image");
-        self.wait_until("containerd", || UnixStream::connect(CONTAINERD_SOCKET).is_ok());
+        self.start_containerd();
         output_of(Command::new("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(archive));
+    }
+
+    /// Starts containerd after [`Self::stop_containerd`].
+    pub fn start_containerd(&self) {
+        self.daemons.start("containerd", &[format!("--config={HOME}/containerd.toml")]);
+        self.wait_until("containerd", || UnixStream::connect(CONTAINERD_SOCKET).is_ok());
+    }
+
+    /// Kills containerd. Its containers keep running.
+    pub fn stop_containerd(&self) {
+        self.daemons.kill("containerd");
     }
 
     /// containerd's socket, at its usual path.
@@ -113,19 +122,26 @@ conf_dir = "{HOME}/cni"
     pub fn start_kubelet(&self) {
         let server = self.options.kubelet_server.as_deref();
         let kubeconfig = server.map_or_else(|| self.kubeconfig(), |server| self.kubeconfig_via(server));
-        self.daemons.start(
-            "kubelet",
-            &[
-                format!("--config={}", self.kubelet_config().display()),
-                format!("--kubeconfig={}", kubeconfig.display()),
-                format!("--container-runtime-endpoint=unix://{CONTAINERD_SOCKET}"),
-                format!("--hostname-override={NODE}"),
-                format!("--node-ip={NODE_IP}"),
-                "-v=3".into(),
-            ],
-        );
-        self.wait_until("the kubelet to listen", || TcpStream::connect((NODE_IP, 10250)).is_ok());
+        self.launch_kubelet(Some(format!("--kubeconfig={}", kubeconfig.display())));
         self.wait_for("the node to be Ready", || self.probe(&format!("/api/v1/nodes/{NODE}")).filter(is_ready));
+    }
+
+    /// Starts the kubelet after [`Self::stop_kubelet`] with no kubeconfig, so that it runs only static pods.
+    pub fn start_standalone_kubelet(&self) {
+        self.launch_kubelet(None);
+    }
+
+    fn launch_kubelet(&self, kubeconfig_flag: Option<String>) {
+        let mut flags = vec![
+            format!("--config={}", self.kubelet_config().display()),
+            format!("--container-runtime-endpoint=unix://{CONTAINERD_SOCKET}"),
+            format!("--hostname-override={NODE}"),
+            format!("--node-ip={NODE_IP}"),
+            "-v=3".into(),
+        ];
+        flags.extend(kubeconfig_flag);
+        self.daemons.start("kubelet", &flags);
+        self.wait_until("the kubelet to listen", || TcpStream::connect((NODE_IP, 10250)).is_ok());
     }
 
     /// Kills the kubelet. Its pods keep running.

@@ -1,0 +1,231 @@
+//! The agent's life: start, wait, shut down, undo.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::{sleep, timeout},
+};
+use winddown_core::plan::agent::AgentConfig;
+use winddown_input::live::Connection;
+
+use crate::{
+    aftermath, api,
+    arming::Arming,
+    cri::Runtime,
+    eviction, fence,
+    host::Host,
+    logind::{self, Link, Logind},
+    shutdown::{Journal, Shutdown},
+    status, store, systemd,
+};
+
+const CHECK_PERIOD: Duration = Duration::from_secs(10);
+/// At boot, the kubelet and the runtime come up beside the agent.
+const UNARMED_CHECK_PERIOD: Duration = Duration::from_secs(1);
+const UNDO_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Why the agent is told to exit.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// The machine goes on running.
+    Service,
+    Machine,
+}
+
+/// Runs until SIGTERM or SIGINT. An error means that it could not start.
+pub fn run(config: AgentConfig, connection: Connection) -> Result<()> {
+    on_one_thread(async {
+        let _instance = store::claim()?;
+        let started = start(config, &connection).await;
+        // An agent that cannot start must not leave its predecessor's fence up.
+        let host = started.inspect_err(|_| fence::lift())?;
+        let ending = endings()?;
+        let (link, mut heard) = watch::channel(Link::default());
+        tokio::spawn(systemd::feed_watchdog());
+        tokio::spawn(logind::follow(link));
+        tokio::spawn(api::cache::follow(host.clone(), connection));
+        if !host.config.listen.is_empty() {
+            tokio::spawn(status::serve(host.clone()));
+        }
+        if !host.config.soft_thresholds().is_empty() {
+            tokio::spawn(eviction::watch(host.clone()));
+        }
+        heard.changed().await?;
+        Service { arming: Arming::new(host.clone()), host, link: heard, ending }.run().await;
+        Ok(())
+    })
+}
+
+/// For the unit's stop hook: lifts the fence and clears the node's mark, unless the shutdown goes on. It does the
+/// first even if the configuration cannot be read.
+pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
+    on_one_thread(async {
+        let _instance = store::claim()?;
+        let is_announced = async { Logind::connect().await.ok()?.is_shutting_down().await.ok() };
+        if systemd::machine_is_stopping().await || systemd::will_restart() && is_announced.await == Some(true) {
+            tracing::info!("leaving the fence as it is, because the shutdown goes on");
+            return Ok(());
+        }
+        fence::lift();
+        let (config, connection) = settings?;
+        let host = start(config, &connection).await?;
+        clear_mark(&host).await;
+        Ok(())
+    })
+}
+
+/// The agent is idle nearly all of its life, so it is made small rather than parallel.
+fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    log.log_internal_errors(false).init();
+    _ = rustix::thread::disable_transparent_huge_pages(true);
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = runtime.block_on(work);
+    // A thread may hang on a dead volume.
+    runtime.shutdown_background();
+    done
+}
+
+async fn start(config: AgentConfig, connection: &Connection) -> Result<Arc<Host>> {
+    if let Some(endpoint) = &config.container_runtime_endpoint {
+        Runtime::at(endpoint)?;
+    }
+    if let Some(path) = &config.static_pod_path {
+        path.metadata().with_context(|| format!("staticPodPath {}", path.display()))?;
+    }
+    let (host, cluster) = (Host::new(config), api::connect(connection).await?);
+    if cluster.is_none() {
+        anyhow::ensure!(host.config.soft_thresholds().is_empty(), "evictionSoft needs a kubeconfig");
+        tracing::info!("there is no kubeconfig, so the agent knows the priorities of static pods alone");
+    }
+    host.api.send_replace(cluster);
+    Ok(Arc::new(host))
+}
+
+fn endings() -> Result<watch::Receiver<Option<Ending>>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (ending, told) = watch::channel(None);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+        ending.send_replace(Some(if systemd::machine_is_stopping().await { Ending::Machine } else { Ending::Service }));
+        systemd::extend_stop_timeout().await;
+    });
+    Ok(told)
+}
+
+async fn clear_mark(host: &Host) {
+    let Some(cluster) = host.api() else { return };
+    if !matches!(timeout(UNDO_TIMEOUT, api::mark::clear(&cluster, host)).await, Ok(Ok(()))) {
+        tracing::warn!("cannot look for a mark on the node now; the next start clears it");
+    }
+}
+
+struct Service {
+    host: Arc<Host>,
+    arming: Arming,
+    link: watch::Receiver<Link>,
+    ending: watch::Receiver<Option<Ending>>,
+}
+
+impl Service {
+    async fn run(mut self) {
+        let ending = loop {
+            if !self.link.borrow().shutting_down {
+                match self.wait().await {
+                    // Some ways of powering off pass logind by, and then the unit's stop is the last chance.
+                    Some(Ending::Machine) => self.arming.bypass_logind(),
+                    Some(ending) => break ending,
+                    None => {}
+                }
+            }
+            if let Some(ending) = self.shut_down().await {
+                break ending;
+            }
+        };
+        // On a machine that is going down, a kubelet that woke would start every pod again.
+        if ending == Ending::Service {
+            fence::lift();
+            clear_mark(&self.host).await;
+        }
+        self.arming.lock.release();
+    }
+
+    /// Undoes what a shutdown has left, and stays armed. `None` when the next shutdown is announced.
+    async fn wait(&mut self) -> Option<Ending> {
+        fence::lift();
+        if let Some(journal) = Journal::find() {
+            journal.cancel(&self.host).await;
+        }
+        self.host.status.shutting_down.set(0);
+        let tidying = tokio::spawn(aftermath::tidy(self.host.clone()));
+        let (mut link, arming, host) = (self.link.clone(), &mut self.arming, &self.host);
+        let stay_armed = async {
+            for checks in 0u64.. {
+                let logind = link.borrow_and_update().logind.clone();
+                arming.check(logind.as_ref()).await;
+                if checks == 0 {
+                    systemd::report_ready();
+                }
+                let is_booting = !host.status.is_armed() && checks < 120;
+                tokio::select! {
+                    () = sleep(if is_booting { UNARMED_CHECK_PERIOD } else { CHECK_PERIOD }) => {}
+                    _ = link.changed() => {}
+                }
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            _ = self.link.wait_for(|link| link.shutting_down) => None,
+            ending = self.ending.wait_for(Option::is_some) => ending.map_or(Some(Ending::Service), |it| *it),
+            () = stay_armed => None,
+        };
+        tidying.abort();
+        ending
+    }
+
+    /// `None` if the shutdown was cancelled.
+    async fn shut_down(&mut self) -> Option<Ending> {
+        let (host, Link { logind, shutting_down: is_announced }) = (self.host.clone(), self.link.borrow().clone());
+        tracing::info!("the node is shutting down");
+        host.status.shutting_down.set(1);
+        systemd::report_status("shutting down");
+        systemd::report_ready();
+        let role = self.arming.role(logind.as_ref().filter(|_| is_announced)).await;
+        let shutdown = Shutdown::begin(host, role, self.arming.limit);
+        let mut shutdown = shutdown.inspect_err(|fault| tracing::error!("doing nothing: {fault:#}")).ok();
+        let (mut ending, lock) = (self.ending.clone(), &mut self.arming.lock);
+        let carry_out = async {
+            if let Some(shutdown) = &mut shutdown {
+                shutdown.carry_out(logind).await;
+            }
+            lock.release();
+            tracing::info!("released the lock");
+            _ = ending.wait_for(|ending| *ending == Some(Ending::Machine)).await;
+        };
+        let ending = tokio::select! {
+            () = carry_out => return Some(Ending::Machine),
+            _ = self.link.wait_for(|link| is_announced && !link.shutting_down) => None,
+            _ = self.ending.wait_for(|ending| *ending == Some(Ending::Service)) => Some(Ending::Service),
+        };
+        tracing::info!("{}", if ending.is_none() { "the shutdown was cancelled" } else { "giving the shutdown up" });
+        if let (Some(shutdown), None) = (&mut shutdown, ending) {
+            tokio::select! {
+                () = shutdown.cancel() => return None,
+                _ = self.ending.wait_for(Option::is_some) => {}
+            }
+        }
+        if let Some(shutdown) = &mut shutdown {
+            shutdown.abandon().await;
+        }
+        ending
+    }
+}

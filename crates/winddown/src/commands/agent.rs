@@ -1,0 +1,51 @@
+//! `winddown agent`
+
+use std::{env, path::PathBuf};
+
+use anyhow::Result;
+use winddown_core::plan::agent::AgentConfig;
+use winddown_input::live::Connection;
+
+use crate::Answer;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's configuration, with the kubelet's field names
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// This machine's Node [default: the host's name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    /// The kubelet's manifest folder [default: the running kubelet's]
+    #[arg(long, value_name = "DIR")]
+    static_pods: Option<PathBuf>,
+    /// The container runtime's socket [default: the running kubelet's]
+    #[arg(long, value_name = "URL")]
+    container_runtime_endpoint: Option<String>,
+    /// Let the kubelet go on and clear the node's mark after an agent has died, then exit
+    #[arg(long)]
+    undo: bool,
+}
+
+pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    let (undoes, settings) = (args.undo, settings(args, connection));
+    if undoes {
+        winddown_agent::undo(settings)?;
+    } else {
+        let (config, connection) = settings?;
+        winddown_agent::run(config, connection)?;
+    }
+    Ok(Answer::Yes)
+}
+
+/// Flags win over the file, and the file over `KUBECONFIG`.
+fn settings(args: Args, connection: &Connection) -> Result<(AgentConfig, Connection)> {
+    let mut config = winddown_agent::config::read(&args.config)?;
+    config.node_name = args.node_name.map(Into::into).or(config.node_name);
+    config.static_pod_path = args.static_pods.or(config.static_pod_path);
+    config.container_runtime_endpoint =
+        args.container_runtime_endpoint.map(Into::into).or(config.container_runtime_endpoint);
+    let from_environment = || env::split_paths(&env::var_os("KUBECONFIG")?).find(|file| file.is_file());
+    let kubeconfig = connection.kubeconfig.clone().or(config.kubeconfig.clone()).or_else(from_environment);
+    Ok((config, Connection { kubeconfig, ..connection.clone() }))
+}
