@@ -1,6 +1,7 @@
 //! A negative evictionMaxPodGracePeriod kills pods at once.
 
-use super::{Rule, Severity};
+use super::{Finding, Needs, Rule, Scope, Setup, Severity, soft_eviction};
+use crate::plan::{eviction::MAX_GRACE_FIELD, stopping};
 
 pub const RULE: Rule = Rule {
     name: "eviction-grace-negative",
@@ -8,6 +9,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A negative evictionMaxPodGracePeriod kills pods at once",
     explanation: EXPLANATION,
+    needs: Needs::Kubelet,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -19,3 +22,17 @@ evictionMaxPodGracePeriod: 60
 ```
 
 `--fix` writes the longest grace that an evictable pod asks for, kept between 30 s and 300 s.";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    let is_negative = |setup: &&Setup| setup.config().eviction_max_pod_grace_period < 0;
+    soft_eviction::findings(scope, &RULE, scope.setups(&RULE).filter(is_negative), |setup, longest| {
+        let message = format!(
+            "{MAX_GRACE_FIELD} is {}, so a soft eviction gives every pod {} s and not, as the kubelet's help says, its \
+             own grace.{}",
+            setup.config().eviction_max_pod_grace_period,
+            stopping::runtime_seconds(1, setup.version),
+            soft_eviction::request_of(longest),
+        );
+        (Severity::Error, message, soft_eviction::fair_seconds(longest))
+    })
+}

@@ -1,6 +1,7 @@
 //! A soft eviction is as abrupt as a hard one.
 
-use super::{Rule, Severity};
+use super::{Finding, Needs, Rule, Scope, Setup, Severity, soft_eviction};
+use crate::{model::Behaviour, plan::eviction::MAX_GRACE_FIELD};
 
 pub const RULE: Rule = Rule {
     name: "eviction-grace-zero",
@@ -8,6 +9,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A soft eviction is as abrupt as a hard one",
     explanation: EXPLANATION,
+    needs: Needs::Kubelet,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -21,3 +24,18 @@ evictionMaxPodGracePeriod: 60
 ```
 
 `--fix` writes the longest grace that an evictable pod asks for, kept between 30 s and 300 s.";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    let is_abrupt = |setup: &&Setup| {
+        setup.config().eviction_max_pod_grace_period == 0
+            && setup.version.has(Behaviour::ZeroGraceIsImmediate)
+            && setup.is_whole()
+    };
+    soft_eviction::findings(scope, &RULE, scope.setups(&RULE).filter(is_abrupt), |_, longest| {
+        let message = format!(
+            "A soft eviction gives every pod 2 s, as a hard one does, because {MAX_GRACE_FIELD} is 0, its default.{}",
+            soft_eviction::request_of(longest),
+        );
+        (Severity::Warning, message, soft_eviction::fair_seconds(longest))
+    })
+}

@@ -1,7 +1,11 @@
 //! What a rule reports.
 
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
+use super::Edit;
 use crate::model::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -34,17 +38,38 @@ pub struct Finding {
     pub edits: Vec<Edit>,
 }
 
-/// Sets the value at a JSON pointer below an origin. Null removes it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Edit {
-    pub origin: Origin,
-    pub path: String,
-    pub value: serde_json::Value,
-}
-
 impl Finding {
     pub fn new(rule: &'static str, severity: Severity, message: String) -> Self {
         let (objects, help, lines, places, edits) = Default::default();
         Self { rule, severity, message, objects, help, lines, places, edits }
     }
+}
+
+/// Makes one finding of those with the same message, and names each object, place and edit once.
+pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
+    let (mut positions, mut merged) = (FxHashMap::default(), Vec::<Finding>::new());
+    for finding in findings {
+        let at = *positions.entry(finding.message.clone()).or_insert(merged.len());
+        match merged.get_mut(at) {
+            Some(first) => {
+                first.severity = first.severity.min(finding.severity);
+                first.objects.extend(finding.objects);
+                first.places.extend(finding.places);
+                first.edits.extend(finding.edits);
+            }
+            None => merged.push(finding),
+        }
+    }
+    let identity = |origin: &Origin| (Arc::as_ptr(&origin.source), origin.range.start, origin.pointer.clone());
+    for finding in &mut merged {
+        keep_first(&mut finding.objects, String::clone);
+        keep_first(&mut finding.places, identity);
+        keep_first(&mut finding.edits, |edit| (identity(&edit.origin), edit.path.clone()));
+    }
+    merged
+}
+
+fn keep_first<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+    let mut seen = FxHashSet::default();
+    items.retain(|item| seen.insert(key(item)));
 }

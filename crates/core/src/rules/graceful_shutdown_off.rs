@@ -1,6 +1,7 @@
 //! The kubelet does not stop pods when the node shuts down.
 
-use super::{Rule, Severity};
+use super::{Finding, Needs, Rule, Scope, Setup, Severity};
+use crate::model::kubelet::{CRITICAL_FIELD, TOTAL_FIELD};
 
 pub const RULE: Rule = Rule {
     name: "graceful-shutdown-off",
@@ -8,6 +9,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "The kubelet does not stop pods when the node shuts down",
     explanation: EXPLANATION,
+    needs: Needs::Kubelet,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -21,3 +24,24 @@ shutdownGracePeriodCriticalPods: 10s
 
 `--fix` writes these values. Before you go above 30 s, see `logind-limit-too-low`. Where `winddown agent` stops the
 pods in the kubelet's place, `--host` sees its lock and stays quiet; elsewhere, ignore this rule for those nodes.";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    if scope.host.is_some_and(|host| host.has_lock_of("winddown")) {
+        return Vec::new();
+    }
+    let is_off = |setup: &&Setup| setup.bands.is_none() && setup.is_whole() && !setup.is_windows();
+    scope.setups(&RULE).filter(is_off).map(finding).collect()
+}
+
+fn finding(setup: &Setup) -> Finding {
+    let harm = "Pods are killed with the rest of the system, in no order and without their preStop hooks";
+    if setup.config().gate("GracefulNodeShutdown") == Some(false) {
+        let message = format!("Graceful shutdown is off: the feature gate GracefulNodeShutdown is false. {harm}.");
+        let help = format!("turn the gate on, and set {TOTAL_FIELD} and {CRITICAL_FIELD}");
+        return Finding { help, ..setup.finding(&RULE, "featureGates", message) };
+    }
+    let message = format!("Graceful shutdown is off: {TOTAL_FIELD} is zero, as it is by default. {harm}.");
+    // No common logind drop-in allows less than 30 s.
+    let values = [(TOTAL_FIELD, "30s".into()), (CRITICAL_FIELD, "10s".into())];
+    setup.finding(&RULE, TOTAL_FIELD, message).mended_by(setup, &values)
+}

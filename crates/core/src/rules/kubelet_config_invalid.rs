@@ -1,6 +1,10 @@
 //! The kubelet refuses to start with these settings.
 
-use super::{Rule, Severity};
+use super::{Finding, Needs, Rule, Scope, Setup, Severity};
+use crate::{
+    model::kubelet::{ConfigFault, Layer, LayerKind},
+    plan::eviction::MAX_GRACE_FIELD,
+};
 
 pub const RULE: Rule = Rule {
     name: "kubelet-config-invalid",
@@ -8,6 +12,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The kubelet refuses to start with these settings",
     explanation: EXPLANATION,
+    needs: Needs::Kubelet,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -27,3 +33,39 @@ shutdownGracePeriodByPodPriority:
 ```
 
 Only shutdown and eviction settings are validated. Other rules pass over a configuration until it is valid.";
+
+const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for setup in scope.all_setups(&RULE) {
+        let merged = setup.kubelet.faults().into_iter().map(|fault| (setup.kubelet.layer_of(&fault.field), fault));
+        let written = setup.kubelet.layers.iter().filter_map(|layer| Some((Some(layer), fault_in_file(layer)?)));
+        let mut faults: Vec<_> = merged.chain(written).collect();
+        faults.sort_by(|a, b| a.1.field.cmp(&b.1.field));
+        faults.dedup_by(|a, b| a.1.field == b.1.field);
+        findings.extend(faults.into_iter().map(|(layer, fault)| finding(setup, layer, &fault)));
+    }
+    findings
+}
+
+/// What the kubelet's decoder refuses and winddown's own reading lets through.
+fn fault_in_file(layer: &Layer) -> Option<ConfigFault> {
+    if !matches!(layer.kind, LayerKind::File | LayerKind::DropIn) {
+        return None;
+    }
+    let text = |field| layer.values.get(field)?.as_str();
+    if let Some(written) = text("apiVersion").filter(|it| *it != API_VERSION) {
+        return Some(ConfigFault::new("apiVersion", format!("{written:?} is not {API_VERSION}")));
+    }
+    text(MAX_GRACE_FIELD).map(|it| ConfigFault::new(MAX_GRACE_FIELD, format!("{it:?} is not a number of seconds")))
+}
+
+fn finding(setup: &Setup, layer: Option<&Layer>, fault: &ConfigFault) -> Finding {
+    let field = if fault.message.contains(&*fault.field) { String::new() } else { format!("{}: ", fault.field) };
+    Finding {
+        objects: setup.objects(&RULE),
+        places: layer.map(|layer| layer.origin_of(&fault.field)).into_iter().collect(),
+        ..RULE.finding(format!("The kubelet would not start: {field}{fault}."))
+    }
+}

@@ -1,6 +1,6 @@
 //! logind allows less delay than the kubelet needs.
 
-use super::{Rule, Severity};
+use super::{Finding, Host, Needs, Rule, Scope, Setup, Severity};
 
 pub const RULE: Rule = Rule {
     name: "logind-limit-too-low",
@@ -8,6 +8,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "logind allows less delay than the kubelet needs",
     explanation: EXPLANATION,
+    needs: Needs::Host,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -24,3 +26,36 @@ InhibitDelayMaxSec=60
 ```
 
 This rule needs `--host`.";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    scope.setups(&RULE).filter_map(|setup| finding(setup, scope.host?)).collect()
+}
+
+fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
+    let needed = setup.bands.as_ref()?.total_seconds();
+    let (message, places) = match (host.limit_below(needed), &host.running) {
+        (Some(limit), _) => {
+            let message = format!(
+                "The kubelet needs {needed} s, but {} allows {} s and wins over the kubelet's own 99-kubelet.conf. \
+                 The kubelet then takes no lock, and graceful shutdown is off.",
+                limit.origin.source.name, limit.seconds,
+            );
+            (message, vec![limit.origin.clone()])
+        }
+        (None, Some(running)) if running.limit_seconds < needed && host.has_lock_of("kubelet") => {
+            let limit = running.limit_seconds;
+            (
+                format!("The kubelet's settings need {needed} s, but logind now ends every delay after {limit} s."),
+                Vec::new(),
+            )
+        }
+        _ => return None,
+    };
+    Some(Finding {
+        objects: setup.objects(&RULE),
+        help: "write /etc/systemd/logind.conf.d/zz-kubelet.conf, reload logind and restart the kubelet".to_owned(),
+        lines: vec!["[Login]".to_owned(), format!("InhibitDelayMaxSec={needed}")],
+        places,
+        ..RULE.finding(message)
+    })
+}

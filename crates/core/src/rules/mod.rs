@@ -1,35 +1,57 @@
 //! Faults that winddown finds, one file each.
+//!
+//! A rule reads a [`Scope`], in which replicas are folded into [`Family`]s and nodes into [`Setup`]s. Findings with
+//! one message are merged afterwards, so a rule that leaves node names out of its message reports each cause once.
 
 mod budget_never_allows;
 mod budget_shifts_preemption;
 mod budgets_overlap;
 mod critical_pods_get_no_time;
 mod drain_deadline_inverts_order;
+mod edit;
 mod eviction_defaults_dropped;
 mod eviction_grace_negative;
 mod eviction_grace_too_long;
 mod eviction_grace_zero;
+mod family;
 mod finding;
 mod grace_cut_short;
 mod graceful_shutdown_off;
+mod host;
 mod kubelet_config_invalid;
 mod kubelet_config_unknown_key;
 mod logind_limit_too_low;
+mod needs;
 mod nodepool_annotation_invalid;
 mod prestop_exceeds_grace;
 mod provider_stops_first;
+mod scope;
+mod setup;
 mod shutdown_exceeds_notice;
 mod shutdown_lock_not_held;
+mod soft_eviction;
 mod static_pod_mirror_refused;
 mod static_pod_priority_ignored;
 mod static_pod_stray_file;
 
+pub use edit::*;
+use family::Family;
 pub use finding::*;
+pub use host::*;
+use needs::Needs;
+use rayon::prelude::*;
+use scope::Scope;
+use serde::Serialize;
+use setup::Setup;
 
 use crate::{
-    model::{Node, Snapshot},
+    model::{Meta, Node, Snapshot},
+    plan::SCHEMA_VERSION,
     wording::NotFound,
 };
+
+/// Rule names separated by commas, or `*`.
+pub const IGNORE_ANNOTATION: &str = "winddown/ignore";
 
 pub struct Rule {
     pub name: &'static str,
@@ -40,6 +62,8 @@ pub struct Rule {
     pub summary: &'static str,
     /// Markdown: paragraphs and fenced code.
     pub explanation: &'static str,
+    needs: Needs,
+    check: fn(&Scope) -> Vec<Finding>,
 }
 
 /// Causes come before their effects, which is the order in which fixes are tried.
@@ -73,11 +97,52 @@ impl Rule {
         let found = RULES.iter().find(|rule| rule.name == name);
         found.ok_or_else(|| NotFound::among("rule", name, RULES.iter().map(|rule| rule.name)))
     }
+
+    fn finding(&self, message: String) -> Finding {
+        Finding::new(self.name, self.severity, message)
+    }
+
+    fn is_ignored_by(&self, meta: &Meta) -> bool {
+        ignored_names(meta).any(|name| name == self.name || name == "*")
+    }
+}
+
+fn ignored_names(meta: &Meta) -> impl Iterator<Item = &str> {
+    let names = meta.annotations.value(IGNORE_ANNOTATION).into_iter().flat_map(|list| list.split([',', ' ', '\n']));
+    names.filter(|name| !name.is_empty())
+}
+
+/// The answer of `winddown check`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub schema_version: u32,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    pub assumptions: Vec<String>,
+}
+
+impl Report {
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+}
+
+pub fn check(snapshot: &Snapshot, host: Option<&Host>, rules: &[&Rule]) -> Report {
+    let nodes: Vec<&Node> = snapshot.nodes.iter().collect();
+    let scope = Scope::new(snapshot, &nodes, host);
+    let assumptions = [snapshot.assumptions.clone(), needs::unmet(&scope, rules), scope.faulty_annotations()].concat();
+    Report { schema_version: SCHEMA_VERSION, findings: run(&scope, rules), assumptions }
 }
 
 /// The findings that are shown under the shutdown plan of these nodes.
 pub fn for_shutdown(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
-    let mut findings = static_pod_priority_ignored::check(snapshot, nodes);
-    findings.extend(static_pod_mirror_refused::check(snapshot, nodes));
+    run(&Scope::new(snapshot, nodes, None), &[&static_pod_priority_ignored::RULE, &static_pod_mirror_refused::RULE])
+}
+
+fn run(scope: &Scope, rules: &[&Rule]) -> Vec<Finding> {
+    let able = rules.par_iter().filter(|rule| rule.needs.is_met(scope));
+    let mut findings: Vec<Finding> = able.flat_map_iter(|rule| merged((rule.check)(scope))).collect();
+    findings.sort_by_key(|finding| finding.severity);
     findings
 }

@@ -1,6 +1,6 @@
 //! A NodePool's winddown annotation cannot be used.
 
-use super::{Rule, Severity};
+use super::{Finding, Needs, Rule, Scope, Severity};
 
 pub const RULE: Rule = Rule {
     name: "nodepool-annotation-invalid",
@@ -8,6 +8,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A NodePool's winddown annotation cannot be used",
     explanation: EXPLANATION,
+    needs: Needs::NodePools,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -20,3 +22,11 @@ metadata:
     winddown/termination-grace-period-critical-pods: 15s
     winddown/priority-phases: 0:60,2000000000:20
 ```";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    let finding = |pool: &crate::model::NodePool| -> Option<Finding> {
+        let _ = pool;
+        None
+    };
+    scope.pools(&RULE).filter_map(finding).collect()
+}

@@ -1,6 +1,6 @@
 //! The running kubelet holds no lock that delays a shutdown.
 
-use super::{Rule, Severity};
+use super::{Finding, Host, Needs, Rule, Scope, Setup, Severity};
 
 pub const RULE: Rule = Rule {
     name: "shutdown-lock-not-held",
@@ -8,6 +8,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The running kubelet holds no lock that delays a shutdown",
     explanation: EXPLANATION,
+    needs: Needs::RunningHost,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -16,3 +18,22 @@ machine powers off without waiting for it. `systemd-inhibit --list` shows the lo
 shutdown manager\" in the kubelet's log, and restart the kubelet.
 
 This rule needs `--host` on a running node.";
+
+fn check(scope: &Scope) -> Vec<Finding> {
+    scope.setups(&RULE).filter_map(|setup| finding(setup, scope.host?)).collect()
+}
+
+fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
+    let (needed, running) = (setup.bands.as_ref()?.total_seconds(), host.running.as_ref()?);
+    // A limit that is too low is the cause, and has its own finding.
+    if !running.has_kubelet || host.has_lock_of("kubelet") || host.limit_below(needed).is_some() {
+        return None;
+    }
+    let message = format!(
+        "The kubelet's settings ask for a shutdown of {needed} s, but it holds no inhibitor lock, so the machine will \
+         not wait for its pods. logind's limit is {} s now.",
+        running.limit_seconds,
+    );
+    let help = "restart the kubelet, and search its log for \"Failed to start node shutdown manager\"".to_owned();
+    Some(Finding { objects: setup.objects(&RULE), help, ..RULE.finding(message) })
+}

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Edit, Finding, Rule, Severity};
+use super::{Edit, Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Node, Pod, Refusal, Snapshot, StaticPod},
+    model::{CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Pod, Refusal, Snapshot, StaticPod},
     wording::some_of,
 };
 
@@ -16,6 +16,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The API server refuses a static pod's mirror",
     explanation: EXPLANATION,
+    needs: Needs::StaticPods,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -31,9 +33,10 @@ spec:
 
 `--fix` writes the missing or wrong field where a class fits, which restarts the pod.";
 
-pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
+fn check(scope: &Scope) -> Vec<Finding> {
+    let snapshot = scope.snapshot;
     let mut by_cause = BTreeMap::<_, (&StaticPod, &Refusal, Vec<&Pod>)>::new();
-    for pod in nodes.iter().flat_map(|node| snapshot.pods_on(node.name())) {
+    for (_, pod) in scope.static_pods(&RULE) {
         if let Some(manifest @ StaticPod { mirror_refusal: Some(refusal), .. }) = pod.static_pod.as_deref() {
             let cause = (refusal.to_string(), &manifest.class, manifest.number);
             by_cause.entry(cause).or_insert((manifest, refusal, Vec::new())).2.push(pod);
@@ -52,16 +55,8 @@ fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &
     );
     let (field, help, values) = remedy(snapshot, manifest, refusal);
     let from_file = |pod: &&&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
-    let mut origins: Vec<_> = pods.iter().filter(from_file).map(|pod| &pod.origin).collect();
-    origins.sort_by_key(|origin| &origin.source.name);
-    origins.dedup_by_key(|origin| &origin.source.name);
-    let edits = origins.iter().flat_map(|origin| {
-        values.iter().map(|(key, value)| Edit {
-            origin: (*origin).clone(),
-            path: format!("/spec/{key}"),
-            value: value.clone(),
-        })
-    });
+    let edits =
+        pods.iter().flat_map(|pod| values.iter().map(|(key, value)| Edit::of_pod(snapshot, pod, key, value.clone())));
     let line = |(key, value): &(&str, Value)| {
         format!("{key}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
     };
@@ -69,9 +64,9 @@ fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &
         objects: pods.iter().map(|pod| pod.object_name()).collect(),
         help,
         lines: values.iter().map(line).collect(),
-        places: origins.iter().map(|origin| origin.at("/spec").entry(field)).collect(),
+        places: pods.iter().filter(from_file).map(|pod| pod.origin.at("/spec").entry(field)).collect(),
         edits: edits.collect(),
-        ..Finding::new("static-pod-mirror-refused", Severity::Error, message)
+        ..RULE.finding(message)
     }
 }
 

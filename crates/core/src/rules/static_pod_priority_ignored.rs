@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Edit, Finding, Rule, Severity};
+use super::{Edit, Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{Distribution, Evidence, Node, Pod, Snapshot},
+    model::{Distribution, Evidence, Node, Pod},
     order::Bands,
     wording::some_of,
 };
@@ -15,6 +15,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A static pod names a priority class, which the kubelet does not read",
     explanation: EXPLANATION,
+    needs: Needs::StaticPods,
+    check,
 };
 
 const EXPLANATION: &str = "\
@@ -31,10 +33,10 @@ spec:
 This is a warning where no shutdown phase tells the two values apart. `--fix` adds the number, which restarts the
 pod.";
 
-pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
-    let default_class = snapshot.classes.global_default().map(|class| &class.meta.name);
+fn check(scope: &Scope) -> Vec<Finding> {
+    let default_class = scope.snapshot.classes.global_default().map(|class| &class.meta.name);
     let mut by_class = BTreeMap::<_, Vec<(&Node, &Pod)>>::new();
-    for (node, pod) in nodes.iter().flat_map(|node| snapshot.pods_on(node.name()).iter().map(move |pod| (*node, pod))) {
+    for (node, pod) in scope.static_pods(&RULE) {
         let Some(manifest) = &pod.static_pod else { continue };
         // Admission writes the global default's name into a mirror whose manifest names no class.
         let inherited = manifest.evidence == Evidence::ManagedFields && default_class == Some(&manifest.class);
@@ -43,10 +45,10 @@ pub fn check(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
             by_class.entry((&manifest.class, pod.priority())).or_default().push((node, pod));
         }
     }
-    by_class.into_iter().map(|((class, value), pods)| finding(class, value, &pods)).collect()
+    by_class.into_iter().map(|((class, value), pods)| finding(scope, class, value, &pods)).collect()
 }
 
-fn finding(class: &str, value: i32, pods: &[(&Node, &Pod)]) -> Finding {
+fn finding(scope: &Scope, class: &str, value: i32, pods: &[(&Node, &Pod)]) -> Finding {
     let reorders = |(node, _): &(&Node, &Pod)| {
         let moves = |bands: Bands| bands.position_of(0) != bands.position_of(value);
         node.kubelet.as_ref().is_none_or(|kubelet| Bands::of_kubelet(&kubelet.config).is_some_and(moves))
@@ -70,16 +72,14 @@ fn finding(class: &str, value: i32, pods: &[(&Node, &Pod)]) -> Finding {
         false => "add this line under spec in each manifest; the pod restarts",
     };
     let from_file = |pod: &&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
-    let mut manifests: Vec<&Pod> = pods.iter().map(|(_, pod)| *pod).filter(from_file).collect();
-    manifests.sort_by_key(|pod| &pod.origin.source.name);
-    manifests.dedup_by_key(|pod| &pod.origin.source.name);
-    let edit = |pod: &&Pod| Edit { origin: pod.origin.clone(), path: "/spec/priority".into(), value: value.into() };
+    let manifests = pods.iter().map(|(_, pod)| *pod).filter(from_file);
     Finding {
+        severity,
         objects: pods.iter().map(|(_, pod)| pod.object_name()).collect(),
         help: help.to_owned(),
         lines: vec![format!("priority: {value}")],
-        places: manifests.iter().map(|pod| pod.origin.at("/spec/priorityClassName")).collect(),
-        edits: manifests.iter().map(edit).collect(),
-        ..Finding::new("static-pod-priority-ignored", severity, message)
+        places: manifests.map(|pod| pod.origin.at("/spec/priorityClassName")).collect(),
+        edits: pods.iter().map(|(_, pod)| Edit::of_pod(scope.snapshot, pod, "priority", value.into())).collect(),
+        ..RULE.finding(message)
     }
 }

@@ -1,0 +1,75 @@
+//! The changes that mend a finding.
+
+use serde_json::Value;
+
+use super::Setup;
+use crate::model::{
+    Distribution, Evidence, Origin, Pod, Snapshot, Text,
+    kubelet::{Layer, LayerKind},
+};
+
+/// Sets the value at a JSON pointer below an origin. Null removes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub origin: Origin,
+    pub path: String,
+    pub value: Value,
+    pub subject: Subject,
+}
+
+/// What an edit changes, for planning it again and for printing it where no file can be edited.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// The layer of settings at the edit's origin.
+    Kubelet {
+        form: LayerKind,
+        distribution: Distribution,
+    },
+    StaticPod {
+        family: Text,
+        distribution: Distribution,
+        from_manifest: bool,
+    },
+    /// The pods of a workload, or a pod without one. `admitted` means that it was read from a cluster or a dump.
+    Pods {
+        family: Text,
+        kind: Text,
+        admitted: bool,
+    },
+}
+
+impl Edit {
+    pub(super) fn of_layer(setup: &Setup, layer: &Layer, path: String, value: Value) -> Self {
+        let subject = Subject::Kubelet { form: layer.kind, distribution: setup.distribution() };
+        Self { origin: layer.origin.clone(), path, value, subject }
+    }
+
+    /// Sets a field of the pod's spec where it is written: in a manifest or a workload's template.
+    pub(super) fn of_pod(snapshot: &Snapshot, pod: &Pod, field: &str, value: Value) -> Self {
+        let (family, workload) = (pod.family(), snapshot.workload_of(pod));
+        let subject = match (&pod.static_pod, workload) {
+            (Some(manifest), _) => Subject::StaticPod {
+                family,
+                distribution: snapshot.node(&pod.node).map(Distribution::of).unwrap_or_default(),
+                from_manifest: manifest.evidence == Evidence::Manifest,
+            },
+            (None, Some(it)) => Subject::Pods { family, kind: it.kind.clone(), admitted: it.meta.is_admitted() },
+            (None, None) => Subject::Pods { family, kind: pod.manager_kind().into(), admitted: pod.meta.is_admitted() },
+        };
+        let origin = workload.map_or(&pod.origin, |workload| &workload.template.origin).clone();
+        Self { origin, path: format!("/spec/{field}"), value, subject }
+    }
+}
+
+/// Fields as block YAML. The values are scalars that need no quotes, or maps of them.
+pub fn yaml_lines(fields: &[(&str, Value)]) -> Vec<String> {
+    let scalar = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let lines = |(key, value): &(&str, Value)| match value.as_object() {
+        Some(map) => {
+            let entries = map.iter().map(|(key, value)| format!("  {key}: {}", scalar(value)));
+            [format!("{key}:")].into_iter().chain(entries).collect()
+        }
+        None => vec![format!("{key}: {}", scalar(value))],
+    };
+    fields.iter().flat_map(lines).collect()
+}
