@@ -4,6 +4,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use winddown_core::{
     model::Excerpt,
     rules::{Finding, Severity},
+    wording::some_of,
 };
 
 use crate::page::*;
@@ -13,20 +14,28 @@ const SHOWN_PLACES: usize = 4;
 
 pub fn write(page: &mut Page, findings: &[Finding]) {
     for finding in findings {
-        let (style, word) = match finding.severity {
-            Severity::Error => (BAD, "error"),
-            Severity::Warning => (WARY.bold(), "warning"),
-            Severity::Note => (ACCENT.bold(), "note"),
-        };
+        let (style, word) = severity_word(finding.severity);
         page.gap();
         page.line([(style, format!("{word}[{}]", finding.rule))]);
         page.text(2, PLAIN, &finding.message);
         finding.places.iter().take(SHOWN_PLACES).filter_map(|place| place.excerpt()).for_each(|it| excerpt(page, &it));
+        let is_shown = finding.places.iter().any(|place| place.source.text.is_some());
+        if !finding.objects.is_empty() && (!is_shown || finding.objects[0].starts_with("Node/")) {
+            page.paragraph((FAINT, "  in: "), FAINT, &some_of(&finding.objects));
+        }
         if !finding.help.is_empty() {
             let colon = if finding.lines.is_empty() { "" } else { ":" };
             page.paragraph((ACCENT, "  help: "), PLAIN, &format!("{}{colon}", finding.help));
         }
         finding.lines.iter().for_each(|line| page.line([(PLAIN, "          "), (GOOD, line)]));
+    }
+}
+
+pub(crate) fn severity_word(severity: Severity) -> (anstyle::Style, &'static str) {
+    match severity {
+        Severity::Error => (BAD, "error"),
+        Severity::Warning => (WARY.bold(), "warning"),
+        Severity::Note => (ACCENT.bold(), "note"),
     }
 }
 

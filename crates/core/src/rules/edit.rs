@@ -8,13 +8,21 @@ use crate::model::{
     kubelet::{Layer, LayerKind},
 };
 
-/// Sets the value at a JSON pointer below an origin. Null removes it.
+/// Changes the entry at a JSON pointer below an origin.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
     pub origin: Origin,
     pub path: String,
-    pub value: Value,
+    pub change: Change,
     pub subject: Subject,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// A map is merged into the one that is there.
+    Set(Value),
+    /// Gives the entry another key.
+    Rename(&'static str),
 }
 
 /// What an edit changes, for planning it again and for printing it where no file can be edited.
@@ -39,9 +47,9 @@ pub enum Subject {
 }
 
 impl Edit {
-    pub(super) fn of_layer(setup: &Setup, layer: &Layer, path: String, value: Value) -> Self {
+    pub(super) fn of_layer(setup: &Setup, layer: &Layer, path: String, change: Change) -> Self {
         let subject = Subject::Kubelet { form: layer.kind, distribution: setup.distribution() };
-        Self { origin: layer.origin.clone(), path, value, subject }
+        Self { origin: layer.origin.clone(), path, change, subject }
     }
 
     /// Sets a field of the pod's spec where it is written: in a manifest or a workload's template.
@@ -57,7 +65,7 @@ impl Edit {
             (None, None) => Subject::Pods { family, kind: pod.manager_kind().into(), admitted: pod.meta.is_admitted() },
         };
         let origin = workload.map_or(&pod.origin, |workload| &workload.template.origin).clone();
-        Self { origin, path: format!("/spec/{field}"), value, subject }
+        Self { origin, path: format!("/spec/{field}"), change: Change::Set(value), subject }
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a rule reports.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Edit;
@@ -64,12 +64,12 @@ pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     for finding in &mut merged {
         keep_first(&mut finding.objects, String::clone);
         keep_first(&mut finding.places, identity);
-        keep_first(&mut finding.edits, |edit| (identity(&edit.origin), edit.path.clone()));
+        keep_first(&mut finding.edits, |edit| (identity(&edit.origin), edit.path.clone(), edit.subject.clone()));
     }
     merged
 }
 
-fn keep_first<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
-    let mut seen = FxHashSet::default();
+fn keep_first<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+    let mut seen = BTreeSet::new();
     items.retain(|item| seen.insert(key(item)));
 }

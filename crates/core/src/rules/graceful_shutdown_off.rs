@@ -1,7 +1,7 @@
 //! The kubelet does not stop pods when the node shuts down.
 
 use super::{Finding, Needs, Rule, Scope, Setup, Severity};
-use crate::model::kubelet::{CRITICAL_FIELD, TOTAL_FIELD};
+use crate::model::kubelet::{BY_PRIORITY_FIELD, CRITICAL_FIELD, TOTAL_FIELD};
 
 pub const RULE: Rule = Rule {
     name: "graceful-shutdown-off",
@@ -41,6 +41,15 @@ fn finding(setup: &Setup) -> Finding {
         return Finding { help, ..setup.finding(&RULE, "featureGates", message) };
     }
     let message = format!("Graceful shutdown is off: {TOTAL_FIELD} is zero, as it is by default. {harm}.");
+    let mut keys = setup.kubelet.layers.iter().flat_map(|layer| layer.values.keys());
+    let is_mistyped = |key: &&String| {
+        key.to_lowercase().contains("shutdown")
+            && ![TOTAL_FIELD, CRITICAL_FIELD, BY_PRIORITY_FIELD].contains(&key.as_str())
+    };
+    // Values of winddown's choice must not stand in for those that the user meant.
+    if let Some(key) = keys.find(is_mistyped) {
+        return Finding { help: format!("correct the key {key}"), ..setup.finding(&RULE, key, message) };
+    }
     // No common logind drop-in allows less than 30 s.
     let values = [(TOTAL_FIELD, "30s".into()), (CRITICAL_FIELD, "10s".into())];
     setup.finding(&RULE, TOTAL_FIELD, message).mended_by(setup, &values)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Edit, Finding, Needs, Rule, Scope, Setup, Severity};
+use super::{Change, Edit, Finding, Needs, Rule, Scope, Setup, Severity};
 use crate::model::{
     Behaviour,
     kubelet::{BY_PRIORITY_FIELD, Layer, LayerKind},
@@ -73,15 +73,13 @@ fn unknown_among(
         let matters = likely.is_some() || ["shutdown", "evict"].iter().any(|it| key.to_lowercase().contains(it));
         let rename =
             likely.filter(|(field, slips)| *slips <= 2 && !values.contains_key(*field) && !key.contains(['/', '~']));
-        let edit = |key: &str, value| Edit::of_layer(setup, layer, format!("{pointer}/{key}"), value);
+        let edit = |(field, _)| Edit::of_layer(setup, layer, format!("{pointer}/{key}"), Change::Rename(field));
         Finding {
             severity: if matters { Severity::Warning } else { Severity::Note },
             objects: setup.objects(&RULE),
             help: likely.map(|(field, _)| format!("the nearest key is {field}")).unwrap_or_default(),
             places: vec![if pointer.is_empty() { layer.origin_of(key) } else { layer.origin.at(pointer).entry(key) }],
-            edits: rename
-                .map(|(it, _)| vec![edit(key, Value::Null), edit(it, values[key].clone())])
-                .unwrap_or_default(),
+            edits: rename.map(edit).into_iter().collect(),
             ..RULE.finding(format!("The kubelet does not know the key {key:?}, and starts without it."))
         }
     };

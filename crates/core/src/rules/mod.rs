@@ -15,6 +15,7 @@ mod eviction_grace_too_long;
 mod eviction_grace_zero;
 mod family;
 mod finding;
+mod fix;
 mod grace_cut_short;
 mod graceful_shutdown_off;
 mod host;
@@ -37,16 +38,15 @@ mod static_pod_stray_file;
 pub use edit::*;
 use family::Family;
 pub use finding::*;
+pub use fix::*;
 pub use host::*;
 use needs::Needs;
 use rayon::prelude::*;
 use scope::Scope;
-use serde::Serialize;
 use setup::Setup;
 
 use crate::{
     model::{Meta, Node, Snapshot},
-    plan::SCHEMA_VERSION,
     wording::NotFound,
 };
 
@@ -113,10 +113,8 @@ fn ignored_names(meta: &Meta) -> impl Iterator<Item = &str> {
 }
 
 /// The answer of `winddown check`.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Report {
-    pub schema_version: u32,
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub assumptions: Vec<String>,
@@ -132,7 +130,7 @@ pub fn check(snapshot: &Snapshot, host: Option<&Host>, rules: &[&Rule]) -> Repor
     let nodes: Vec<&Node> = snapshot.nodes.iter().collect();
     let scope = Scope::new(snapshot, &nodes, host);
     let assumptions = [snapshot.assumptions.clone(), needs::unmet(&scope, rules), scope.faulty_annotations()].concat();
-    Report { schema_version: SCHEMA_VERSION, findings: run(&scope, rules), assumptions }
+    Report { findings: run(&scope, rules), assumptions }
 }
 
 /// The findings that are shown under the shutdown plan of these nodes.

@@ -1,6 +1,7 @@
 //! A NodePool's winddown annotation cannot be used.
 
 use super::{Finding, Needs, Rule, Scope, Severity};
+use crate::{model::NodePool, order::Policy};
 
 pub const RULE: Rule = Rule {
     name: "nodepool-annotation-invalid",
@@ -24,9 +25,15 @@ metadata:
 ```";
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    let finding = |pool: &crate::model::NodePool| -> Option<Finding> {
-        let _ = pool;
-        None
-    };
     scope.pools(&RULE).filter_map(finding).collect()
+}
+
+fn finding(pool: &NodePool) -> Option<Finding> {
+    let fault = Policy::of_node_pool(&pool.meta.annotations, pool.spec.template.spec.termination_grace_period).err()?;
+    let message = format!("The controller passes over the NodePool {}: {fault}.", pool.meta.name);
+    Some(Finding {
+        objects: vec![format!("NodePool/{}", pool.meta.name)],
+        places: vec![pool.origin.at("/metadata/annotations").entry(fault.key())],
+        ..RULE.finding(message)
+    })
 }

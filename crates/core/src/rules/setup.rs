@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Edit, Finding, Rule, yaml_lines};
+use super::{Change, Edit, Finding, Rule, yaml_lines};
 use crate::{
     model::{
         Distribution, KubeletSettings, Node, Version,
@@ -51,7 +51,7 @@ impl<'a> Setup<'a> {
 
     pub fn objects(&self, rule: &Rule) -> Vec<String> {
         // The node that stands in where the input names none is no object of the user's.
-        let is_real = |node: &&&Node| !(node.assumed && node.name() == "node") && !rule.is_ignored_by(&node.meta);
+        let is_real = |node: &&&Node| !(node.assumed && node.name() == "node" || rule.is_ignored_by(&node.meta));
         self.nodes.iter().filter(is_real).map(|node| format!("Node/{}", node.name())).collect()
     }
 
@@ -82,7 +82,7 @@ impl Finding {
     /// Adds the kubelet settings that mend it, as advice and as edits.
     pub(super) fn mended_by(self, setup: &Setup, fields: &[(&str, Value)]) -> Self {
         let edit = |(field, value): &(&str, Value)| {
-            Some(Edit::of_layer(setup, setup.layer_for(field)?, format!("/{field}"), value.clone()))
+            Some(Edit::of_layer(setup, setup.layer_for(field)?, format!("/{field}"), Change::Set(value.clone())))
         };
         let place = match setup.distribution() {
             Distribution::K0s => "in the values of the worker profile",

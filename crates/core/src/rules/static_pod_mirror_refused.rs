@@ -57,13 +57,10 @@ fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &
     let from_file = |pod: &&&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
     let edits =
         pods.iter().flat_map(|pod| values.iter().map(|(key, value)| Edit::of_pod(snapshot, pod, key, value.clone())));
-    let line = |(key, value): &(&str, Value)| {
-        format!("{key}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
-    };
     Finding {
         objects: pods.iter().map(|pod| pod.object_name()).collect(),
         help,
-        lines: values.iter().map(line).collect(),
+        lines: super::yaml_lines(&values),
         places: pods.iter().filter(from_file).map(|pod| pod.origin.at("/spec").entry(field)).collect(),
         edits: edits.collect(),
         ..RULE.finding(message)
