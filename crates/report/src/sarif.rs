@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use winddown_core::{
     model::Origin,
-    rules::{self, Finding},
+    rules::{Finding, Rule},
 };
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -36,18 +36,15 @@ pub fn log(findings: &[Finding], assumptions: &[String], working_folder: &Path) 
 }
 
 fn rule(name: &str) -> Value {
-    let Some((summary, explanation)) = about(name) else { return json!({"id": name}) };
+    let Ok(rule) = Rule::named(name) else { return json!({"id": name}) };
     json!({
         "id": name,
-        "shortDescription": {"text": summary},
-        "fullDescription": {"text": summary},
-        "help": {"text": explanation, "markdown": explanation},
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": rule.explanation.split("\n\n").next().unwrap_or(rule.summary)},
+        "help": {"text": rule.explanation, "markdown": rule.explanation},
+        "defaultConfiguration": {"level": rule.severity},
+        "properties": {"tags": [rule.area]},
     })
-}
-
-fn about(_name: &str) -> Option<(&'static str, &'static str)> {
-    _ = rules::for_shutdown;
-    None
 }
 
 fn result(finding: &Finding, rule_index: usize, working_folder: &Path) -> Value {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use winddown_core::wording::{count, some_of};
 
 use super::shape::{Dependency, Node, Phase, Pod};
-use crate::page::seconds;
+use crate::{page::seconds, replay::moment};
 
 /// As `--row` in the style sheet.
 const ROW_PIXELS: usize = 24;
@@ -102,15 +102,11 @@ impl<'a> Chart<'a> {
     }
 }
 
-fn time(value: f64) -> String {
-    if value.fract() == 0.0 || value >= 900.0 { seconds(value as i64) } else { format!("{value:.1}s") }
-}
-
 fn summary(node: &Node) -> String {
     let pods = node.phases.iter().map(|phase| phase.pods.len()).sum();
     let end = node.phases.iter().map(|phase| phase.span().1).fold(0.0, f64::max);
     let stops =
-        if pods == 0 { "no pod is stopped".to_owned() } else { format!("{} in {}", count(pods, "pod"), time(end)) };
+        if pods == 0 { "no pod is stopped".to_owned() } else { format!("{} in {}", count(pods, "pod"), moment(end)) };
     let event = node.cause.iter().chain(&node.start_time).chain(&node.outcome).cloned();
     Vec::from_iter(event.chain([stops])).join(", ")
 }
@@ -145,7 +141,7 @@ fn fold(phase: &Phase) -> Vec<Vec<&Pod>> {
 fn phase_row(index: usize, phase: &Phase, axis: Axis) -> Row {
     let (start, end) = phase.span();
     let title = if phase.title.is_empty() { String::new() } else { format!("{}, ", phase.title) };
-    let label = format!("{}. {title}{} to {}", index + 1, time(start), time(end));
+    let label = format!("{}. {title}{} to {}", index + 1, moment(start), moment(end));
     Row { is_phase: true, label, bars: vec![axis.bar("phase", (start, end))], ..Row::default() }
 }
 
@@ -158,10 +154,10 @@ fn pod_row(pods: &[&Pod], phase: &Phase, axis: Axis) -> Row {
         _ => "whole",
     };
     let notes = [
-        Some(format!("{} to {}", time(start), time(end))),
+        Some(format!("{} to {}", moment(start), moment(end))),
         pod.limited_by.as_ref().map(|setting| format!("limited by {setting}")),
         pod.ending.as_ref().map(|ending| format!("end: {ending}")),
-        pod.predicted.map(|it| format!("predicted {} from {}", seconds(it.grace_seconds), time(it.start_seconds))),
+        pod.predicted.map(|it| format!("predicted {} from {}", seconds(it.grace_seconds), moment(it.start_seconds))),
     ];
     let doubt = if pod.priority_known == Some(false) { "?" } else { "" };
     Row {
@@ -195,14 +191,14 @@ fn link(dependencies: &[Dependency], places: &Places, rows: &mut [Row], axis: Ax
         let link = links.entry(row).or_insert_with(|| {
             let x = axis.percent(stop);
             let shift = *neighbours.entry(x.clone()).and_modify(|shift| *shift += LINK_GAP_PIXELS).or_default();
-            let title = format!("{} ({}) is told to stop at {}", dependency.provider, dependency.role, time(stop));
+            let title = format!("{} ({}) is told to stop at {}", dependency.provider, dependency.role, moment(stop));
             Link { x, shift, from: middle(row), users: Vec::new(), title }
         });
-        for &(row, (start, end)) in users {
+        for &(row, (_, end)) in users {
             link.users.push((middle(row), dependency.lapse.is_some()));
             if dependency.lapse.is_some() && stop < end {
                 let span = exposed.entry(row).or_insert((end, end));
-                span.0 = span.0.min(stop.max(start));
+                span.0 = span.0.min(stop);
             }
         }
     }
@@ -246,6 +242,6 @@ impl Axis {
             [1., 2., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600., 7200., 21600., 86400.];
         let step = STEPS.into_iter().find(|step| self.0 / step <= MOST).unwrap_or((self.0 / MOST).ceil());
         let times = (0..=MOST as u8).map(|index| f64::from(index) * step).filter(|at| *at <= self.0);
-        times.map(|at| (self.percent(at), time(at))).collect()
+        times.map(|at| (self.percent(at), moment(at))).collect()
     }
 }
