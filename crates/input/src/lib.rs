@@ -6,10 +6,12 @@
 mod assemble;
 mod error;
 mod files;
+pub mod host;
 pub mod kubelet;
 pub mod limits;
 pub mod live;
 mod loader;
+pub mod logs;
 mod objects;
 mod parse;
 mod snapshot_file;

@@ -74,9 +74,10 @@ fn run_again_inside(options: &Options, test: &str, call: &str) -> io::Result<()>
     Ok(())
 }
 
-fn skip(test: &str, obstacle: &str) {
-    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "CI may not skip the testbed, but {obstacle}");
-    let line = format!("SKIPPED {test}: no testbed, because {obstacle}\n");
+/// Reports a test that cannot run here. In CI that is a failure.
+pub fn skip(test: &str, obstacle: &str) {
+    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "CI may not skip a test, but {obstacle}");
+    let line = format!("SKIPPED {test}, because {obstacle}\n");
     // Not `eprintln!`: the runner hides that for a test that does not fail.
     io::stderr().write_all(line.as_bytes()).expect("cannot report the skip");
     if let Some(list) = env::var_os("TESTBED_SKIP_LIST") {

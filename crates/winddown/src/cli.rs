@@ -28,10 +28,25 @@ enum Command {
     /// Predict who is stopped when, and with how much grace; changes nothing
     #[command(subcommand)]
     Plan(Plan),
+    /// Find what will go wrong when pods are stopped, and mend it
+    Check(check::Args),
+    /// Say what a rule of check finds, and why it matters
+    Explain(explain::Args),
+    /// Show what happened in a shutdown or an eviction, from a kubelet's log or the agent's record
+    Replay(replay::Args),
     /// Empty nodes in order; takes the flags of kubectl drain
     Drain(drain::Args),
+    /// Give kubectl, Karpenter and other drainers priority phases; runs until stopped
+    Controller(controller::Args),
+    /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own grace
+    Agent(agent::Args),
     /// Save what the plans read as one file for -f, without secrets
     Snapshot(snapshot::Args),
+    /// Print a shell's completion script
+    Completion(completions::Args),
+    /// Write the manual pages to a folder
+    #[command(hide = true)]
+    Man(completions::ManArgs),
 }
 
 #[derive(Subcommand)]
@@ -77,8 +92,15 @@ impl Cli {
             Command::Plan(Plan::Shutdown(args)) => plan_shutdown::run(args, connection),
             Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),
             Command::Plan(Plan::Preemption(args)) => plan_preemption::run(args, connection),
+            Command::Controller(args) => controller::run(args, connection),
             Command::Drain(args) => drain::run(args, connection),
             Command::Plan(Plan::Drain(args)) => plan_drain::run(args, connection),
+            Command::Agent(args) => agent::run(args, connection),
+            Command::Check(args) => check::run(args, connection),
+            Command::Explain(args) => explain::run(args),
+            Command::Replay(args) => replay::run(args, connection),
+            Command::Completion(args) => completions::run(args),
+            Command::Man(args) => completions::write_man_pages(args),
             Command::Snapshot(args) => snapshot::run(args, connection),
         }
     }

@@ -3,6 +3,7 @@
 //! Times are the worst case, in which every pod uses all of its grace. The type parameters carry what one cause adds
 //! to the whole answer, to a node and to a pod; their fields appear in the JSON beside the shared ones.
 
+pub mod agent;
 pub mod drain;
 pub mod eviction;
 pub mod links;

@@ -47,7 +47,8 @@ impl Stamp {
             let found = SYSLOG.captures(prefix.as_bytes())?;
             Some((MONTHS.iter().position(|name| Some(*name) == part(&found, 1))? as i8 + 1, found))
         };
-        let whole = |at: DateTime| Self::Local { year: Some(at.year()), month: at.month(), day: at.day(), time: at.time() };
+        let whole =
+            |at: DateTime| Self::Local { year: Some(at.year()), month: at.month(), day: at.day(), time: at.time() };
         let stamp = klog().and_then(|(month, found)| local(found, month)).or(dated.map(whole));
         stamp.or_else(|| syslog().and_then(|(month, found)| local(found, month))).unwrap_or_default()
     }

@@ -55,7 +55,12 @@ pub fn read(text: &str) -> Option<Line> {
             let fields = Fields::of_json(object);
             outer += prefix;
             let stamp = fields.as_ref().and_then(|it| Stamp::of_json(it.get("ts").or(it.get("talos-time"))?));
-            return Some(Line { stamp: stamp.unwrap_or_else(|| Stamp::of(&outer, "")), host: host(&outer), message, fields });
+            return Some(Line {
+                stamp: stamp.unwrap_or_else(|| Stamp::of(&outer, "")),
+                host: host(&outer),
+                message,
+                fields,
+            });
         }
         let stamp = Stamp::of(&(outer.clone() + before), before);
         let fields = Some(Fields::of_text(after));

@@ -97,7 +97,10 @@ fn name_in(value: &str) -> Text {
 fn container(fields: &Fields) -> Option<Text> {
     let id = fields.get("containerID").and_then(|id| id.rsplit("://").next());
     let named = || Some([&fields.pod()?, fields.get("containerName").unwrap_or_default()].join("/").into());
-    id.filter(|id| id.len() >= 12 && id.chars().all(|c| c.is_ascii_hexdigit())).map(Text::from).or_else(named).or(id.map(Text::from))
+    id.filter(|id| id.len() >= 12 && id.chars().all(|c| c.is_ascii_hexdigit()))
+        .map(Text::from)
+        .or_else(named)
+        .or(id.map(Text::from))
 }
 
 fn threshold(fields: &Fields) -> Option<Happening> {

@@ -109,7 +109,8 @@ impl Logs {
             is_kubelet = is_kubelet || line::is_of_kubernetes(&bytes);
             let Some(text) = line::with_known_message(&bytes) else { continue };
             let Some(line) = line::read(&text) else { continue };
-            let Some(happenings) = line.fields.as_ref().and_then(|fields| messages::meaning(&line.message, fields)) else {
+            let Some(happenings) = line.fields.as_ref().and_then(|fields| messages::meaning(&line.message, fields))
+            else {
                 damaged.push(number);
                 continue;
             };

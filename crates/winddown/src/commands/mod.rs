@@ -1,8 +1,14 @@
 //! One file for each command, with its `Args` and its `run`.
 
+pub mod agent;
+pub mod check;
+pub mod completions;
+pub mod controller;
 pub mod drain;
+pub mod explain;
 pub mod plan_drain;
 pub mod plan_eviction;
 pub mod plan_preemption;
 pub mod plan_shutdown;
+pub mod replay;
 pub mod snapshot;

@@ -1,0 +1,63 @@
+//! Runs the console examples in the README and the manual. `UPDATE_DOCS=1` rewrites their output.
+
+use std::{env, fs, path::PathBuf};
+
+use crate::support::*;
+
+const OPENING: &str = "```console\n$ winddown ";
+
+fn pages() -> Vec<PathBuf> {
+    let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    manual
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .chain([repository().join("README.md")])
+        .collect()
+}
+
+/// The page with each example's real output. A block that ends in `...` shows only its first lines.
+fn with_real_output(page: &str, examples: &mut usize) -> String {
+    let mut parts = page.split(OPENING);
+    let mut rewritten = parts.next().unwrap().to_owned();
+    for part in parts {
+        let (arguments, rest) = part.split_once('\n').unwrap();
+        let (shown, rest) = rest.split_once("```").unwrap();
+        let mut output = shown.to_owned();
+        if arguments.contains("--example") {
+            *examples += 1;
+            let run = winddown(arguments);
+            assert!(run.code < 2, "{run:?}");
+            output = match shown.strip_suffix("...\n") {
+                Some(first) => run.stdout.split_inclusive('\n').take(first.lines().count()).chain(["...\n"]).collect(),
+                None => run.stdout,
+            };
+        }
+        rewritten += &format!("{OPENING}{arguments}\n{output}```{rest}");
+    }
+    rewritten
+}
+
+#[test]
+fn the_console_examples_show_real_output() {
+    let mut examples = 0;
+    for path in pages() {
+        let page = fs::read_to_string(&path).unwrap();
+        let real = with_real_output(&page, &mut examples);
+        if env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(&path, real).unwrap();
+        } else {
+            assert!(page == real, "{} is stale; run the tests with UPDATE_DOCS=1. Expected:\n{real}", path.display());
+        }
+    }
+    assert!(examples > 0);
+}
+
+#[test]
+fn every_link_between_pages_leads_to_a_file() {
+    for path in pages() {
+        let page = fs::read_to_string(&path).unwrap();
+        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
+            assert!(path.with_file_name(target).exists(), "{} links to {target}", path.display());
+        }
+    }
+}
