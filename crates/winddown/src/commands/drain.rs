@@ -72,7 +72,9 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
     let mut loader = Loader::default();
     read_cluster(&mut loader, connection, &Wants::all_objects()).await?;
-    let snapshot = loader.into_snapshot(&Options::default())?;
+    let mut snapshot = loader.into_snapshot(&Options::default())?;
+    // This command has no such flag, and a node that has not told its version runs no pods.
+    snapshot.assumptions.retain(|assumption| !assumption.contains("--kubernetes-version"));
     let nodes = args.drain.select_nodes(&snapshot)?;
     let screen = progress::Screen::new(args.output.format == Format::Text, args.dry_run, nodes.len());
     let plan = plan(&snapshot, &nodes, &DrainRequest::new(options.clone()));
