@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{Amount, Budget, Owner, Pod, Snapshot, Workload},
+    model::{Amount, Budget, BudgetOperator, Owner, Pod, Snapshot, Workload},
     wording::{count, some_of},
 };
 
@@ -31,16 +31,8 @@ It is a warning when the budget blocks only at an autoscaler's minimum, or when 
 Budgets that an operator lifts after a cordon, such as those of CloudNativePG, Longhorn, Rook and Strimzi, are
 passed over. There is no automatic fix, as each choice costs money or availability.";
 
-/// Labels on the pods of operators that lift or move their budget when a node is cordoned.
-const RELEASING_OPERATORS: [&str; 6] = [
-    CNPG_CLUSTER,
-    "longhorn.io/component",
-    "strimzi.io/cluster",
-    "spilo-role",
-    "ceph_daemon_type",
-    "kubevirt.io/created-by",
-];
-const CNPG_CLUSTER: &str = "cnpg.io/cluster";
+/// Labels on pods that their operator moves away when a drain starts: Zalando's PostgreSQL, and KubeVirt.
+const MOVED_PODS: [&str; 2] = ["spilo-role", "kubevirt.io/created-by"];
 
 /// The pods of one controller that a budget selects.
 struct Share<'a> {
@@ -82,7 +74,7 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
     let unscalable = needs_scale(budget).then(|| shares.iter().find_map(Share::unscalable_kind)).flatten();
     let is_autoscaled = shares.iter().any(|it| it.workload.is_some_and(|it| snapshot.autoscaler_of(it).is_some()));
     if !(blocks_now || unscalable.is_some() || is_autoscaled && !allows(budget, least))
-        || is_released(snapshot, first.pod)
+        || is_released(snapshot, budget, first.pod)
     {
         return None;
     }
@@ -111,8 +103,7 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
         }
         None => (Severity::Error, format!("it has {rule} and selects {}", pods(now))),
     };
-    let operator =
-        budget.meta.owner.as_deref().filter(|owner| is_custom(owner) && !first.pod.meta.labels.has(CNPG_CLUSTER));
+    let operator = budget.meta.owner.as_deref().filter(|owner| is_custom(owner) && budget.operator().is_none());
     let message = format!(
         "The budget {} lets no pod of {names} be evicted: {why}. A drain of their nodes cannot end.",
         budget.meta.key()
@@ -209,20 +200,14 @@ fn is_custom(owner: &Owner) -> bool {
     owner.api_version.split_once('/').is_some_and(|(group, _)| group.contains('.'))
 }
 
-/// CloudNativePG needs a second instance to move its primary to.
-fn is_released(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let labels = &pod.meta.labels;
-    let Some(cluster) = labels.get(CNPG_CLUSTER) else {
-        return RELEASING_OPERATORS.iter().any(|label| labels.has(label));
-    };
-    let is_peer = |other: &&Pod| {
-        other.meta.namespace == pod.meta.namespace && other.meta.labels.get(CNPG_CLUSTER) == Some(cluster)
-    };
-    snapshot
-        .pods
-        .iter()
-        .filter(is_peer)
-        .filter(|it| !it.is_finished() && !it.meta.labels.has("cnpg.io/poolerName"))
-        .nth(1)
-        .is_some()
+fn is_released(snapshot: &Snapshot, budget: &Budget, pod: &Pod) -> bool {
+    match budget.operator() {
+        // It needs a second instance to move its primary to.
+        Some(operator @ BudgetOperator::CloudNativePg) => {
+            let is_instance = |it: &Pod| !it.is_finished() && !it.meta.labels.has("cnpg.io/poolerName");
+            snapshot.pods.iter().any(|other| operator.is_peer(pod, other) && is_instance(other))
+        }
+        Some(_) => true,
+        None => MOVED_PODS.iter().any(|label| pod.meta.labels.has(label)),
+    }
 }

@@ -226,7 +226,8 @@ fn an_autoscalers_minimum_counts() {
 #[test]
 fn a_database_operator_can_release_its_primary_only_to_another_instance() {
     let instance = |name, role| pod(name, &format!("labels: {{cnpg.io/cluster: db, role: {role}}}"), "");
-    let (primary, guard) = (instance("db-1", "primary"), budget("db", "role: primary", "minAvailable: 1"));
+    let (primary, guard) =
+        (instance("db-1", "primary"), budget("db", "cnpg.io/cluster: db, role: primary", "minAvailable: 1"));
     gives("error budget-never-allows", &[&primary, &guard]);
     quiet(&[&primary, &guard, &instance("db-2", "replica")]);
 }
