@@ -93,13 +93,27 @@ fn set_beside<N, P>(episode: &mut Episode, plan: &NodePlan<N, P>) {
     unseen.iter().for_each(|(_, it)| {
         odd.entry("in the plan, but not seen to stop".to_owned()).or_default().push(it.pod.clone())
     });
-    for (position, start, pod) in &pairs {
-        let overtakes = |(other, other_start, _): &(usize, i64, Text)| {
-            (start > other_start && position <= other) || (start == other_start && position < other)
-        };
-        if pairs.iter().any(overtakes) {
-            odd.entry("stopped earlier in the order than predicted".to_owned()).or_default().push(pod.clone());
-        }
+    for (pod, when) in out_of_turn(&pairs) {
+        odd.entry(format!("stopped {when} in the order than predicted")).or_default().push(pod.clone());
     }
     episode.differences = Some(odd.into_iter().map(|(fate, pods)| format!("{}: {fate}", some_of(pods))).collect());
+}
+
+/// Takes the pods out one by one that disagree with the most others about who goes first, until none does.
+fn out_of_turn(pairs: &[(usize, i64, Text)]) -> Vec<(&Text, &'static str)> {
+    // Above zero where `own` came later than predicted, as seen from `other`.
+    let lateness = |own: usize, other: usize| {
+        let ((phase, start, _), (other_phase, other_start, _)) = (&pairs[own], &pairs[other]);
+        (phase.cmp(other_phase) as i64 - start.cmp(other_start) as i64).signum()
+    };
+    let mut left: Vec<(usize, i64)> =
+        (0..pairs.len()).map(|own| (own, (0..pairs.len()).map(|other| lateness(own, other).abs()).sum())).collect();
+    let mut moved = Vec::new();
+    while let Some(worst) = (0..left.len()).filter(|at| left[*at].1 > 0).max_by_key(|at| left[*at].1) {
+        let (own, _) = left.remove(worst);
+        let late: i64 = left.iter().map(|(other, _)| lateness(own, *other)).sum();
+        left.iter_mut().for_each(|(other, quarrels)| *quarrels -= lateness(own, *other).abs());
+        moved.push((&pairs[own].2, if late > 0 { "later" } else { "earlier" }));
+    }
+    moved
 }

@@ -1,0 +1,57 @@
+use std::{env, path::PathBuf, process::Command};
+
+use serde_json::{Value, json};
+
+use super::{LOG, is_installed};
+use crate::support::*;
+
+const MANIFEST: &str = "kind: Pod
+apiVersion: v1
+metadata: {name: etcd, namespace: kube-system}
+spec: {containers: [{name: é, image: etcd}], priorityClassName: system-node-critical}
+";
+
+fn with_manifest() -> Value {
+    let kubelet = "{kind: KubeletConfiguration, shutdownGracePeriod: 30s, shutdownGracePeriodCriticalPods: 10s}";
+    let folder = Folder::with([("my pods/etcd.yaml", MANIFEST), ("kubelet.yaml", kubelet)]);
+    let arguments = ["plan", "shutdown", "-f", "kubelet.yaml", "--static-pods", "./my pods", "-o", "sarif"];
+    Run::of(Command::new(PROGRAM).args(arguments).current_dir(folder.path())).json()
+}
+
+#[test]
+fn a_result_points_at_its_key_and_at_its_rule() {
+    let run = &with_manifest()["runs"][0];
+    let result = &run["results"][0];
+    let location = &result["locations"][0]["physicalLocation"];
+    assert_eq!(location["artifactLocation"]["uri"], "my%20pods/etcd.yaml");
+    let marked = "priorityClassName: system-node-critical";
+    let region = json!({"startLine": 4, "startColumn": 46, "endColumn": 85, "snippet": {"text": marked}});
+    assert_eq!(location["region"], region);
+    let rule = &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];
+    assert_eq!([&rule["id"], &result["ruleId"]], ["static-pod-priority-ignored"; 2]);
+    assert!(rule["help"]["markdown"].as_str().unwrap().contains("priority"));
+}
+
+#[test]
+fn logs_are_valid_against_the_schema_and_a_broken_one_is_not() {
+    let schema = PathBuf::from(env::var("TESTBED_PREFIX").unwrap_or("/opt".into())).join("sarif/schema-2.1.0.json");
+    if !is_installed(&schema) {
+        return;
+    }
+    const VALIDATE: &str = "import json, sys, jsonschema
+schema, logs = (json.load(open(name)) for name in sys.argv[1:])
+validator = jsonschema.Draft7Validator(schema, format_checker=jsonschema.FormatChecker())
+print(json.dumps([[error.message for error in validator.iter_errors(log)] for log in logs]))";
+    let commands =
+        ["plan shutdown --example single-node", "plan eviction --example soft-eviction", &format!("replay {LOG}")];
+    let mut logs = Vec::from(commands.map(|command| winddown(&format!("{command} -o sarif")).json()));
+    let mut broken = with_manifest();
+    logs.push(broken.clone());
+    broken["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] = json!("a b");
+    logs.push(broken);
+    let folder = Folder::with([("logs.json", json!(logs).to_string())]);
+    // Debian's own Python, which sees Debian's packages.
+    let mut python = Command::new("/usr/bin/python3");
+    let errors = Run::of(python.args(["-c", VALIDATE]).arg(schema).arg(folder.path().join("logs.json"))).json();
+    assert_eq!(errors, json!([[], [], [], [], ["'a b' is not a 'uri-reference'"]]));
+}
