@@ -14,6 +14,8 @@ const LATE_SECONDS: f64 = 60.0;
 const UNKNOWN_GRACE_SECONDS: i64 = 600;
 /// A pod's worker can wait this long for the kubelet's next look at the runtime before it stops a container.
 const RELIST_SECONDS: f64 = 1.0;
+/// More than any pod has.
+const MOST_CONTAINERS: usize = 100;
 /// By how much a line can be late for the timer behind it.
 const JITTER_SECONDS: f64 = 0.05;
 
@@ -26,6 +28,8 @@ struct Reader<'a> {
     by_container: FxHashMap<Text, Place>,
     /// The managers' lines name no pod, so the stops are made from these.
     infers: bool,
+    /// How many drafts the managers' lines made.
+    announced: usize,
     shows_ends: bool,
     strays: Vec<Text>,
 }
@@ -43,8 +47,16 @@ pub fn add(drafts: &mut Vec<Draft>, events: &[&Event]) -> Vec<Text> {
     }
     let infers = by_pod.is_empty();
     let shows_ends = events.iter().any(|event| matches!(event.what, Happening::ContainerEnded { .. }));
-    let mut reader =
-        Reader { drafts, by_pod, by_container: FxHashMap::default(), infers, shows_ends, strays: Vec::new() };
+    let announced = drafts.len();
+    let mut reader = Reader {
+        drafts,
+        by_pod,
+        by_container: FxHashMap::default(),
+        infers,
+        announced,
+        shows_ends,
+        strays: Vec::new(),
+    };
     events.iter().enumerate().for_each(|(position, event)| _ = reader.read(event, position));
     reader.strays
 }
@@ -69,7 +81,8 @@ impl Reader<'_> {
                     stop.start = stop.start.min(time);
                 }
                 // The runtime signals a container once, however often the kubelet asks.
-                if stop.containers.iter().all(|known| known.id != *container) {
+                if stop.containers.len() < MOST_CONTAINERS && stop.containers.iter().all(|known| known.id != *container)
+                {
                     let id = container.clone();
                     stop.containers.push(ContainerStop { id, signal: time, grace: *grace, end: None, exit_code: None });
                 }
@@ -124,7 +137,7 @@ impl Reader<'_> {
         // A shutdown that only the node's condition shows takes the stops that follow it.
         let announced = |draft: &Draft| draft.episode.cause == ObservedCause::Shutdown && running(draft);
         let last = self.drafts.len().checked_sub(1).filter(|last| running(&self.drafts[*last]));
-        let at = last.or_else(|| self.drafts.iter().position(announced)).unwrap_or_else(|| {
+        let at = last.or_else(|| self.drafts[..self.announced].iter().position(announced)).unwrap_or_else(|| {
             self.drafts.push(Draft::new(ObservedCause::Unknown, event.time, position));
             self.drafts.len() - 1
         });

@@ -7,6 +7,8 @@ use crate::{model::Text, order::Bands};
 
 /// The kills of one phase start within milliseconds of each other, and a band lasts whole seconds.
 pub const PHASE_GAP_SECONDS: f64 = 0.5;
+/// More than any node runs. Past it a new episode begins, which bounds the work for each line.
+pub const MOST_PODS: usize = 2000;
 
 #[derive(Default)]
 pub struct Draft {
@@ -63,7 +65,8 @@ impl Draft {
 
     /// Whether an event at `time` can still belong to it. A clock that went back means another boot or another log.
     pub fn reaches(&self, time: f64, patience_seconds: f64) -> bool {
-        (self.began.seconds - 1.0..=self.latest + patience_seconds).contains(&time)
+        let has_room = self.pods.len().max(self.phases.len()).max(self.episode.spared.len()) < MOST_PODS;
+        has_room && (self.began.seconds - 1.0..=self.latest + patience_seconds).contains(&time)
     }
 
     pub fn add(&mut self, stop: Stop, starts_phase: bool) {

@@ -13,6 +13,8 @@ use crate::{
 };
 
 pub const UNNAMED_NODE: &str = "unknown";
+/// How many events can lie between a line and its copy.
+const DOUBLE_DISTANCE: usize = 8;
 /// The last release whose logs have Go's notation in place of JSON.
 const LAST_WITH_GO_NOTATION: Version = Version { minor: 27, patch: Version::LAST_PATCH };
 
@@ -20,7 +22,13 @@ pub fn episodes(events: &[Event], context: Context, assumptions: &mut Vec<String
     let hosts = BTreeSet::from_iter(events.iter().map(|event| &*event.host).filter(|host| !host.is_empty()));
     let only_host = hosts.first().copied().filter(|_| hosts.len() == 1);
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
-    events.iter().for_each(|event| by_host.entry(only_host.unwrap_or(&event.host)).or_default().push(event));
+    for event in events {
+        let known: &mut Vec<&Event> = by_host.entry(only_host.unwrap_or(&event.host)).or_default();
+        // A line that went to both the journal and syslog is there twice.
+        if !known.iter().rev().take(DOUBLE_DISTANCE).any(|it| (it.time, &it.what) == (event.time, &event.what)) {
+            known.push(event);
+        }
+    }
     if events.iter().any(|event| event.time.known == TimeKnown::Nothing) {
         assumptions.push("Some lines have no time, so each takes that of the line before it.".to_owned());
     }

@@ -55,10 +55,8 @@ impl Reader {
                 draft.latest = time;
             }
             (Happening::BandEnded { priority, seconds }, Some(draft)) => {
-                match draft.phases.last() {
-                    Some(phase) if phase.end == Some(time) && phase.priority == *priority => return,
-                    Some(phase) if phase.end.is_none() => {}
-                    _ => draft.phases.push(DraftPhase::default()),
+                if draft.phases.last().is_none_or(|phase| phase.end.is_some()) {
+                    draft.phases.push(DraftPhase::default());
                 }
                 if let Some(phase) = draft.phases.last_mut() {
                     (phase.end, phase.priority, phase.limit) = (Some(time), *priority, *seconds);

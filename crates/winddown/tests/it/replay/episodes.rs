@@ -41,7 +41,7 @@ fn a_shutdown_runs_on_through_midnight_and_new_year() {
 #[test]
 fn a_log_that_ends_early_says_so() {
     let log = log(CLASS_ONLY);
-    let replay = replay(&log[..log.find("I1225 17:04:24.030").or(log.find("I1225 17:04:24")).unwrap()]);
+    let replay = replay(&log[..log.find("I1225 17:04:24").unwrap()]);
     assert_eq!(replay["nodes"][0]["outcome"], "unfinished");
     assert_eq!(column(&replay["nodes"][0], "ending")[0]["default/web"], "unknown");
 }

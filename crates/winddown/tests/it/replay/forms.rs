@@ -35,16 +35,13 @@ fn every_prefix_gives_the_same_shutdown_with_its_host_and_year() {
         ("MESSAGE=", "unknown", short),
         ("> \0\0\0", "unknown", short),
     ];
+    let plain = replay(log(CLASS_ONLY));
     for (prefix, host, time) in prefixes {
-        let replay = replay(
-            wrapped(|line| format!("{prefix}{line}"))
-                .replace("Node became", "")
-                .replace("Event occ", "")
-                .replace("etcd-", "")
-                .replace("kube-system/kube-", "x/"),
-        );
-        assert_eq!([&replay["nodes"][0]["name"], &replay["nodes"][0]["startTime"]], [host, time], "{prefix}");
-        assert_is_recorded_shutdown(&super::replay(wrapped(|line| format!("{prefix}{line}")))["nodes"][0], CLASS_ONLY);
+        let log = wrapped(|line| format!("{prefix}{line}"));
+        assert_eq!(replay(&log)["nodes"][0]["phases"], plain["nodes"][0]["phases"], "{prefix}");
+        // No line about this pod names the node.
+        let episode = &replay(grep(&log, "default/web"))["nodes"][0];
+        assert_eq!([&episode["name"], &episode["startTime"]], [host, time], "{prefix}");
     }
 }
 
