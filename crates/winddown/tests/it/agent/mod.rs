@@ -1,0 +1,8 @@
+//! The node agent beside a real kubelet and containerd, judged by what the pods note.
+
+mod companion;
+mod control_plane;
+mod eviction;
+mod recovery;
+mod rig;
+mod standalone;
