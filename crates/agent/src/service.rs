@@ -8,6 +8,8 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 use winddown_core::plan::agent::AgentConfig;
 use winddown_input::live::Connection;
 
@@ -80,7 +82,8 @@ pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
 /// The agent is idle nearly all of its life, so it is made small rather than parallel.
 fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    log.log_internal_errors(false).init();
+    // The libraries would log each failed attempt, where the agent says it once.
+    log.log_internal_errors(false).finish().with(Targets::new().with_target("winddown_agent", Level::INFO)).init();
     _ = rustix::thread::disable_transparent_huge_pages(true);
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

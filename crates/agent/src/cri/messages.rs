@@ -24,18 +24,6 @@ pub struct StateValue {
 }
 
 #[derive(Clone, Message)]
-pub struct ListSandboxes {
-    #[prost(message, optional, tag = "1")]
-    pub filter: Option<SandboxFilter>,
-}
-
-#[derive(Clone, Message)]
-pub struct SandboxFilter {
-    #[prost(message, optional, tag = "2")]
-    pub state: Option<StateValue>,
-}
-
-#[derive(Clone, Message)]
 pub struct Sandboxes {
     #[prost(message, repeated, tag = "1")]
     pub items: Vec<Sandbox>,

@@ -88,7 +88,7 @@ impl Runtime {
 
     /// Ready or not.
     pub async fn sandboxes(&self) -> Result<Vec<Sandbox>> {
-        Ok(self.call::<Sandboxes>("ListPodSandbox", ListSandboxes::default(), 0).await?.items)
+        Ok(self.call::<Sandboxes>("ListPodSandbox", Empty {}, 0).await?.items)
     }
 
     /// The address of a sandbox on the pod network.
