@@ -50,7 +50,7 @@ impl Stop {
     /// With `with_kubelet`, the kubelet is asked first.
     pub async fn carry_out(self, mut with_kubelet: Option<Counted>, report: impl Fn(Progress)) -> Option<()> {
         let (run, pod) = (&*self.run, self.pod());
-        let volumes = pod.spec.has_external_volumes().then(|| Volumes::of(pod.kubelet_uid())).unwrap_or_default();
+        let volumes = if pod.spec.has_external_volumes() { Volumes::of(pod.kubelet_uid()) } else { Volumes::default() };
         if with_kubelet.is_none() {
             run.unless_cancelled(self.turn_of_fence()).await?;
         } else if !run.unless_cancelled(self.by_kubelet()).await? {
