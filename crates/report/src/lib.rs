@@ -14,6 +14,7 @@ pub mod preemption;
 pub mod replay;
 pub mod sarif;
 pub mod shutdown;
+mod table;
 pub mod timeline;
 
 pub use page::*;

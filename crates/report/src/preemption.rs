@@ -12,9 +12,9 @@ use winddown_core::{
 };
 
 use crate::{
-    eviction::table::{bytes, write_table},
     findings,
     page::*,
+    table::{bytes, write_table},
     timeline::write_spared,
 };
 

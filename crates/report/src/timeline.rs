@@ -211,6 +211,11 @@ pub fn write_lapses<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Lin
             true => format!("{provider} ({role}) stops with no time for {names} to unmount"),
             false => format!("{names} can outlive {provider} ({role}) by {}", seconds(worst.seconds.unwrap_or(0))),
         };
+        // A stock control plane has these.
+        if users.values().all(|link| link.both_critical && link.lapse == Some(LapseKind::Together)) {
+            page.text(3, FAINT, &lapse);
+            continue;
+        }
         page.paragraph((WARY, " ! "), PLAIN, &lapse);
         page.text(3, FAINT, &format!("evidence: {}", worst.evidence));
     }

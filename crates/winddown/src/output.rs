@@ -51,7 +51,6 @@ impl OutputFlags {
     }
 
     /// For `check`. Only the HTML page calls `timelines`, for a plan to draw below the findings.
-    #[allow(dead_code, reason = "used by check")]
     pub fn print_findings<T: Serialize>(
         &self,
         findings: &[Finding],

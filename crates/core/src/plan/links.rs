@@ -23,6 +23,9 @@ pub struct Link {
     /// For how long the user can outlive it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<i64>,
+    /// The lapse is between two critical pods, which no priority class would part.
+    #[serde(skip)]
+    pub both_critical: bool,
 }
 
 /// The needs whose breach does harm, each with the worst lapse among its pods.
@@ -38,12 +41,14 @@ pub fn links(pods: &[&Pod], dependencies: &Dependencies, lapses: &[Lapse]) -> Ve
             evidence: dependencies.evidence(need, pods),
             lapse: None,
             seconds: None,
+            both_critical: false,
         });
     }
     for lapse in lapses {
         let link = links.get_mut(&(&families[lapse.need.provider], &families[lapse.need.user]));
         if let Some(link) = link.filter(|link| link.seconds < Some(lapse.seconds)) {
-            (link.lapse, link.seconds) = (Some(lapse.kind), Some(lapse.seconds));
+            (link.lapse, link.seconds, link.both_critical) =
+                (Some(lapse.kind), Some(lapse.seconds), lapse.both_critical);
         }
     }
     links.into_values().collect()

@@ -9,9 +9,7 @@ use super::{
     stopping::{self, ContainerStop},
 };
 use crate::{
-    model::{
-        Behaviour, Evidence, KubeletDocument, LONGEST_SECONDS, Node, Pod, Snapshot, Version, kubelet::TOTAL_FIELD,
-    },
+    model::{Behaviour, Evidence, KubeletDocument, Node, Pod, Snapshot, Version, kubelet::TOTAL_FIELD},
     order::{Band, Bands},
     providers::Dependencies,
     wording::{count, some_of},
@@ -186,9 +184,8 @@ fn has_ended(pod: &Pod) -> bool {
 fn plan_pod(pod: &Pod, band: &Band, start_seconds: i64, version: Version) -> PlannedPod<PodShutdown> {
     let offered = pod.grace_seconds().min(band.seconds);
     // A shutdown cannot hurry a stop that is under way.
-    let deletion = pod.meta.deletion_grace_period_seconds.filter(|_| pod.is_terminating() && !pod.is_static());
-    let grace =
-        deletion.map_or_else(|| stopping::overridden_grace(pod, offered, version), |it| it.clamp(1, LONGEST_SECONDS));
+    let deletion = stopping::grace_under_way(pod);
+    let grace = deletion.unwrap_or_else(|| stopping::overridden_grace(pod, offered, version));
     let given = stopping::runtime_seconds(grace, version);
     let limited_by =
         (given < pod.grace_seconds()).then(|| deletion.map_or(band.setting, |_| "deletionGracePeriodSeconds"));

@@ -13,6 +13,12 @@ pub fn overridden_grace(pod: &Pod, seconds: i64, version: Version) -> i64 {
     (if unset { pod.grace_seconds() } else { seconds }).max(1)
 }
 
+/// The grace of a deletion that has begun, which nothing shortens.
+pub fn grace_under_way(pod: &Pod) -> Option<i64> {
+    let seconds = pod.meta.deletion_grace_period_seconds.filter(|_| pod.is_terminating() && !pod.is_static());
+    seconds.map(|seconds| seconds.clamp(1, LONGEST_SECONDS))
+}
+
 /// The timeout that reaches the runtime for a container without a hook, given the pod's grace.
 pub fn runtime_seconds(grace: i64, version: Version) -> i64 {
     grace.max(if version.has(Behaviour::PreStopSpendsGrace) { LEAST_RUNTIME_SECONDS } else { 1 })

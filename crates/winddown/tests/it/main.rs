@@ -1,14 +1,19 @@
 //! Tests of the `winddown` program, as one test binary so that it is linked once.
 
+mod agent;
 mod check;
 mod controller;
 mod drain_plan;
 mod drain_run;
 mod eviction;
 mod input;
+mod install;
 mod manual;
 mod preemption;
 mod providers;
+mod replay;
+mod reports;
 mod shutdown;
+mod stored;
 mod support;
 mod yaml;

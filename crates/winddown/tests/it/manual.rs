@@ -1,6 +1,9 @@
 //! Runs the console examples in the README and the manual. `UPDATE_DOCS=1` rewrites their output.
 
-use std::{env, fs, path::PathBuf};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use crate::support::*;
 
@@ -36,17 +39,35 @@ fn with_real_output(page: &str, examples: &mut usize) -> String {
     rewritten
 }
 
+fn hold(path: &Path, real: &str) {
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, real).unwrap();
+    }
+    let page = fs::read_to_string(path).unwrap();
+    assert!(page == real, "{} is stale; run the tests with UPDATE_DOCS=1. Expected:\n{real}", path.display());
+}
+
+#[test]
+fn the_command_reference_is_the_programs_own_help() {
+    let plans = ["plan shutdown", "plan eviction", "plan preemption", "plan drain"];
+    let others = ["check", "explain", "replay", "snapshot", "drain", "agent", "controller", "completion"];
+    let mut page = format!("# Commands\n\n```text\n{}```\n", winddown("--help").stdout);
+    for command in plans.into_iter().chain(others) {
+        // The flags that find the cluster are the same for all, and stand at the top.
+        let help = winddown(&format!("{command} --help")).stdout;
+        let sections: Vec<&str> = help.trim_end().split("\n\n").filter(|it| !it.starts_with("Cluster:")).collect();
+        page += &format!("\n## {command}\n\n```text\n{}\n```\n", sections.join("\n\n"));
+    }
+    hold(&repository().join("docs/commands.md"), &page);
+}
+
 #[test]
 fn the_console_examples_show_real_output() {
     let mut examples = 0;
     for path in pages() {
         let page = fs::read_to_string(&path).unwrap();
         let real = with_real_output(&page, &mut examples);
-        if env::var_os("UPDATE_DOCS").is_some() {
-            fs::write(&path, real).unwrap();
-        } else {
-            assert!(page == real, "{} is stale; run the tests with UPDATE_DOCS=1. Expected:\n{real}", path.display());
-        }
+        hold(&path, &real);
     }
     assert!(examples > 0);
 }

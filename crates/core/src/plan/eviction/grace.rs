@@ -1,7 +1,7 @@
 //! The grace that the kubelet gives a pod that it evicts.
 
 use crate::{
-    model::{Behaviour, LONGEST_SECONDS, Pod, Version, kubelet::KubeletConfig},
+    model::{Behaviour, Pod, Version, kubelet::KubeletConfig},
     plan::stopping,
 };
 
@@ -62,10 +62,4 @@ impl GraceRule {
             Some(maximum) => format!("{MAX_GRACE_FIELD} gives every pod {maximum}s, even one that asked for less"),
         }
     }
-}
-
-/// The grace of a deletion that has begun, which nothing shortens.
-pub fn grace_under_way(pod: &Pod) -> Option<i64> {
-    let seconds = pod.meta.deletion_grace_period_seconds.filter(|_| pod.is_terminating() && !pod.is_static());
-    seconds.map(|seconds| seconds.clamp(1, LONGEST_SECONDS))
 }

@@ -172,7 +172,7 @@ fn why_spared(pod: &Pod) -> Option<&'static str> {
 fn phases(ranking: &[Ranked], rule: GraceRule, version: Version) -> Vec<Phase<PodEviction>> {
     let mut end_seconds = 0;
     let phase = |&Ranked { pod, usage, request, ranked_by, .. }: &Ranked| {
-        let (grace, setting) = match grace_under_way(pod) {
+        let (grace, setting) = match super::stopping::grace_under_way(pod) {
             Some(grace) => (grace, "deletionGracePeriodSeconds"),
             None => (rule.pod_seconds(pod), rule.setting()),
         };

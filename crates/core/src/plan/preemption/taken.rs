@@ -3,7 +3,7 @@
 use super::{NodePreemption, Victim, replacement, search::Search, victims::Selection};
 use crate::{
     model::{Pod, Text},
-    plan::{NodePlan, Phase, PlannedPod, Spared, eviction::grace_under_way, stopping},
+    plan::{NodePlan, Phase, PlannedPod, Spared, stopping},
     scheduling::{Cluster, Incoming},
     wording::some_of,
 };
@@ -62,5 +62,5 @@ impl<'a> Taken<'a> {
 
 /// The scheduler deletes a victim with the pod's own grace, which does not change a stop that is under way.
 fn grace(pod: &Pod) -> i64 {
-    grace_under_way(pod).unwrap_or(pod.grace_seconds())
+    stopping::grace_under_way(pod).unwrap_or(pod.grace_seconds())
 }

@@ -184,6 +184,9 @@ fn a_long_cap_is_a_warning_once_a_pod_gets_it() {
     gives("warning grace-cut-short, warning eviction-grace-too-long", &[&long, &web("2", &grace(900))]);
     gives("warning eviction-grace-too-long", &[&long, &node("a", "", "nodeInfo: {kubeletVersion: v1.31.1}")]);
     gives("note eviction-grace-too-long", &[&long, &web("2", "")]);
+    let (minute, old) = (soft("evictionMaxPodGracePeriod: 60"), node("a", "", "nodeInfo: {kubeletVersion: v1.31.1}"));
+    gives("note eviction-grace-too-long", &[&minute, &web("2", ""), &old]);
+    quiet(&[&minute, &web("2", "")]);
 }
 
 #[test]

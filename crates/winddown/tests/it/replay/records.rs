@@ -2,7 +2,7 @@
 
 use super::*;
 
-const RECORD: &str = include_str!("record-format-1.json");
+const RECORD: &str = include_str!("../../stored/record-format-1.json");
 
 #[test]
 fn a_record_shows_planned_beside_observed() {

@@ -1,8 +1,8 @@
-use std::{env, path::PathBuf, process::Command};
+use std::{env, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{LOG, is_installed};
+use super::{LOG, is_installed, schema_errors};
 use crate::support::*;
 
 const MANIFEST: &str = "kind: Pod
@@ -38,20 +38,12 @@ fn logs_are_valid_against_the_schema_and_a_broken_one_is_not() {
     if !is_installed(&schema) {
         return;
     }
-    const VALIDATE: &str = "import json, sys, jsonschema
-schema, logs = (json.load(open(name)) for name in sys.argv[1:])
-validator = jsonschema.Draft7Validator(schema, format_checker=jsonschema.FormatChecker())
-print(json.dumps([[error.message for error in validator.iter_errors(log)] for log in logs]))";
-    let commands =
-        ["plan shutdown --example single-node", "plan eviction --example soft-eviction", &format!("replay {LOG}")];
+    let commands = ["plan shutdown --example single-node", "check --example blocked-drain", &format!("replay {LOG}")];
     let mut logs = Vec::from(commands.map(|command| winddown(&format!("{command} -o sarif")).json()));
     let mut broken = with_manifest();
     logs.push(broken.clone());
     broken["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] = json!("a b");
     logs.push(broken);
-    let folder = Folder::with([("logs.json", json!(logs).to_string())]);
-    // Debian's own Python, which sees Debian's packages.
-    let mut python = Command::new("/usr/bin/python3");
-    let errors = Run::of(python.args(["-c", VALIDATE]).arg(schema).arg(folder.path().join("logs.json"))).json();
+    let errors = schema_errors(&schema, &logs);
     assert_eq!(errors, json!([[], [], [], [], ["'a b' is not a 'uri-reference'"]]));
 }

@@ -1,8 +1,6 @@
 //! An eviction plan as text.
 
-pub(crate) mod table;
-
-use table::{bytes, write_table};
+use crate::table::{bytes, write_table};
 use winddown_core::{
     model::kubelet::Signal,
     plan::{
