@@ -34,7 +34,7 @@ fn check(scope: &Scope) -> Vec<Finding> {
     let is_long = |setup: &&Setup| i64::from(setup.config().eviction_max_pod_grace_period) > LONGEST_FAIR_SECONDS;
     let overshoots = |setup: &&Setup| {
         let rule = GraceRule::soft(setup.config(), setup.version);
-        let pods = scope.families_under(&RULE, setup).map(|at| scope.families[at].pod());
+        let pods = scope.families_under(&RULE, setup).into_iter().map(|at| scope.families[at].pod());
         let longest = pods.filter(|pod| !pod.is_critical_to_kubelet()).max_by_key(|pod| pod.grace_seconds());
         longest.is_some_and(|pod| rule.pod_seconds(pod) > pod.grace_seconds().max(1))
     };
