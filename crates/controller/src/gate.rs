@@ -123,7 +123,7 @@ impl Controller {
                 Some(Drainer::Karpenter) => return true,
                 _ if cache.karpenter_of(node).is_some() => return false,
                 Some(_) => return true,
-                None => cache.pods_on(node.name()).to_vec(),
+                None => cache.pods_on(node.name()).collect::<Vec<_>>(),
             }
         };
         let others = neighbours.iter().map(|other| &**other).filter(|other| other.meta.uid != pod.meta.uid);
@@ -201,7 +201,7 @@ impl Controller {
     }
 
     fn pods_in_order(&self, cache: &Cache, node: &Node) -> Vec<Arc<Pod>> {
-        cache.pods_on(node.name()).iter().filter(|pod| !self.is_own(pod)).cloned().collect()
+        cache.pods_on(node.name()).filter(|pod| !self.is_own(pod)).collect()
     }
 
     fn is_own(&self, pod: &Pod) -> bool {

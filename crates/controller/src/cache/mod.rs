@@ -1,5 +1,7 @@
 //! Pods, nodes, NodePools and NodeClaims, kept current by watches.
 
+mod pods;
+
 use std::{
     collections::HashMap,
     sync::Arc,
@@ -8,10 +10,11 @@ use std::{
 
 use futures::StreamExt;
 use tokio::task::JoinSet;
-use winddown_cluster::{Change, Changes, Fault, Refusal, Scope};
+use winddown_cluster::{Change, Changes, Refusal, Scope};
 use winddown_core::model::{Meta, NODE_POOL_LABEL, Node, NodeClaim, NodePool, Pod, Text};
-use winddown_input::{Converter, live::Kind};
+use winddown_input::live::Kind;
 
+use self::pods::{Packer, Pods};
 use crate::{Controller, Trouble, drainer::Drainer, now};
 
 /// A failing watch says so every two seconds, and one that has recovered says nothing.
@@ -51,33 +54,6 @@ trait Index: Default + Send + 'static {
 
     /// Carries over what a new list does not hold.
     fn inherit(&mut self, _earlier: &Self) {}
-}
-
-#[derive(Default)]
-struct Pods {
-    by_key: HashMap<Text, Arc<Pod>>,
-    by_node: HashMap<Text, Vec<Arc<Pod>>>,
-}
-
-impl Index for Pods {
-    type Item = Arc<Pod>;
-
-    fn put(&mut self, pod: Arc<Pod>) {
-        self.take(&pod);
-        if !pod.node.is_empty() {
-            self.by_node.entry(pod.node.clone()).or_default().push(pod.clone());
-        }
-        self.by_key.insert(pod.key(), pod);
-    }
-
-    fn take(&mut self, pod: &Arc<Pod>) {
-        let Some(old) = self.by_key.remove(&pod.key()) else { return };
-        let Some(neighbours) = self.by_node.get_mut(&old.node) else { return };
-        neighbours.retain(|other| !Arc::ptr_eq(other, &old));
-        if neighbours.is_empty() {
-            self.by_node.remove(&old.node);
-        }
-    }
 }
 
 #[derive(Default)]
@@ -167,11 +143,11 @@ impl Cache {
 
     /// By `namespace/name`.
     pub fn pod(&self, key: &str) -> Option<Arc<Pod>> {
-        self.pods.items.by_key.get(key).cloned()
+        self.pods.items.by_key.get(key).map(|pod| pod.unpack())
     }
 
-    pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
-        self.pods.items.by_node.get(node).map_or(&[], Vec::as_slice)
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = Arc<Pod>> {
+        self.pods.items.by_node.get(node).into_iter().flatten().map(|pod| pod.unpack())
     }
 
     pub fn node(&self, name: &str) -> Option<Arc<Node>> {
@@ -210,14 +186,9 @@ impl Cache {
 
 pub fn follow(controller: &Arc<Controller>, tasks: &mut JoinSet<()>) {
     let (cluster, all) = (&controller.cluster, &Scope::default());
-    let converter = Arc::new(Converter::default());
-    let reader = converter.clone();
-    let unreadable = |fault: winddown_input::InputError| Fault {
-        code: None,
-        message: fault.to_string(),
-        refusal: Refusal::Permanent,
-    };
-    let pods = cluster.watch_with(Kind::Pod, all, move |json| reader.pod(json).map(Arc::new).map_err(unreadable));
+    let packer = Arc::new(Packer::default());
+    let reader = packer.clone();
+    let pods = cluster.watch_with(Kind::Pod, all, move |json| reader.pack(json));
     let (pools, claims) = (cluster.watch(Kind::NodePool, all), cluster.watch(Kind::NodeClaim, all));
     let own = || controller.clone();
     tasks.spawn(apply(own(), "watch pods", Need::Required, pods, |cache| &mut cache.pods));
@@ -228,7 +199,7 @@ pub fn follow(controller: &Arc<Controller>, tasks: &mut JoinSet<()>) {
     tasks.spawn(async move {
         loop {
             tokio::time::sleep(TIDY_EVERY).await;
-            converter.forget_unused();
+            packer.forget_unused();
             cluster.forget_unused();
         }
     });
