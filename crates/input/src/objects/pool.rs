@@ -39,7 +39,9 @@ impl<T: Clone + Eq + Hash> Shared<T> {
 
 impl Pool {
     pub fn spec(&self, spec: PodSpec) -> Arc<PodSpec> {
-        self.specs.share(Arc::new(spec))
+        // Parsing leaves spare room in each list, and a copy has none.
+        let known = self.specs.0.lock().unwrap_or_else(PoisonError::into_inner).get(&spec).cloned();
+        known.unwrap_or_else(|| self.specs.share(Arc::new(spec.clone())))
     }
 
     pub fn meta(&self, meta: Meta) -> Meta {
