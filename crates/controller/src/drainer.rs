@@ -1,8 +1,7 @@
 //! Who drains a node, told by the mark that it leaves, and which pods it leaves alone.
 
-use winddown_core::model::{Node, Pod, Taint, duration::GoDuration};
+use winddown_core::model::{KARPENTER_TAINT, Node, Pod};
 
-const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// Karpenter stops waiting for a pod this long after its grace has ended. No other drainer gains by waiting longer.
 const STUCK_MILLIS: i64 = 60_000;
@@ -31,7 +30,7 @@ impl Drainer {
     pub fn takes(self, pod: &Pod, was_asked: bool) -> bool {
         match self {
             _ if pod.is_static() || pod.is_controlled_by("Node") => false,
-            Self::Karpenter => !pod.spec.tolerates(&Taint::new(KARPENTER_TAINT, "NoSchedule")),
+            Self::Karpenter => !pod.tolerates_karpenter(),
             Self::Cordon | Self::ClusterAutoscaler => was_asked || !pod.is_controlled_by("DaemonSet"),
         }
     }
@@ -45,14 +44,4 @@ impl Drainer {
 /// Nothing is gained by waiting for it.
 pub fn is_over(pod: &Pod, now: i64) -> bool {
     pod.is_finished() || pod.meta.deletion_timestamp.is_some_and(|due| now > due.as_millisecond() + STUCK_MILLIS)
-}
-
-/// Whether `karpenter.sh/do-not-disrupt` is in force: `true`, or a duration from the pod's start.
-pub fn must_not_be_disrupted(pod: &Pod, now: i64) -> bool {
-    let Some(value) = pod.meta.annotations.value("karpenter.sh/do-not-disrupt") else { return false };
-    let lasts = |duration: GoDuration| {
-        let has_passed = |start: i64| now >= start + duration.nanos / 1_000_000;
-        duration > GoDuration::ZERO && !pod.status.start_time.is_some_and(|start| has_passed(start.as_millisecond()))
-    };
-    value == "true" || value.parse().is_ok_and(lasts)
 }

@@ -15,7 +15,7 @@ use winddown_input::Converter;
 use crate::{
     Controller,
     cache::Cache,
-    drainer::{Drainer, must_not_be_disrupted},
+    drainer::Drainer,
     events::Event,
     now,
     review::Eviction,
@@ -160,7 +160,7 @@ impl Controller {
         }
         let leader_will = rules.leader_evicts()
             && turns.is_in_phase_under_way(at)
-            && !must_not_be_disrupted(&pod, now())
+            && !pod.must_not_be_disrupted(Some(now()))
             && self.lease.lock().has_holder();
         match turns.due(at).filter(|_| leader_will) {
             Some(grace) if grace.seconds < eviction.grace_seconds.unwrap_or(pod.grace_seconds()) => {

@@ -18,7 +18,7 @@ use winddown_core::{
 
 use crate::{
     Controller,
-    drainer::{Drainer, must_not_be_disrupted},
+    drainer::Drainer,
     events::Event,
     now,
     rules::{Mode, Rules},
@@ -100,7 +100,7 @@ impl Leader<'_> {
             {
                 self.warn_of_early_deletes(node, &turns, (end - start) / 1000);
             }
-            for (at, pod) in turns.pods.iter().enumerate().filter(|(_, pod)| !must_not_be_disrupted(pod, now)) {
+            for (at, pod) in turns.pods.iter().enumerate().filter(|(_, pod)| !pod.must_not_be_disrupted(Some(now))) {
                 let is_paused = self.attempts.get(&pod.meta.uid).is_some_and(|it| it.next_at > Instant::now());
                 due.extend(turns.due(at).filter(|_| !is_paused).map(|grace| (pod.clone(), grace)));
             }

@@ -80,6 +80,9 @@ impl Loader {
     /// Reads a text of any supported kind. It is an error if the text is something else altogether.
     pub fn read_source(&mut self, source: Source) -> Result<(), InputError> {
         let name = source.name.clone();
+        if source.text.as_ref().is_none_or(|text| text.trim().is_empty()) {
+            self.assume(format!("{name} is empty; the command that wrote it may have failed."));
+        }
         let cause = "holds no Kubernetes object or kubelet setting; save objects with `kubectl get -o yaml`";
         if self.read_any(source)? { Ok(()) } else { Err(InputError::about(name, cause)) }
     }

@@ -2,10 +2,28 @@
 
 use serde::Deserialize;
 
-use super::{Meta, Origin, Requirement, Text, duration::GoDuration};
+use super::{Meta, Origin, Pod, Requirement, Taint, Text, duration::GoDuration};
 
 /// The label that links a node and its NodeClaim to their NodePool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
+/// On a node that Karpenter is about to remove.
+pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+impl Pod {
+    /// Karpenter neither evicts such a pod nor waits for it.
+    pub fn tolerates_karpenter(&self) -> bool {
+        self.spec.tolerates(&Taint::new(KARPENTER_TAINT, "NoSchedule"))
+    }
+
+    /// Whether [`DO_NOT_DISRUPT`] is in force: `true`, or a duration from the pod's start that has not run out.
+    pub fn must_not_be_disrupted(&self, now_millis: Option<i64>) -> bool {
+        let age = now_millis.zip(self.status.start_time).map_or(0, |(now, start)| now - start.as_millisecond());
+        self.meta.annotations.value(DO_NOT_DISRUPT).is_some_and(|value| {
+            value == "true" || value.parse::<GoDuration>().is_ok_and(|period| period.nanos / 1_000_000 > age.max(0))
+        })
+    }
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

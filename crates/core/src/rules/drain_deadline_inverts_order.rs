@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{NODE_POOL_LABEL, Node, NodePool, Pod, Taint},
+    model::{DO_NOT_DISRUPT, NODE_POOL_LABEL, Node, NodePool, Pod},
     order::karpenter_group,
     wording::some_of,
 };
@@ -71,15 +71,14 @@ fn check(scope: &Scope) -> Vec<Finding> {
 }
 
 fn inversions<'a>(scope: &Scope<'a>, node: &Node, pool: &str, deadline: i64) -> Vec<Inversion<'a>> {
-    let taint = Taint::new("karpenter.sh/disrupted", "NoSchedule");
     let is_drained = |(_, pod): &(usize, &Pod)| {
         let here = pod.spec.node_selector.value(NODE_POOL_LABEL).is_none_or(|name| name == pool);
-        here && !pod.is_static() && !pod.spec.tolerates(&taint) && !scope.ignores(&RULE, pod)
+        here && !pod.is_static() && !pod.tolerates_karpenter() && !scope.ignores(&RULE, pod)
     };
     let pods = scope.families_on(node).iter().map(|at| (*at, scope.families[*at].pod())).filter(is_drained);
     let (critical, ordinary): (Vec<_>, Vec<_>) = pods.partition(|(_, pod)| karpenter_group(pod) >= 2);
     // A pod that refuses eviction stays until its own turn at the deadline.
-    let is_held = |pod: &Pod| pod.meta.annotations.value("karpenter.sh/do-not-disrupt") == Some("true");
+    let is_held = |pod: &Pod| pod.meta.annotations.value(DO_NOT_DISRUPT) == Some("true");
     let inversion = |(critical, pod): (usize, &Pod)| {
         let deleted = (deadline - pod.grace_seconds()).max(0);
         let outlives = |other: &&Pod| {

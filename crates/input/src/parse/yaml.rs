@@ -11,17 +11,26 @@ use crate::{InputError, limits};
 /// Below this size a list is parsed whole, which lets its items share anchors.
 const CUT_LISTS_FROM_BYTES: usize = 1 << 20;
 
+/// What often makes a pasted text invalid.
+const HINTS: [(&str, &str); 3] = [
+    ("\u{a0}", "; the file has no-break spaces, as text copied from a web page does"),
+    ("```", "; remove the Markdown fence"),
+    ("{{", "; if this is a template, render it first"),
+];
+
 pub(super) fn split(input: Input) -> Vec<Top> {
     let text = input.text;
-    let is_marker = |at: &usize| text[at + 3..].chars().next().is_none_or(char::is_whitespace);
-    let markers = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1).filter(is_marker);
+    let is_marker = |at: &usize| {
+        text[..*at].ends_with(['\n', '\r']) && text[at + 3..].chars().next().is_none_or(char::is_whitespace)
+    };
+    let markers = memchr::memmem::find_iter(text.as_bytes(), "---").filter(is_marker);
     let starts: Vec<usize> = std::iter::once(0).chain(markers).chain([text.len()]).collect();
     let documents = starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|range| has_content(&text[range.clone()]));
     documents.map(|range| cut_list(input, range.clone()).unwrap_or(Top::Single(Piece::Yaml(range)))).collect()
 }
 
 fn has_content(document: &str) -> bool {
-    let mut lines = document.lines().map(|line| line.strip_prefix("---").unwrap_or(line).trim());
+    let mut lines = document.split(['\n', '\r']).map(|line| line.strip_prefix("---").unwrap_or(line).trim());
     lines.any(|line| !line.is_empty() && !line.starts_with(['#', '%']))
 }
 
@@ -87,7 +96,7 @@ pub(super) fn parse(input: Input, range: Range<usize>) -> Result<Value, InputErr
         let at = range.start + line_start + before;
         let message = fault.render_with_formatter(&UserMessageFormatter);
         let cause = message.split(" at line ").next().unwrap_or_default();
-        let hint = if text.contains("{{") { "; if this is a template, render it first" } else { "" };
+        let hint = HINTS.iter().find(|(sign, _)| text.contains(sign)).map_or("", |(_, hint)| hint);
         input.error(at..at + 1, format!("invalid YAML: {cause}{hint}"))
     })
 }

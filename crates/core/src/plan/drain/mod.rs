@@ -10,6 +10,7 @@ mod lane;
 mod replacements;
 mod services;
 mod simulation;
+mod stalls;
 
 use std::collections::BTreeSet;
 

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Blocker, BlockerClass, DrainRequest, Drainer, PodDrain,
+    Blocker, DrainRequest, PodDrain,
     accounts::{Accounts, is_replaced, is_replaced_after_exit},
-    blockers::{self, Cause},
     drainers::{self, KARPENTER_DEADLINE},
     lane::{Fate, Lane},
     replacements::{NEW_NODE_SECONDS, Placement, Replacements},
@@ -20,25 +19,25 @@ use crate::{
 };
 
 pub(super) struct Simulation<'a> {
-    snapshot: &'a Snapshot,
-    request: &'a DrainRequest,
-    accounts: Accounts<'a>,
+    pub snapshot: &'a Snapshot,
+    pub request: &'a DrainRequest,
+    pub accounts: Accounts<'a>,
     pub replacements: Replacements<'a>,
     pub services: Services<'a>,
     pub lanes: Vec<Lane<'a>>,
     /// The positions of the lanes under way.
-    active: Vec<usize>,
+    pub active: Vec<usize>,
     /// By time, then in the order in which they were foreseen.
-    events: BTreeMap<i64, Vec<Event<'a>>>,
+    pub events: BTreeMap<i64, Vec<Event<'a>>>,
     /// Where it differs from the snapshot's. An evicted pod stands for its own replacement.
-    readiness: FxHashMap<*const Pod, bool>,
+    pub readiness: FxHashMap<*const Pod, bool>,
     pub blockers: Vec<Blocker>,
     pub assumptions: BTreeSet<String>,
     /// In milliseconds.
     pub now: i64,
 }
 
-enum Event<'a> {
+pub(super) enum Event<'a> {
     Gone { lane: usize, pod: usize, is_replaced_now: bool },
     Ready(&'a Pod),
 }
@@ -204,7 +203,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn stop(&mut self, lane: usize, at: usize, grace: Grace, deleted: bool) {
+    pub fn stop(&mut self, lane: usize, at: usize, grace: Grace, deleted: bool) {
         let pod = self.lanes[lane].script.pods[at];
         let grace = if pod.is_finished() { Grace { seconds: 0, limited_by: None } } else { grace };
         let seconds = if grace.seconds == 0 {
@@ -273,7 +272,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Whether any pending replacement has found a node since it was last tried.
-    fn place_pending(&mut self) -> bool {
+    pub fn place_pending(&mut self) -> bool {
         let hopeful = self.replacements.take_hopeful();
         hopeful.into_iter().filter(|pod| self.place(pod) != Placement::Pending).count() > 0
     }
@@ -298,7 +297,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Has the drainer ask again for the pods that a budget refused, and gives them.
-    fn retry(&mut self, budget: usize) -> Vec<(usize, usize)> {
+    pub fn retry(&mut self, budget: usize) -> Vec<(usize, usize)> {
         let mut retried = Vec::new();
         for &at in &self.active {
             let lane = &mut self.lanes[at];
@@ -309,106 +308,5 @@ impl<'a> Simulation<'a> {
             }
         }
         retried
-    }
-
-    /// Nothing is under way. Lets happen what needs no one's help: a pod finds room or starts, or an operator reacts.
-    fn loosen(&mut self) -> bool {
-        let refused: Vec<(usize, usize)> = self
-            .active
-            .iter()
-            .flat_map(|&lane| self.lanes[lane].refused().into_iter().map(move |pod| (lane, pod)))
-            .collect();
-        if refused.is_empty() || self.place_pending() {
-            return !refused.is_empty();
-        }
-        let mut loosened = false;
-        for (lane, at) in refused {
-            let Lane { script, fates, state, .. } = &self.lanes[lane];
-            let (pod, grace) = (script.pods[at], state.order().members[at].grace);
-            let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at)) else { continue };
-            if let Some(started) = self.accounts.all[budget].await_starting_pods() {
-                let cause = blockers::starting_pods(&self.accounts.all[budget], &started);
-                self.readiness.extend(started.iter().map(|pod| (*pod as *const Pod, true)));
-                self.retry(budget).into_iter().for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
-                loosened = true;
-            } else if let Some(cause) = blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
-                && !cause.class.blocks()
-            {
-                self.explain(lane, at, cause);
-                self.stop(lane, at, grace, false);
-                loosened = true;
-            }
-        }
-        loosened
-    }
-
-    /// These pods stay. The drain is followed further without them, so that every blocker shows at once.
-    fn give_up(&mut self, lane: usize, pods: Vec<usize>) {
-        for at in pods {
-            let Lane { script, fates, .. } = &self.lanes[lane];
-            let cause = match (script.holds.get(&at), &fates[at].budgets[..]) {
-                (Some(hold), _) => hold.clone(),
-                (_, &[budget]) => {
-                    let account = &self.accounts.all[budget];
-                    let is_recovering = self.events.values().flatten().any(|event| match event {
-                        Event::Ready(pod) => self.accounts.of(pod).contains(&budget),
-                        Event::Gone { lane, pod, is_replaced_now } => {
-                            *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget]
-                        }
-                    });
-                    match blockers::operator_budget(account, script.pods[at], &self.replacements) {
-                        Some(cause) => cause,
-                        None if (is_recovering || !account.starting.is_empty())
-                            && account.broken.is_empty()
-                            && !account.never_allows()
-                            && account.lost.is_empty() =>
-                        {
-                            blockers::deadline_comes_first(account)
-                        }
-                        None => blockers::spent_budget(account, &mut self.replacements),
-                    }
-                }
-                (_, []) => Cause::new(
-                    BlockerClass::Transient,
-                    "the deadline may pass before its turn comes",
-                    "allow more time",
-                ),
-                (_, several) => blockers::several_budgets(
-                    &several.iter().map(|&it| self.accounts.all[it].budget).collect::<Vec<_>>(),
-                ),
-            };
-            // An earlier hope that the pod would go gives way to the reason why it does not.
-            if self.lanes[lane].fates[at].is_explained {
-                let (key, before) = (self.lanes[lane].script.pods[at].key(), self.blockers.len());
-                self.blockers.retain(|it| it.class.blocks() || it.pod != key);
-                self.lanes[lane].fates[at].is_explained = self.blockers.len() == before;
-            }
-            self.explain(lane, at, cause);
-            self.lanes[lane].state.observe(at, Stage::Gone);
-        }
-    }
-
-    fn explain(&mut self, lane: usize, at: usize, cause: Cause) {
-        let Lane { node, script, fates, .. } = &mut self.lanes[lane];
-        if !std::mem::replace(&mut fates[at].is_explained, true) {
-            let budgets: Vec<_> = fates[at].budgets.iter().map(|&it| self.accounts.all[it].budget).collect();
-            self.blockers.push(cause.blocking(script.pods[at], node.name(), &budgets, self.snapshot));
-        }
-    }
-
-    /// cluster-autoscaler removes a node only if all of its pods fit elsewhere.
-    pub fn require_room(&mut self) {
-        for pod in
-            self.replacements.pending.clone().into_iter().filter(|_| self.request.drainer == Drainer::ClusterAutoscaler)
-        {
-            if !self.blockers.iter().any(|it| it.pod == pod.key()) {
-                let message = format!(
-                    "cluster-autoscaler keeps the node: the pod fits no other ({})",
-                    self.replacements.why_pending(pod)
-                );
-                let cause = Cause::new(BlockerClass::NeedsRoom, message, self.replacements.remedy_for(pod));
-                self.blockers.push(cause.blocking(pod, &pod.node, &[], self.snapshot));
-            }
-        }
     }
 }

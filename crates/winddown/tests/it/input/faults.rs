@@ -38,6 +38,7 @@ fn a_fault_is_shown_with_file_line_and_excerpt() {
     );
     assert_refused(b"kind: Pod\n# caf\xe9\n", &["bad.yaml:2", "not UTF-8"]);
     assert_refused("NAME   READY   STATUS\nweb    1/1     Running\n", &["bad.yaml", "kubectl get -o yaml"]);
+    assert_refused(WEB.replace("kind: ", "kind:\u{a0}"), &["bad.yaml:", "no-break spaces"]);
     assert_refused("", &["no Kubernetes object"]);
 }
 

@@ -41,6 +41,7 @@ fn every_way_to_save_a_pod_gives_the_same_plan() {
     let texts = [
         format!("\u{feff}{WEB}"),
         WEB.replace('\n', "\r\n"),
+        format!("# old\n---\n{WEB}---\n").replace('\n', "\r"),
         format!("---\n# Source: empty.yaml\n---\n\n--- # here\n{WEB}...\n---\nnull\n"),
         WEB.replace(": 7", ": \"7\"\n  tolerations:\n  nodeSelector: {port: 80}"),
         format!(

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{BlockerClass, Cause, Script, all_at_once};
 use crate::{
-    model::{LONGEST_SECONDS, NODE_POOL_LABEL, Node, NodePool, Pod, Snapshot, Taint, duration::GoDuration},
+    model::{DO_NOT_DISRUPT, LONGEST_SECONDS, NODE_POOL_LABEL, Node, NodePool, Pod, Snapshot, duration::GoDuration},
     order::{Order, Policy, karpenter_group, order, order_by_rank_alone},
 };
 
 pub const DEADLINE_FIELD: &str = "terminationGracePeriod";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Its backoff after a refusal grows to this.
 const RETRY_SECONDS: i64 = 10;
 const GROUPS: [&str; 4] = ["ordinary pods", "ordinary DaemonSet pods", "critical pods", "critical DaemonSet pods"];
@@ -23,18 +22,17 @@ pub(super) fn script<'a>(
     let (pool, deadline) = pool_and_deadline(snapshot, node, assumptions);
     let mut script = Script::new(RETRY_SECONDS);
     script.deadline_seconds = deadline.map(|deadline| deadline.seconds().clamp(0, LONGEST_SECONDS));
-    let taint = Taint::new("karpenter.sh/disrupted", "NoSchedule");
     for pod in pods {
         let skipped = [
             (pod.is_finished(), "already finished"),
             (pod.is_static(), "static pod"),
-            (pod.spec.tolerates(&taint), "tolerates Karpenter's taint"),
+            (pod.tolerates_karpenter(), "tolerates Karpenter's taint"),
         ];
         if let Some((_, reason)) = skipped.into_iter().find(|(applies, _)| *applies) {
             script.left.push((pod, reason));
             continue;
         }
-        if is_protected(pod, snapshot) {
+        if pod.must_not_be_disrupted(snapshot.taken_at.map(|now| now.as_millisecond())) {
             let message =
                 format!("Karpenter does not evict a pod with {DO_NOT_DISRUPT}, and the node has no {DEADLINE_FIELD}");
             let remedy =
@@ -94,12 +92,4 @@ fn pool_and_deadline<'a>(
             .insert(format!("A node whose NodePool and NodeClaim are not in the input has no {DEADLINE_FIELD}."));
     }
     (pool, spec.and_then(|spec| spec.termination_grace_period))
-}
-
-/// The annotation is `true`, or a duration that counts from the pod's start.
-fn is_protected(pod: &Pod, snapshot: &Snapshot) -> bool {
-    let age = snapshot.taken_at.zip(pod.status.start_time).map(|(now, start)| now.as_second() - start.as_second());
-    pod.meta.annotations.value(DO_NOT_DISRUPT).is_some_and(|value| {
-        value == "true" || value.parse::<GoDuration>().is_ok_and(|period| period.seconds() > age.unwrap_or(0))
-    })
 }
