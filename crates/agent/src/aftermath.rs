@@ -50,7 +50,7 @@ where
     Attempt: Future<Output = Result<(), Fault>>,
 {
     let mut backoff = Backoff::up_to_seconds(5);
-    while let Some(cluster) = host.api() {
+    while let Some(cluster) = host.eventual_api().await {
         let Err(fault) = attempt(cluster).await else { return };
         if backoff.is_fresh() {
             tracing::warn!("cannot {what} yet: {fault}");

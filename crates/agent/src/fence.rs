@@ -114,3 +114,11 @@ pub fn lift() {
         Err(fault) => tracing::error!("the kubelet stays fenced; run `kill -CONT {}`: {fault:#}", process.pid()),
     }
 }
+
+/// For a machine that is going down. A kubelet that woke would start every pod again, and one that stays paused
+/// holds up a supervisor such as k0s, which never gets past SIGTERM.
+pub fn end_kubelet() {
+    if let Some(Err(fault)) = store::read::<Process>(store::FENCE).map(|process| process.signal(Signal::KILL)) {
+        tracing::warn!("the paused kubelet may delay the machine's stop: {fault:#}");
+    }
+}

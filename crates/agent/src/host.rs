@@ -13,6 +13,7 @@ use winddown_core::{
     model::{KubeletSettings, Text},
     plan::agent::AgentConfig,
 };
+use winddown_input::live::Connection;
 
 use crate::{cri::Runtime, status::Status};
 
@@ -28,7 +29,8 @@ pub struct Host {
     pub config: AgentConfig,
     pub node: Text,
     pub boot_id: Text,
-    /// `None` without a kubeconfig. Replaced when the kubeconfig is read again.
+    pub connection: Connection,
+    /// `None` while there is no kubeconfig. Replaced when the kubeconfig is read again.
     pub api: watch::Sender<Option<Cluster>>,
     /// Those of the kubelet that ran last.
     pub kubelet_settings: watch::Sender<Option<Arc<KubeletSettings>>>,
@@ -36,7 +38,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(config: AgentConfig) -> Self {
+    pub fn new(config: AgentConfig, connection: Connection) -> Self {
         let host_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase().into();
         Self {
             node: config.node_name.clone().unwrap_or_else(host_name),
@@ -45,11 +47,18 @@ impl Host {
             kubelet_settings: watch::Sender::default(),
             status: Status::default(),
             config,
+            connection,
         }
     }
 
     pub fn api(&self) -> Option<Cluster> {
         self.api.borrow().clone()
+    }
+
+    /// Waits for a kubeconfig that is named but not written yet.
+    pub async fn eventual_api(&self) -> Option<Cluster> {
+        self.connection.kubeconfig.as_ref()?;
+        self.api.subscribe().wait_for(Option::is_some).await.ok()?.clone()
     }
 
     pub fn node_path(&self) -> String {

@@ -5,6 +5,7 @@ use std::{fs, path::Path, time::Duration};
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use tokio::{sync::watch, time::sleep};
+use winddown_input::host::login_manager::ManagerProxy;
 use zbus::{Connection, connection, proxy::CacheProperties};
 
 use crate::backoff::Backoff;
@@ -14,29 +15,6 @@ const DROP_IN: &str = "/run/systemd/logind.conf.d/zzzz-winddown.conf";
 const WHO: &str = "winddown";
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const SIGHUP: i32 = 1;
-
-/// What, who, why, mode, user and process.
-type Inhibitor = (String, String, String, String, u32, u32);
-
-#[zbus::proxy(
-    interface = "org.freedesktop.login1.Manager",
-    default_service = "org.freedesktop.login1",
-    default_path = "/org/freedesktop/login1"
-)]
-trait Manager {
-    fn inhibit(&self, what: &str, who: &str, why: &str, mode: &str) -> zbus::Result<zbus::OwnedFd>;
-
-    fn list_inhibitors(&self) -> zbus::Result<Vec<Inhibitor>>;
-
-    #[zbus(property, name = "InhibitDelayMaxUSec")]
-    fn inhibit_delay_max_usec(&self) -> zbus::Result<u64>;
-
-    #[zbus(property)]
-    fn preparing_for_shutdown(&self) -> zbus::Result<bool>;
-
-    #[zbus(signal)]
-    fn prepare_for_shutdown(&self, active: bool) -> zbus::Result<()>;
-}
 
 #[derive(Clone)]
 pub struct Logind {
@@ -55,7 +33,6 @@ impl Logind {
     pub async fn connect() -> Result<Self> {
         let connecting = connection::Builder::system().method_timeout(CALL_TIMEOUT).build();
         let bus = tokio::time::timeout(CALL_TIMEOUT, connecting).await.context("no answer from the system bus")??;
-        // logind announces no change of its properties.
         let manager = ManagerProxy::builder(&bus).cache_properties(CacheProperties::No).build().await?;
         Ok(Self { bus, manager })
     }

@@ -41,14 +41,15 @@ enum Ending {
 pub fn run(config: AgentConfig, connection: Connection) -> Result<()> {
     on_one_thread(async {
         let _instance = store::claim()?;
-        let started = start(config, &connection).await;
+        let started = start(config, connection).await;
         // An agent that cannot start must not leave its predecessor's fence up.
         let host = started.inspect_err(|_| fence::lift())?;
+        store::write_or_warn(store::IDENTITY, &(&host.node, &host.connection.kubeconfig));
         let ending = endings()?;
         let (link, mut heard) = watch::channel(Link::default());
         tokio::spawn(systemd::feed_watchdog());
         tokio::spawn(logind::follow(link));
-        tokio::spawn(api::cache::follow(host.clone(), connection));
+        tokio::spawn(api::cache::follow(host.clone()));
         if !host.config.listen.is_empty() {
             tokio::spawn(status::serve(host.clone()));
         }
@@ -61,8 +62,8 @@ pub fn run(config: AgentConfig, connection: Connection) -> Result<()> {
     })
 }
 
-/// For the unit's stop hook: lifts the fence and clears the node's mark, unless the shutdown goes on. It does the
-/// first even if the configuration cannot be read.
+/// For the unit's stop hook: lifts the fence and clears the node's mark, unless the shutdown goes on. If the
+/// configuration has gone bad, the node and the kubeconfig are those of the last agent that started.
 pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
     on_one_thread(async {
         let _instance = store::claim()?;
@@ -72,8 +73,14 @@ pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
             return Ok(());
         }
         fence::lift();
-        let (config, connection) = settings?;
-        let host = start(config, &connection).await?;
+        let started = async { settings.map(|(config, connection)| start(config, connection))?.await }.await;
+        let host = match (started, store::read(store::IDENTITY)) {
+            (Err(_), Some((node_name, kubeconfig))) => {
+                let config = AgentConfig { node_name, ..AgentConfig::default() };
+                start(config, Connection { kubeconfig, ..Connection::default() }).await?
+            }
+            (started, _) => started?,
+        };
         clear_mark(&host).await;
         Ok(())
     })
@@ -93,19 +100,23 @@ fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     done
 }
 
-async fn start(config: AgentConfig, connection: &Connection) -> Result<Arc<Host>> {
+async fn start(config: AgentConfig, connection: Connection) -> Result<Arc<Host>> {
     if let Some(endpoint) = &config.container_runtime_endpoint {
         Runtime::at(endpoint)?;
     }
     if let Some(path) = &config.static_pod_path {
         path.metadata().with_context(|| format!("staticPodPath {}", path.display()))?;
     }
-    let (host, cluster) = (Host::new(config), api::connect(connection).await?);
-    if cluster.is_none() {
-        anyhow::ensure!(host.config.soft_thresholds().is_empty(), "evictionSoft needs a kubeconfig");
-        tracing::info!("there is no kubeconfig, so the agent knows the priorities of static pods alone");
+    let host = Host::new(config, connection);
+    match &host.connection.kubeconfig {
+        None => {
+            anyhow::ensure!(host.config.soft_thresholds().is_empty(), "evictionSoft needs a kubeconfig");
+            tracing::info!("there is no kubeconfig, so the agent knows the priorities of static pods alone");
+        }
+        // At a node's first boot, the kubelet writes its own only after it has joined.
+        Some(file) if !file.exists() => tracing::warn!("working without the API until {} exists", file.display()),
+        Some(_) => drop(host.api.send_replace(api::connect(&host.connection).await?)),
     }
-    host.api.send_replace(cluster);
     Ok(Arc::new(host))
 }
 
@@ -141,6 +152,7 @@ struct Service {
 
 impl Service {
     async fn run(mut self) {
+        self.await_word_on_earlier_shutdown().await;
         let ending = loop {
             if !self.link.borrow().shutting_down {
                 match self.wait().await {
@@ -154,12 +166,25 @@ impl Service {
                 break ending;
             }
         };
-        // On a machine that is going down, a kubelet that woke would start every pod again.
-        if ending == Ending::Service {
-            fence::lift();
-            clear_mark(&self.host).await;
+        match ending {
+            Ending::Service => {
+                fence::lift();
+                clear_mark(&self.host).await;
+            }
+            Ending::Machine => fence::end_kubelet(),
         }
         self.arming.lock.release();
+    }
+
+    /// An earlier agent's shutdown may still be under way, and a logind that does not answer has not called it off.
+    async fn await_word_on_earlier_shutdown(&mut self) {
+        let (Some(journal), Some(policy)) = (Journal::find(), self.host.config.policy()) else { return };
+        let left = Duration::from_secs(policy.bands.total_seconds().unsigned_abs()).saturating_sub(journal.elapsed());
+        systemd::report_ready();
+        tokio::select! {
+            _ = timeout(left, self.link.wait_for(|link| link.logind.is_some())) => {}
+            _ = self.ending.wait_for(Option::is_some) => {}
+        }
     }
 
     /// Undoes what a shutdown has left, and stays armed. `None` when the next shutdown is announced.

@@ -20,6 +20,8 @@ const INSTANCE: &str = "/run/winddown/instance";
 /// The priority classes of static pods, which run after a boot even if the API does not come back.
 pub const CLASSES: &str = "/var/lib/winddown/classes";
 pub const RECORDS: &str = "/var/lib/winddown/shutdowns";
+/// The node's name and the kubeconfig's path, with which a mark can be cleared whatever becomes of the configuration.
+pub const IDENTITY: &str = "/var/lib/winddown/identity.json";
 /// The start of the last shutdown that an event has told of.
 pub const REPORTED: &str = "/var/lib/winddown/reported.json";
 

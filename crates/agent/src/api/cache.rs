@@ -6,10 +6,7 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use winddown_cluster::{Change, Cluster, Fault, Scope};
 use winddown_core::model::{Pod, PodPhase};
-use winddown_input::{
-    Converter,
-    live::{Connection, Kind},
-};
+use winddown_input::{Converter, live::Kind};
 
 use super::{connect, get};
 use crate::{backoff::Backoff, host::Host, store};
@@ -18,16 +15,18 @@ use crate::{backoff::Backoff, host::Host, store};
 const PAGE_SIZE: u32 = 20;
 
 /// Reads the kubeconfig again after each failure, since a kubelet's certificate is renewed.
-pub async fn follow(host: Arc<Host>, connection: Connection) {
+pub async fn follow(host: Arc<Host>) {
     let mut backoff = Backoff::up_to_seconds(10);
-    while let Some(cluster) = host.api() {
-        let Err(fault) = watch(&host, &cluster, &mut backoff).await else { return };
-        host.status.api_connected.set(0);
-        if backoff.is_fresh() {
-            tracing::warn!("working from the cache until the API answers: {fault}");
+    while host.connection.kubeconfig.is_some() {
+        if let Some(cluster) = host.api() {
+            let Err(fault) = watch(&host, &cluster, &mut backoff).await else { return };
+            host.status.api_connected.set(0);
+            if backoff.is_fresh() {
+                tracing::warn!("working from the cache until the API answers: {fault}");
+            }
         }
         backoff.wait().await;
-        if let Ok(renewed) = connect(&connection).await {
+        if let Ok(renewed) = connect(&host.connection).await {
             host.api.send_replace(renewed);
         }
     }

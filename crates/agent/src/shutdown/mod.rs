@@ -78,6 +78,8 @@ struct Running {
 pub struct Shutdown {
     run: Arc<Run>,
     owner: ShutdownOwner,
+    /// From the announcement to the deadline.
+    seconds: i64,
     deadline: Instant,
     /// They keep the fence up after the lock has gone.
     keepers: JoinSet<()>,
@@ -112,7 +114,7 @@ impl Shutdown {
             with_kubelet: Tally::default(),
             completing: Tally::default(),
         };
-        Ok(Self { run: Arc::new(run), owner: role.owner, deadline, keepers: JoinSet::new() })
+        Ok(Self { run: Arc::new(run), owner: role.owner, seconds, deadline, keepers: JoinSet::new() })
     }
 
     /// Returns when the machine may go down: at the deadline, whatever happens.
@@ -124,8 +126,8 @@ impl Shutdown {
             match (self.owner, run.host.config.policy()) {
                 (ShutdownOwner::Agent, Some(policy)) => {
                     run.mark_node();
-                    let left = self.deadline.saturating_duration_since(Instant::now());
-                    phases::carry_out(&run, policy.compressed_to(left.as_secs_f64().round() as i64)).await
+                    let spent = run.journal.elapsed().as_secs_f64().round() as i64;
+                    phases::carry_out(&run, policy.compressed_to(self.seconds).after(spent)).await
                 }
                 (owner, _) => companion::watch(&run, owner, logind).await,
             }
@@ -136,19 +138,19 @@ impl Shutdown {
         run.journal.publish(&run.host).await;
     }
 
-    /// Asks no more pods to stop, and makes it safe to lift the fence. Stops that have begun run their course.
+    /// Asks no more pods to stop, and makes it safe to lift the fence. Stops that have begun run their course, and
+    /// that of a Job's pod is seen through first, or the kubelet could take it for a success.
     pub async fn abandon(&mut self) {
         self.run.cancelled.send_replace(true);
+        _ = timeout_at(self.deadline, self.run.completing.none_left()).await;
         _ = timeout(API_TIMEOUT, self.run.marking.none_left()).await;
         self.keepers.shutdown().await;
         self.run.fence.retire().await;
         self.run.journal.save();
     }
 
-    /// As [`Self::abandon`], for an agent that stays: it first sees a Job's pod through a stop that has begun.
+    /// As [`Self::abandon`], for an agent that stays.
     pub async fn cancel(&mut self) {
-        self.run.cancelled.send_replace(true);
-        _ = timeout_at(self.deadline, self.run.completing.none_left()).await;
         self.abandon().await;
         self.run.journal.cancel(&self.run.host).await;
     }
@@ -194,6 +196,10 @@ impl Run {
         tokio::spawn(async move {
             if let Err(fault) = mark::set(&cluster, &run.host).await {
                 run.journal.note(format!("The node was not marked: {fault:#}."));
+            }
+            // Under a slow API the mark can land after the cancellation has looked for it.
+            if run.is_cancelled() {
+                _ = mark::clear(&cluster, &run.host).await;
             }
             drop(counted);
         });

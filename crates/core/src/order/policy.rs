@@ -81,6 +81,17 @@ impl Policy {
         self
     }
 
+    /// What is left of the bands after the first `seconds`, which come off the earliest.
+    pub fn after(mut self, mut seconds: i64) -> Self {
+        let rest = |band: &Band| {
+            let spent = band.seconds.min(seconds).max(0);
+            seconds -= spent;
+            Band { seconds: band.seconds - spent, ..*band }
+        };
+        self.bands = Bands::new(self.bands.iter().map(rest)).unwrap_or(self.bands);
+        self
+    }
+
     pub fn priority_of(&self, pod: &Pod) -> i32 {
         if self.static_pods_at_class_value { pod.priority() } else { pod.kubelet_priority() }
     }

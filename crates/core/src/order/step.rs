@@ -153,6 +153,16 @@ impl State {
         self.pods.iter().enumerate().filter(move |(_, pod)| holds(pod)).map(|(at, _)| at)
     }
 
+    /// Fits a grace given now to a later instant, for a request that has to wait.
+    pub fn grace_fitter(&self) -> impl Fn(Grace, i64) -> Grace + use<> {
+        let window = self.window();
+        move |grace, now| window.fit(grace, now)
+    }
+
+    fn window(&self) -> Window {
+        self.open.map_or_else(|| Window::remainder(&self.order), |(_, window)| window)
+    }
+
     fn open_at(&self, since: i64) -> (i64, Window) {
         (since, Window::open(&self.order, self.phase, since, self.spent[time::purse(&self.order, self.phase)]))
     }
@@ -166,7 +176,7 @@ impl State {
 
     /// Asks for each released pod that is due, and gives the time at which the next one will be.
     fn ask(&mut self, now: i64, actions: &mut Vec<Action>) -> Option<i64> {
-        let window = self.open.map_or_else(|| Window::remainder(&self.order), |(_, window)| window);
+        let window = self.window();
         let policy = &self.order.policy;
         let mut wake = None;
         for (at, (pod, member)) in self.pods.iter_mut().zip(&self.order.members).enumerate() {

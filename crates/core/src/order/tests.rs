@@ -222,3 +222,10 @@ proptest! {
         prop_assert!(order.deadline_seconds().is_none_or(|seconds| now <= seconds * 1000));
     }
 }
+
+#[test]
+fn a_resumed_run_takes_the_time_spent_from_the_earliest_bands() {
+    let policy = Policy::timed(Bands::parse("0:40,2000000000:20", "").unwrap());
+    let left = |spent| policy.clone().after(spent).bands.iter().map(|band| band.seconds).collect::<Vec<_>>();
+    assert_eq!([0, 30, 45, 99].map(left), [[40, 20], [10, 20], [0, 15], [0, 0]]);
+}

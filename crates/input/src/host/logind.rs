@@ -7,7 +7,11 @@ use winddown_core::{
     rules::{LogindLimit, RunningHost},
 };
 
-use super::{Root, arguments::assignments};
+use super::{
+    Root,
+    arguments::assignments,
+    login_manager::{Inhibitor, ManagerProxy},
+};
 use crate::InputError;
 
 const KUBELET_DROP_IN: &str = "99-kubelet.conf";
@@ -31,21 +35,6 @@ pub fn limit_on_disk(root: &Root) -> Result<Option<LogindLimit>, InputError> {
 fn seconds(text: &str) -> Option<i64> {
     let with_unit = || text.parse().or_else(|_| format!("{text}s").parse::<jiff::SignedDuration>()).ok();
     if text == "infinity" { Some(LONGEST_SECONDS) } else { with_unit().map(|it| it.as_secs()).filter(|it| *it >= 0) }
-}
-
-/// What, who, why, mode, user and process.
-type Inhibitor = (String, String, String, String, u32, u32);
-
-#[zbus::proxy(
-    interface = "org.freedesktop.login1.Manager",
-    default_service = "org.freedesktop.login1",
-    default_path = "/org/freedesktop/login1"
-)]
-trait Manager {
-    fn list_inhibitors(&self) -> zbus::Result<Vec<Inhibitor>>;
-
-    #[zbus(property(emits_changed_signal = "false"), name = "InhibitDelayMaxUSec")]
-    fn inhibit_delay_max_usec(&self) -> zbus::Result<u64>;
 }
 
 /// Over the bus below the root, so that a mounted disk is never judged by this machine's logind. `None` if it has none.

@@ -1,6 +1,7 @@
 //! Reads a node as it is: its kubelet's flags, files and manifests, and logind's limit and locks. Changes nothing.
 
 mod arguments;
+pub mod login_manager;
 mod logind;
 mod root;
 

@@ -79,9 +79,23 @@ fn cancellation_sigterm_and_the_stop_hook_each_undo_a_shutdown_under_way() {
 
         begin(&agent, "killed");
         agent.kill();
+        std::fs::write(bed.path("agent.yaml"), "shutdownGracePeriod: soon").unwrap();
         agent.undo();
         wait_whole(bed, "probe-3");
         assert_eq!(bed.notes("etcd").sigterm, None);
+    });
+}
+
+#[test]
+fn a_kubeconfig_that_is_written_after_the_start_is_taken_up() {
+    run(Options::new().static_pod(class_only("etcd").pod()), |bed| {
+        bed.patch(&node_path(), &json!({"spec": {"taints": [{"key": "winddown/shutdown", "effect": "NoSchedule"}]}}));
+        let agent = Agent::start(bed, THREE_BANDS, &kubeconfig(&bed.path("late.conf")));
+        agent.wait_armed();
+        agent.wait_to_say("late.conf exists");
+        std::fs::copy(std::env::var("KUBECONFIG").unwrap(), bed.path("late.conf")).unwrap();
+        agent.wait_for_metric("api_connected 1");
+        bed.wait_until("the last boot's mark to go", || marks(bed).is_empty());
     });
 }
 
