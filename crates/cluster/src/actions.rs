@@ -15,6 +15,9 @@ pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
 /// A webhook may take 30 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
+/// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection that died in a list.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Cluster {
@@ -34,6 +37,7 @@ impl Cluster {
     pub fn new(mut config: Config) -> Result<Self, Fault> {
         // The client would otherwise sit out a budget's 429 in silence, for minutes.
         config.default_retry = false;
+        config.read_timeout = Some(SILENCE_TIMEOUT);
         Ok(Self { client: Client::try_from(config)?, converter: Arc::default(), timeout: REQUEST_TIMEOUT })
     }
 

@@ -48,11 +48,12 @@ impl From<&Status> for Fault {
             _ if cause("NamespaceTerminating").is_some() => Refusal::Passing,
             404 => Refusal::NotFound,
             401 | 403 => Refusal::Forbidden,
-            408..=410 | 429 | 500.. => Refusal::Passing,
+            // kube gives 0 for the JSON error of a gateway on the way.
+            0 | 408..=410 | 429 | 500.. => Refusal::Passing,
             _ => Refusal::Permanent,
         };
         let message = budget.map_or(&status.message, |cause| &cause.message).clone();
-        Self { code: Some(status.code), message, refusal }
+        Self { code: Some(status.code).filter(|code| *code > 0), message, refusal }
     }
 }
 
@@ -83,6 +84,7 @@ mod tests {
         assert_eq!(refusal(429, "Too many requests", ""), Refusal::Passing);
         assert_eq!(refusal(404, r#"admission webhook "a.b.c" denied the request: no"#, ""), Refusal::Admission);
         assert_eq!(refusal(403, "unable to create new content", "NamespaceTerminating"), Refusal::Passing);
+        assert_eq!(refusal(0, "Service Unavailable", ""), Refusal::Passing);
         assert_eq!(refusal(403, "pods is forbidden", ""), Refusal::Forbidden);
         assert_eq!(refusal(500, "This pod has more than one PodDisruptionBudget, which", ""), Refusal::Permanent);
         assert_eq!(refusal(500, r#"failed calling webhook "a.b.c""#, ""), Refusal::Passing);

@@ -158,11 +158,8 @@ impl Controller {
             }
             return Decision::Held(message);
         }
-        let leader_will = rules.leader_evicts()
-            && turns.is_in_phase_under_way(at)
-            && !pod.must_not_be_disrupted(Some(now()))
-            && self.lease.lock().has_holder();
-        match turns.due(at).filter(|_| leader_will) {
+        let leader_will = rules.leader_evicts() && turns.is_in_phase_under_way(at) && self.lease.lock().has_holder();
+        match turns.due(at, now()).filter(|_| leader_will) {
             Some(grace) if grace.seconds < eviction.grace_seconds.unwrap_or(pod.grace_seconds()) => {
                 let (key, seconds) = (pod.key(), grace.seconds);
                 Decision::TakenOver(format!(

@@ -31,8 +31,10 @@ use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 pub use config::Config;
+pub use gate::Decision;
 use parking_lot::{Mutex, RwLock};
 pub use registration::WebhookUrl;
+pub use review::Review;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,

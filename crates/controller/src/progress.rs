@@ -13,6 +13,8 @@ pub struct Progress {
     pub asked: Pods,
     /// When the last of them was first asked for.
     pub asked_at: i64,
+    /// Roughly when any of them was last asked for.
+    pub heard_at: i64,
     /// The pods with which the phase under way began.
     pub phase: Pods,
     pub phase_began_at: i64,
@@ -59,6 +61,7 @@ impl Progress {
         self.asked.add(other.asked);
         self.overdue.add(other.overdue);
         self.asked_at = self.asked_at.max(other.asked_at);
+        self.heard_at = self.heard_at.max(other.heard_at);
         if (other.phase_began_at, &other.phase.0) > (self.phase_began_at, &self.phase.0) {
             (self.phase, self.phase_began_at) = (other.phase, other.phase_began_at);
         }

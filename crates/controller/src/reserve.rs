@@ -100,9 +100,9 @@ impl Leader<'_> {
             {
                 self.warn_of_early_deletes(node, &turns, (end - start) / 1000);
             }
-            for (at, pod) in turns.pods.iter().enumerate().filter(|(_, pod)| !pod.must_not_be_disrupted(Some(now))) {
+            for (at, pod) in turns.pods.iter().enumerate() {
                 let is_paused = self.attempts.get(&pod.meta.uid).is_some_and(|it| it.next_at > Instant::now());
-                due.extend(turns.due(at).filter(|_| !is_paused).map(|grace| (pod.clone(), grace)));
+                due.extend(turns.due(at, now).filter(|_| !is_paused).map(|grace| (pod.clone(), grace)));
             }
         }
         due

@@ -24,7 +24,7 @@ use winddown_core::{
     plan::{Cause, NodePlan, Plan},
 };
 
-use crate::{Cluster, Fault, Refusal};
+use crate::{Cluster, Fault};
 
 const CONCURRENT_CORDONS: usize = 8;
 /// Without `--timeout`, how long a cordon is tried. Little has changed yet, so giving up is cheap.
@@ -123,7 +123,9 @@ impl Drain<'_> {
         while interrupt.clone().now_or_never().is_none() {
             match self.cluster.cordon(node, self.dry_run == DryRun::Server).await {
                 Ok(()) => return Ok(()),
-                Err(fault) if fault.refusal != Refusal::Passing || Instant::now() >= give_up => return Err(fault),
+                Err(fault) if !requests::may_pass(&fault, attempts + 1) || Instant::now() >= give_up => {
+                    return Err(fault);
+                }
                 Err(fault) if attempts == 0 => {
                     (self.report)(node, Progress::Held(&format!("cannot cordon yet: {fault}")))
                 }

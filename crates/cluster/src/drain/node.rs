@@ -15,7 +15,7 @@ use winddown_core::{
 use super::{
     Drain, Interrupt, Progress,
     budgets::Budgets,
-    requests::{Lanes, Reply},
+    requests::{Lanes, Reply, may_pass},
     volumes::Volumes,
 };
 use crate::{Change, Fault, Refusal, Scope};
@@ -27,7 +27,7 @@ pub(super) struct NodeDrain<'a> {
     pub drain: &'a Drain<'a>,
     pub name: &'a str,
     pub lanes: &'a Lanes<'a>,
-    started: Instant,
+    pub started: Instant,
     /// The pods to stop, in the positions that `state` knows them by. It only grows.
     pub taken: Vec<Taken>,
     pub state: State,
@@ -37,6 +37,8 @@ pub(super) struct NodeDrain<'a> {
     /// Pods that need a flag.
     pub objections: BTreeMap<Objection, Vec<Text>>,
     pub listed: bool,
+    /// How often the pods could not be read for lack of the right, since they last were.
+    denials: u32,
     pub budgets: Budgets,
     pub volumes: Volumes,
     pub requests: FuturesUnordered<BoxFuture<'a, Reply>>,
@@ -81,6 +83,7 @@ impl<'a> NodeDrain<'a> {
             spared: Vec::new(),
             objections: BTreeMap::new(),
             listed: false,
+            denials: 0,
             budgets: Budgets::default(),
             volumes: Volumes::default(),
             requests: FuturesUnordered::new(),
@@ -156,6 +159,7 @@ impl<'a> NodeDrain<'a> {
     fn on_pods(&mut self, change: Change<Pod>) -> Result<(), Setback> {
         match change {
             Change::Listed(pods) => {
+                self.denials = 0;
                 self.see_all(pods);
                 if !std::mem::replace(&mut self.listed, true) && !self.objections.is_empty() {
                     return Err(Setback::Objections);
@@ -163,11 +167,18 @@ impl<'a> NodeDrain<'a> {
             }
             Change::Changed(pod) => self.see([pod]),
             Change::Removed(pod) => self.see_removal(&pod.meta.uid),
+            // Credentials can also expire in mid-drain.
+            Change::Lost(fault) if fault.refusal == Refusal::Forbidden => {
+                self.denials += 1;
+                if !may_pass(&fault, self.denials) {
+                    return Err(Setback::CannotList(fault));
+                }
+                if self.listed {
+                    self.warn(format!("cannot watch pods, so they are listed every few seconds: {fault}"));
+                }
+            }
             Change::Lost(fault) if !self.listed && fault.refusal != Refusal::Passing => {
                 return Err(Setback::CannotList(fault));
-            }
-            Change::Lost(fault) if fault.refusal == Refusal::Forbidden => {
-                self.warn(format!("cannot watch pods, so they are listed every few seconds: {fault}"));
             }
             Change::Lost(fault) => self.warn(format!("lost the watch on pods, and keeps trying: {fault}")),
         }

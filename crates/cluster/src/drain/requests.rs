@@ -19,6 +19,11 @@ const WATCHED_BUDGET_PAUSE: Duration = Duration::from_secs(10);
 /// About four seconds, in which an API server that has just started has read its roles.
 const FORBIDDEN_ATTEMPTS: u32 = 5;
 
+/// Whether a read or a cordon that has failed this often in a row is worth another try.
+pub(super) fn may_pass(fault: &Fault, attempts: u32) -> bool {
+    fault.refusal == Refusal::Passing || fault.refusal == Refusal::Forbidden && attempts < FORBIDDEN_ATTEMPTS
+}
+
 /// Before the next try: a quarter of a second, doubling up to kubectl's five.
 pub(super) fn pause(attempts: u32) -> Duration {
     (Duration::from_millis(125) * 2u32.pow(attempts.min(6))).min(Duration::from_secs(5))
@@ -48,6 +53,8 @@ impl<'a> Lanes<'a> {
 
 pub(super) struct Reply {
     pod: usize,
+    /// As sent.
+    grace: Grace,
     result: Result<(), Fault>,
 }
 
@@ -59,26 +66,33 @@ impl NodeDrain<'_> {
         (taken.grace, taken.means) = (Some(grace), Some(means));
         let pod = taken.pod.clone();
         self.budgets.note_asked(at);
-        let grace_seconds = grace.limited_by.map(|_| grace.seconds);
-        let options = StopOptions { grace_seconds, dry_run: drain.dry_run == DryRun::Server };
+        let (fit, started) = (self.state.grace_fitter(), self.started);
         let request = async move {
             if drain.dry_run == DryRun::Client {
-                return Ok(());
+                return Reply { pod: at, grace, result: Ok(()) };
             }
             let _turn = match lanes.of(&pod).filter(|_| means == PodOutcome::Evicted) {
                 Some(lane) => Some(lane.lock().await),
                 None => None,
             };
             let _place = lanes.all.acquire().await;
-            match means {
+            // The wait for its turn comes off a grace that has to end on time.
+            let grace = fit(grace, started.elapsed().as_millis() as i64);
+            let grace_seconds = grace.limited_by.map(|_| grace.seconds);
+            let options = StopOptions { grace_seconds, dry_run: drain.dry_run == DryRun::Server };
+            let result = match means {
                 PodOutcome::Evicted => drain.cluster.evict(&pod, options).await,
                 _ => drain.cluster.delete(&pod, options).await,
-            }
+            };
+            Reply { pod: at, grace, result }
         };
-        self.requests.push(request.map(move |result| Reply { pod: at, result }).boxed());
+        self.requests.push(request.boxed());
     }
 
-    pub(super) fn on_reply(&mut self, Reply { pod: at, result }: Reply) {
+    pub(super) fn on_reply(&mut self, Reply { pod: at, grace, result }: Reply) {
+        if self.state.stage(at) == Stage::Asked || result.is_ok() {
+            self.taken[at].grace = Some(grace);
+        }
         match result {
             Ok(()) => self.on_acceptance(at),
             Err(fault) => self.on_refusal(at, fault),

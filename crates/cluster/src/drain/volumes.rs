@@ -11,7 +11,7 @@ use winddown_core::{
 };
 use winddown_input::live::Kind;
 
-use super::node::NodeDrain;
+use super::{node::NodeDrain, requests::may_pass};
 use crate::{Change, Changes, Refusal, Scope};
 
 /// Kubernetes' own patience with a detach. The attacher itself may have been drained, with nowhere to go.
@@ -23,6 +23,7 @@ pub(super) struct Volumes {
     pub changes: SelectAll<Changes<VolumeAttachment>>,
     /// The node's volumes, by the name of their attachment. `None` before the first list.
     attached: Option<FxHashMap<Text, Text>>,
+    denials: u32,
 }
 
 fn volumes_of<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = &'a Text> {
@@ -49,7 +50,11 @@ impl NodeDrain<'_> {
             Change::Changed(one) => self.volumes.attached.get_or_insert_default().extend(here(one)),
             Change::Removed(one) => drop(self.volumes.attached.get_or_insert_default().remove(&one.meta.name)),
             Change::Lost(fault) if fault.refusal == Refusal::Forbidden && self.volumes.attached.is_none() => {
-                self.volumes = Volumes { changes: SelectAll::new(), attached: Some(FxHashMap::default()) };
+                self.volumes.denials += 1;
+                if may_pass(&fault, self.volumes.denials) {
+                    return;
+                }
+                self.volumes = Volumes { attached: Some(FxHashMap::default()), ..Volumes::default() };
                 self.warn(format!("cannot see attachments, so no phase waits for volumes to detach: {fault}"));
             }
             Change::Lost(_) => {}

@@ -10,7 +10,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use winddown_core::{
     model::{Pod, Storage},
-    order::{Action, Grace, Next, Stage, State, order, step},
+    order::{Action, Grace, Next, Stage, State, karpenter_group, order, step},
     wording::some_of,
 };
 
@@ -19,6 +19,9 @@ use crate::{
     progress::{Pods, Progress},
     rules::{Mode, Rules},
 };
+
+/// Drainers ask again within seconds. After this silence it is another run, whose phase gets its whole timeout.
+const NEW_RUN_AFTER_MILLIS: i64 = 60_000;
 
 /// One replica's record of a drain.
 #[derive(Debug, Default)]
@@ -44,12 +47,22 @@ pub struct Turns {
     pub news: Vec<News>,
     /// For each pod that may be evicted now, the grace that fits.
     due: Vec<Option<Grace>>,
+    /// With no deadline, Karpenter touches no later group than the first that has a pod left. Nor does the leader.
+    last_open_group: u8,
 }
 
 impl Drain {
     /// Notes that someone wants the pod evicted.
     pub fn ask(&mut self, pod: &Pod, rules: &Rules, now: i64) {
         let progress = &mut self.progress;
+        let silence = now - progress.heard_at;
+        if silence >= NEW_RUN_AFTER_MILLIS && !rules.leader_evicts() {
+            progress.phase_began_at = now;
+        }
+        // Each change is a write to the ConfigMap.
+        if silence >= NEW_RUN_AFTER_MILLIS / 4 {
+            progress.heard_at = now;
+        }
         if progress.asked.contains(pod) {
             return;
         }
@@ -78,7 +91,10 @@ impl Drain {
             state.observe(at, if is_left_alone || self.progress.overdue.contains(pod) { Stage::Gone } else { stage });
         }
 
-        let mut turns = Turns { pods: self.members.clone(), state, news: Vec::new(), due: vec![None; pods.len()] };
+        let left = pods.iter().zip(&stages).filter(|(_, stage)| **stage != Stage::Gone && rules.mode == Mode::Phases);
+        let last_open_group = left.map(|(pod, _)| karpenter_group(pod)).min().unwrap_or(u8::MAX);
+        let due = vec![None; pods.len()];
+        let mut turns = Turns { pods: self.members.clone(), state, news: Vec::new(), due, last_open_group };
         let elapsed = match rules.mode {
             Mode::Deadline { start, .. } => turns.follow_timetable(now - start),
             Mode::Gate { .. } | Mode::Phases => turns.follow_timeout(&mut self.progress, now),
@@ -176,9 +192,10 @@ impl Turns {
         self.pods.iter().position(|member| member.meta.uid == pod.meta.uid)
     }
 
-    /// The grace that fits, if the pod's turn has come and it is not stopping yet.
-    pub fn due(&self, at: usize) -> Option<Grace> {
-        self.due[at]
+    /// The grace that fits, if the pod's turn has come, it is not stopping yet, and the leader may evict it.
+    pub fn due(&self, at: usize, now: i64) -> Option<Grace> {
+        let pod = &self.pods[at];
+        self.due[at].filter(|_| karpenter_group(pod) <= self.last_open_group && !pod.must_not_be_disrupted(Some(now)))
     }
 
     pub fn is_in_phase_under_way(&self, at: usize) -> bool {

@@ -78,8 +78,9 @@ impl Scene {
 
     /// What the leader would evict, as `pod=grace`.
     fn due(&mut self, seconds: i64) -> String {
-        let turns = self.drain.turns(&self.rules, &self.pods, instant(seconds).as_millisecond());
-        let due = |(at, pod): (usize, &Arc<Pod>)| Some(format!("{}={}", pod.meta.name, turns.due(at)?.seconds));
+        let now = instant(seconds).as_millisecond();
+        let turns = self.drain.turns(&self.rules, &self.pods, now);
+        let due = |(at, pod): (usize, &Arc<Pod>)| Some(format!("{}={}", pod.meta.name, turns.due(at, now)?.seconds));
         turns.pods.iter().enumerate().filter_map(due).collect::<Vec<_>>().join(" ")
     }
 
@@ -141,9 +142,18 @@ fn a_phase_that_a_budget_holds_times_out_even_across_a_restart() {
     let mut scene = Scene::gate(Drainer::Cordon, three());
     assert!(!scene.holds("web", 0) && scene.holds("db", 0) && scene.holds("core", 0));
     scene.restart();
-    assert!(scene.holds("db", 199) && !scene.holds("db", 200));
+    assert!((0..200).step_by(5).all(|second| scene.holds("db", second)) && !scene.holds("db", 200));
     scene.restart();
-    assert!(!scene.holds("web", 201) && scene.holds("core", 399) && !scene.holds("core", 400));
+    assert!(!scene.holds("web", 201) && (205..400).step_by(5).all(|second| scene.holds("core", second)));
+    assert!(!scene.holds("core", 400));
+}
+
+#[test]
+fn a_drain_that_is_run_again_later_keeps_its_order() {
+    let mut scene = Scene::gate(Drainer::Cordon, three());
+    assert!(!scene.holds("web", 0) && scene.holds("db", 0) && scene.holds("core", 0));
+    scene.restart();
+    assert!(scene.holds("db", 600) && scene.holds("core", 600) && !scene.holds("web", 600));
 }
 
 #[test]
@@ -204,4 +214,14 @@ fn a_pools_phases_cap_grace_and_time_out_where_there_is_no_deadline() {
     assert_eq!(scene.due(299), "web=20");
     assert_eq!(scene.due(300), "web=20 db=10");
     assert_eq!(scene.due(301), "web=20 db=10");
+}
+
+#[test]
+fn with_no_deadline_a_protected_pod_keeps_its_critical_pods() {
+    let mut job = pod("job", 0, 30);
+    job.meta.annotations = labels("karpenter.sh/do-not-disrupt", "true");
+    let mut scene = Scene::pool(labels(PHASES_ANNOTATION, "0:20"), None, [job, pod("core", CRITICAL, 10)]);
+    assert_eq!([0, 300, 900].map(|second| scene.due(second)), ["", "", ""]);
+    scene.remove("job");
+    assert_eq!(scene.due(901), "core=10");
 }
