@@ -15,3 +15,4 @@ mod tree;
 
 pub use draft::{Draft, WriteError};
 pub use planning::{Proposal, plan};
+pub use splice::splice;

@@ -21,4 +21,4 @@ pub use error::InputError;
 pub use files::read_text;
 pub use loader::Loader;
 pub use objects::Converter;
-pub use parse::{decode_value, parse_value};
+pub use parse::{decode_value, dump_to_json, parse_value, parse_yaml};

@@ -139,6 +139,10 @@ impl Loader {
             let cause = format!("the input holds more than the limit of {} objects", limits::OBJECTS);
             return Err(InputError::about(&input.source.name, cause));
         }
+        // A large dump is nearly all pods, and a list that doubles as it grows would leave their size unused.
+        if pieces.len() > BATCH {
+            self.found.pods.reserve(pieces.len());
+        }
         let (mut pieces, mut strange) = (pieces.into_iter(), false);
         while pieces.len() > 0 {
             let batch: Vec<Piece> = pieces.by_ref().take(BATCH).collect();

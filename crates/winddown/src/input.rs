@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use winddown_core::model::{Node, Snapshot, Version};
 use winddown_input::{
     InputError, Loader, Options,
-    live::{Connection, Progress, Wants},
+    live::{Config, Connection, Progress, Wants, reading_client},
 };
 
 use crate::examples::Example;
@@ -56,7 +56,8 @@ impl InputFlags {
             loader.read_static_pods(folder)?;
         }
         if self.is_live() {
-            tokio::runtime::Runtime::new()?.block_on(read_cluster(loader, connection, wants))?;
+            tokio::runtime::Runtime::new()?
+                .block_on(async { read_cluster(loader, connection.config().await?, wants).await })?;
         } else if loader.is_empty() {
             let names = winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
             bail!("found no Kubernetes object and no kubelet setting in {names}");
@@ -70,9 +71,9 @@ impl InputFlags {
 }
 
 /// Shows its progress on a terminal.
-pub async fn read_cluster(loader: &mut Loader, connection: &Connection, wants: &Wants) -> Result<()> {
+pub async fn read_cluster(loader: &mut Loader, config: Config, wants: &Wants) -> Result<()> {
     // An exec plugin may ask for a password, so the bar starts after the client is made.
-    let client = connection.client().await?;
+    let client = reading_client(config)?;
     let bar = ProgressBar::new_spinner().with_message("Reading the cluster").with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;

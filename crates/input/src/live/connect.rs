@@ -1,6 +1,6 @@
 //! Finds the cluster as kubectl does.
 
-use std::{path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use kube::{
     Client, Config,
@@ -28,14 +28,15 @@ impl Connection {
     pub async fn config(&self) -> Result<Config, InputError> {
         let options =
             KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut config = match (file, &self.kubeconfig) {
-            (Ok(file), _) => Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?,
-            (Err(fault @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))), None) => {
-                let hint = "give a kubeconfig, read files with -f, or try --example single-node";
-                Config::incluster().map_err(|_| InputError::new(format!("no cluster to read ({fault}); {hint}")))?
+        let file = self.kubeconfig.as_ref().map_or_else(usual_kubeconfig, |path| Kubeconfig::read_from(path).map(Some));
+        let mut config = match file.map_err(unusable)? {
+            Some(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?,
+            None => {
+                let is_chosen = options.context.is_some() || options.cluster.is_some() || options.user.is_some();
+                let hint = "give one with --kubeconfig, read files with -f, or try --example single-node";
+                let missing = || InputError::new(format!("no cluster to read, for lack of a kubeconfig; {hint}"));
+                Config::incluster().ok().filter(|_| !is_chosen).ok_or_else(missing)?
             }
-            (Err(fault), _) => return Err(unusable(fault)),
         };
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         if let Some(user) = &self.impersonate {
@@ -44,13 +45,23 @@ impl Connection {
         }
         Ok(config)
     }
+}
 
-    /// A client for reading, which waits out throttling by itself.
-    pub async fn client(&self) -> Result<Client, InputError> {
-        let config = self.config().await?;
-        let server = config.cluster_url.to_string();
-        Client::try_from(config).map_err(|fault| InputError::about(server, describe(&fault)))
-    }
+/// A client for reading, which waits out throttling by itself.
+pub fn reading_client(config: Config) -> Result<Client, InputError> {
+    let server = config.cluster_url.to_string();
+    Client::try_from(config).map_err(|fault| InputError::about(server, describe(&fault)))
+}
+
+/// kubectl passes over the files in `KUBECONFIG` that do not exist, where kube would fail.
+fn usual_kubeconfig() -> Result<Option<Kubeconfig>, KubeconfigError> {
+    let paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => env::split_paths(&list).collect(),
+        None => env::home_dir().iter().map(|home| home.join(".kube/config")).collect(),
+    };
+    let mut present = paths.into_iter().filter(|path| path.try_exists().unwrap_or(true));
+    present
+        .try_fold(None::<Kubeconfig>, |all, path| all.unwrap_or_default().merge(Kubeconfig::read_from(path)?).map(Some))
 }
 
 fn unusable(fault: KubeconfigError) -> InputError {

@@ -26,12 +26,14 @@ async fn ask(client: Client, node: Text, documents: Vec<KubeletDocument>) -> (Te
     for document in documents {
         let answer = match &lasting {
             Some(why) => Err(why.clone()),
-            None => get(&client, &path(&node, document), TIMEOUT).await.map_err(|Fault { code, message }| match code {
-                Some(401 | 403) => lasting.insert("missing the right to `get nodes/proxy`".to_owned()).clone(),
-                Some(404) => format!("the kubelet does not serve /{}", document.path()),
-                // The address differs for each node, and would make one cause look like many.
-                _ => lasting.insert(format!("the kubelet is unreachable ({})", last_clause(&message))).clone(),
-            }),
+            None => {
+                get(&client, &path(&node, document), TIMEOUT).await.map_err(|Fault { code, message, .. }| match code {
+                    Some(401 | 403) => lasting.insert("missing the right to `get nodes/proxy`".to_owned()).clone(),
+                    Some(404) => format!("the kubelet does not serve /{}", document.path()),
+                    // The address differs for each node, and would make one cause look like many.
+                    _ => lasting.insert(format!("the kubelet is unreachable ({})", last_clause(&message))).clone(),
+                })
+            }
         };
         answers.push(answer);
     }

@@ -19,8 +19,8 @@ use crate::{InputError, Loader, parse::Input};
 const PAGE_SIZE: u32 = 1000;
 /// The API server's own limit for one request is 60 s.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
-/// How often a list may start over because its continue token expired.
-const RESTARTS: usize = 3;
+/// How often the continue token of one list may expire.
+const EXPIRIES: usize = 3;
 
 pub(super) struct Page {
     kind: Kind,
@@ -35,14 +35,16 @@ pub(super) fn pages(client: Client, kind: Kind, fields: Option<String>) -> BoxSt
     let path = format!("/{root}/{}/{}", kind.api_version(), kind.plural());
     let fetch = async move {
         let mut params = ListParams { field_selector: fields, limit: Some(PAGE_SIZE), ..ListParams::default() };
-        let mut restarts = 0;
+        let mut expiries = 0;
         loop {
             let url =
                 kube::core::Request::new(&path).list(&params).map_or_else(|_| path.clone(), |it| it.uri().to_string());
             let text = get(&client, &url, PAGE_TIMEOUT).await;
-            // Objects that come twice are dropped when the snapshot is assembled.
-            if text.as_ref().is_err_and(|fault| fault.code == Some(410)) && restarts < RESTARTS {
-                (params.continue_token, restarts) = (None, restarts + 1);
+            // Without a fresh token the list starts over. What comes twice is dropped when the snapshot is assembled.
+            if let Err(Fault { code: Some(410), fresh_token, .. }) = &text
+                && expiries < EXPIRIES
+            {
+                (params.continue_token, expiries) = (fresh_token.clone(), expiries + 1);
                 continue;
             }
             params.continue_token = text.as_deref().ok().and_then(continue_token);
@@ -83,10 +85,14 @@ impl Loader {
             // The cluster lacks this custom resource, so there is none of it.
             Err(Fault { code: Some(404), .. }) if !needed => self.note_collected(Some(kind)),
             Err(Fault { code: Some(403), .. }) if !needed => return Ok(Some(kind)),
-            Err(Fault { code: Some(403), message }) => {
+            // Its conversion webhook may be down, and that is no reason not to drain.
+            Err(Fault { code: Some(500..), message, .. }) if kind.is_custom() => {
+                self.assume(format!("Not seen: {} ({message}).", kind.plural()));
+            }
+            Err(Fault { code: Some(403), message, .. }) => {
                 return Err(InputError::new(format!("missing the right to `list {}`: {message}", kind.plural())));
             }
-            Err(Fault { code: Some(_), message }) => {
+            Err(Fault { code: Some(_), message, .. }) => {
                 return Err(InputError::new(format!("cannot list {}: {message}", kind.plural())));
             }
             Err(Fault { message, .. }) => {

@@ -5,9 +5,10 @@ mod fault;
 mod kubelets;
 mod lists;
 
-pub use connect::Connection;
+pub use connect::{Connection, reading_client};
 use futures::{StreamExt, stream};
 use kube::Client;
+pub use kube::Config;
 use winddown_core::model::{KubeletDocument, Timestamp, bare_node_name};
 
 pub use crate::objects::Kind;

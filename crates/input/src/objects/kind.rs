@@ -63,6 +63,10 @@ impl Kind {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
     }
 
+    pub(crate) fn is_custom(self) -> bool {
+        self.group().contains('.') && !self.group().ends_with(".k8s.io")
+    }
+
     /// The group must agree: Longhorn has a `Node` too, and Knative a `Service`.
     pub(crate) fn of(type_name: &TypeName) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == type_name.kind && kind.fits_group(type_name))

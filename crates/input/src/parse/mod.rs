@@ -1,15 +1,18 @@
 //! Splits JSON or YAML text into documents and list items, which are then decoded one by one and in parallel.
 
+mod dump;
 mod json;
 mod lenient;
 mod yaml;
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
+pub use dump::to_json as dump_to_json;
 pub use lenient::decode_value;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use winddown_core::model::{Origin, Source, Text};
+pub use yaml::parse_text as parse_yaml;
 
 use crate::{InputError, limits};
 
@@ -35,7 +38,7 @@ pub(crate) struct Document<'a> {
 }
 
 enum Body<'a> {
-    Json(&'a str),
+    Json(Cow<'a, str>),
     Value(Value),
 }
 
@@ -72,16 +75,24 @@ impl<'a> Input<'a> {
 
     /// `of_items` is the type that a typed list gives to its items.
     pub fn parse(self, piece: Piece<'a>, of_items: Option<&TypeName>) -> Result<Document<'a>, InputError> {
+        let of_json = |text: Cow<'a, str>, origin| {
+            let type_name = of_items.map_or_else(|| json::type_name(&text), TypeName::clone);
+            Document { input: self, origin, type_name, body: Body::Json(text) }
+        };
         let mut document = match piece {
-            Piece::Json(range) => {
-                let text = &self.text[range.clone()];
-                let type_name = of_items.map_or_else(|| json::type_name(text), TypeName::clone);
-                Document { input: self, origin: self.origin(range), type_name, body: Body::Json(text) }
-            }
-            Piece::Yaml(range) => self.document(yaml::parse(self, range.clone())?, self.origin(range)),
+            Piece::Json(range) => of_json(self.text[range.clone()].into(), self.origin(range)),
+            Piece::Yaml(range) => match yaml::as_json(self, range.clone()) {
+                Some(json) => of_json(json.into(), self.origin(range)),
+                None => self.document(yaml::parse(self, range.clone())?, self.origin(range)),
+            },
             Piece::YamlItem(range) => {
-                let item = yaml::parse(self, range.clone())?.get_mut(0).map(Value::take).unwrap_or_default();
-                self.document(item, self.origin(range).at("/0"))
+                let origin = self.origin(range.clone()).at("/0");
+                match yaml::as_json(self, range.clone()).filter(|json| json.starts_with('[')) {
+                    Some(list) => of_json(list[1..list.len() - 1].to_owned().into(), origin),
+                    None => {
+                        self.document(yaml::parse(self, range)?.get_mut(0).map(Value::take).unwrap_or_default(), origin)
+                    }
+                }
             }
             Piece::Parsed(document) => *document,
         };
@@ -149,7 +160,7 @@ impl<'a> Document<'a> {
 
     /// Clean JSON takes the fast way. The slow one forgives nulls and quoting, and finds the place of a fault.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, InputError> {
-        if let Body::Json(text) = self.body
+        if let Body::Json(text) = &self.body
             && let Ok(decoded) = serde_json::from_str(text)
         {
             return Ok(decoded);
@@ -168,8 +179,8 @@ impl<'a> Document<'a> {
         if !self.type_name.is_list() {
             return None;
         }
-        if let (Body::Json(_), Ok(value)) = (&self.body, self.value()) {
-            self.body = Body::Value(value.into_owned());
+        if let (Body::Json(_), Ok(value)) = (&self.body, self.value().map(Cow::into_owned)) {
+            self.body = Body::Value(value);
         }
         let (items, prefix) = match &mut self.body {
             Body::Value(Value::Array(items)) => (std::mem::take(items), ""),

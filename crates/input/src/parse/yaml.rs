@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
-use super::{Input, Piece, Top, TypeName};
+use super::{Input, Piece, Top, TypeName, dump};
 use crate::{InputError, limits};
 
 /// Below this size a list is parsed whole, which lets its items share anchors.
@@ -68,12 +68,32 @@ fn cut_list(input: Input, range: Range<usize>) -> Option<Top> {
     type_name.is_list().then_some(Top::List { type_name, items })
 }
 
+/// The object as JSON, if it is part of a dump that is large enough for the short cut to pay.
+pub(super) fn as_json(input: Input, range: Range<usize>) -> Option<String> {
+    let text = &input.text[range];
+    let is_small_part = input.text.len() >= CUT_LISTS_FROM_BYTES && text.len() < CUT_LISTS_FROM_BYTES;
+    is_small_part.then(|| dump::to_json(text.strip_prefix("---\n").unwrap_or(text))).flatten()
+}
+
 pub(super) fn parse(input: Input, range: Range<usize>) -> Result<Value, InputError> {
     let text = &input.text[range.clone()];
     if text.len() > limits::YAML_OBJECT_BYTES {
         let cause = format!("one YAML object is larger than the limit of {} MiB", limits::YAML_OBJECT_BYTES >> 20);
         return Err(input.error(range.start..range.start, cause));
     }
+    parse_text(text).map_err(|fault| {
+        let (line, column) = fault.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
+        let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let before: usize = text[line_start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
+        let at = range.start + line_start + before;
+        let message = fault.render_with_formatter(&UserMessageFormatter);
+        let cause = message.split(" at line ").next().unwrap_or_default();
+        let hint = HINTS.iter().find(|(sign, _)| text.contains(sign)).map_or("", |(_, hint)| hint);
+        input.error(at..at + 1, format!("invalid YAML: {cause}{hint}"))
+    })
+}
+
+pub fn parse_text(text: &str) -> Result<Value, Box<serde_saphyr::Error>> {
     let values = text.len() + limits::ALIAS_EXPANSION;
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -89,14 +109,5 @@ pub(super) fn parse(input: Input, range: Range<usize>) -> Result<Value, InputErr
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|fault| {
-        let (line, column) = fault.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
-        let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-        let before: usize = text[line_start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
-        let at = range.start + line_start + before;
-        let message = fault.render_with_formatter(&UserMessageFormatter);
-        let cause = message.split(" at line ").next().unwrap_or_default();
-        let hint = HINTS.iter().find(|(sign, _)| text.contains(sign)).map_or("", |(_, hint)| hint);
-        input.error(at..at + 1, format!("invalid YAML: {cause}{hint}"))
-    })
+    serde_saphyr::from_str_with_options(text, options).map_err(Box::new)
 }

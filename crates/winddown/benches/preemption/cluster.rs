@@ -37,6 +37,7 @@ pub fn pods(nodes: usize, rules: bool) -> impl Iterator<Item = Value> {
         let mut pod = pod(workload % NAMESPACES, &format!("{app}-{index}"), &app, PRIORITIES[workload % 3], "1");
         pod["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true}]);
+        (pod["metadata"]["uid"], pod["spec"]["priority"]) = (index.to_string().into(), PRIORITIES[workload % 3].into());
         pod["spec"]["nodeName"] = format!("node-{}", index * 7919 % nodes).into();
         let second = index * 104_729 % 86_400;
         let started = format!("2025-01-01T{:02}:{:02}:{:02}Z", second / 3600, second / 60 % 60, second % 60);

@@ -71,7 +71,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
 async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
     let mut loader = Loader::default();
-    read_cluster(&mut loader, connection, &Wants::all_objects()).await?;
+    // Read once, so that a switch of context meanwhile cannot send the drain to another cluster than the plan's.
+    let config = connection.config().await?;
+    read_cluster(&mut loader, config.clone(), &Wants::all_objects()).await?;
     let mut snapshot = loader.into_snapshot(&Options::default())?;
     // This command has no such flag, and a node that has not told its version runs no pods.
     snapshot.assumptions.retain(|assumption| !assumption.contains("--kubernetes-version"));
@@ -85,7 +87,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     }
     screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
 
-    let mut cluster = Cluster::new(connection.config().await?)?;
+    let mut cluster = Cluster::new(config)?;
     if let Some(timeout) = args.request_timeout.filter(|timeout| *timeout > GoDuration::ZERO) {
         cluster = cluster.with_timeout(timeout.unsigned());
     }

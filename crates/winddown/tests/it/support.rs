@@ -84,11 +84,20 @@ pub fn phases(plan: &Value) -> Vec<(i64, String)> {
 
 /// The folders of one kind of recording, each with what real Kubernetes did.
 pub fn recordings(kind: &str) -> Vec<(String, Value)> {
+    read_recordings(kind, "/observed.json")
+}
+
+/// The recordings that are one file each.
+pub fn recorded_files(kind: &str) -> Vec<(String, Value)> {
+    read_recordings(kind, "")
+}
+
+fn read_recordings(kind: &str, suffix: &str) -> Vec<(String, Value)> {
     let root = format!("crates/winddown/tests/recordings/{kind}");
     let case = |entry: std::io::Result<fs::DirEntry>| {
-        let entry = entry.unwrap();
-        let observed = serde_json::from_slice(&fs::read(entry.path().join("observed.json")).unwrap()).unwrap();
-        (format!("{root}/{}", entry.file_name().display()), observed)
+        let path = format!("{root}/{}", entry.unwrap().file_name().display());
+        let json = fs::read(repository().join(path.clone() + suffix)).unwrap();
+        (path, serde_json::from_slice(&json).unwrap())
     };
     let cases: Vec<_> = fs::read_dir(repository().join(&root)).unwrap().map(case).collect();
     assert!(!cases.is_empty());

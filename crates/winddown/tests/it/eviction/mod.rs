@@ -1,8 +1,6 @@
 mod pressure;
 mod rules;
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -15,12 +13,7 @@ fn order(plan: &Value) -> Vec<String> {
 /// Each file holds what a real kubelet was given, and what it did.
 #[test]
 fn recorded_evictions_are_predicted() {
-    let files: Vec<_> =
-        fs::read_dir(repository().join("crates/winddown/tests/it/eviction/recorded")).unwrap().collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let path = file.unwrap().path();
-        let case: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    for (path, case) in recorded_files("eviction") {
         let folder = Folder::with([
             ("cluster.json", json!({"apiVersion": "v1", "kind": "List", "items": case["items"]}).to_string()),
             ("configz.json", json!({"kubeletconfig": case["kubeletconfig"]}).to_string()),

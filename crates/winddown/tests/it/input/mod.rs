@@ -2,6 +2,7 @@
 
 mod faults;
 mod kubelet_settings;
+mod live;
 mod snapshot;
 
 use serde_json::{Value, json};

@@ -54,6 +54,14 @@ fn ties_between_nodes_and_between_pods_give_the_other_outcomes() {
     assert_eq!(plan["alternatives"], others);
 }
 
+/// The sum counts each priority from the lowest possible one, so only such a victim adds nothing to it.
+#[test]
+fn the_number_of_victims_decides_between_equal_sums() {
+    let on_a = [node("a", 2), pod("one", "a", 5, 1), pod("least", "a", i32::MIN, 1)];
+    let plan = plan(&[&on_a[..], &[node("b", 2), pod("two", "b", 5, 2)]].concat(), 2);
+    assert_eq!((victims(&plan), &plan["decidedBy"]), (vec!["default/two"], &json!("victim-count")));
+}
+
 #[test]
 fn sampling_is_named_above_a_hundred_candidates() {
     let with = |nodes: i32| {

@@ -3,8 +3,6 @@ mod explanation;
 mod generator;
 mod incoming;
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -12,12 +10,7 @@ use crate::support::*;
 /// Each file holds what a real scheduler was given, and what it did.
 #[test]
 fn recorded_preemptions_are_predicted() {
-    let files: Vec<_> =
-        fs::read_dir(repository().join("crates/winddown/tests/it/preemption/recorded")).unwrap().collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let path = file.unwrap().path();
-        let case: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    for (path, case) in recorded_files("preemption") {
         let observed = &case["observed"];
         let flags = format!("-o json --kubernetes-version {}", observed["version"].as_str().unwrap());
         let run = ask(case["items"].as_array().unwrap(), &case["incoming"], &flags);

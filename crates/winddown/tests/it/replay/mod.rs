@@ -15,15 +15,15 @@ const CLASS_ONLY: &str = SHUTDOWNS[0];
 const EVICTION: &str = "disk-1.31";
 
 fn file(name: &str) -> PathBuf {
-    repository().join("crates/winddown/tests/it/replay").join(name)
+    repository().join("crates/winddown/tests/recordings/logs").join(name)
 }
 
 fn log(case: &str) -> String {
-    fs::read_to_string(file(&format!("recordings/{case}/kubelet.log"))).unwrap()
+    fs::read_to_string(file(&format!("{case}/kubelet.log"))).unwrap()
 }
 
 fn observed(case: &str) -> Value {
-    serde_json::from_slice(&fs::read(file(&format!("recordings/{case}/observed.json"))).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(file(&format!("{case}/observed.json"))).unwrap()).unwrap()
 }
 
 fn grep(log: &str, phrase: &str) -> String {

@@ -93,6 +93,19 @@ fn five_hundred_nodes_take_a_line_each_and_the_filter_opens_the_one_that_matches
 }
 
 #[test]
+fn the_page_of_a_check_shows_each_finding() {
+    if !is_installed(CHROMIUM) {
+        return;
+    }
+    let report = winddown("check --example single-node -o json").json();
+    let findings = report["findings"].as_array().unwrap();
+    let page = winddown("check --example single-node -o html").stdout;
+    let shown = in_browser(&page, &[], "return all('.finding').map((finding) => finding.textContent);");
+    assert!(!findings.is_empty() && findings.len() == shown.as_array().unwrap().len(), "{shown}");
+    assert!(findings.iter().all(|it| shown.to_string().contains(it["rule"].as_str().unwrap())), "{shown}");
+}
+
+#[test]
 fn markup_in_a_log_stays_text() {
     if !is_installed(CHROMIUM) {
         return;

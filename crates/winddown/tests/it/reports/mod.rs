@@ -12,7 +12,7 @@ use crate::support::{Folder, Run};
 
 /// A name that would run, or close its element, if a page took it for markup.
 const MARKUP: &str = "</script></pre><img src=x onerror=document.title=1>\"'&lt;";
-const LOG: &str = "crates/winddown/tests/it/replay/recordings/class-only-1.34/kubelet.log";
+const LOG: &str = "crates/winddown/tests/recordings/logs/class-only-1.34/kubelet.log";
 
 /// Reports the test as skipped if the file is missing.
 fn is_installed(path: impl AsRef<Path>) -> bool {
