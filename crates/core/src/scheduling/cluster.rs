@@ -39,6 +39,9 @@ pub(super) struct NodeState<'a> {
 #[derive(Clone, Debug)]
 pub struct Resident<'a> {
     pub pod: &'a Pod,
+    /// A pod with the same namespace, labels and spec. Replicas share one, which stays in the processor's cache and
+    /// lets answers be remembered by its address.
+    pub like: &'a Pod,
     pub request: Amounts,
     pub priority: i32,
     /// `status.startTime` in seconds. A pod without one counts as the youngest.
@@ -54,6 +57,7 @@ impl<'a> Resident<'a> {
         let is_claim = |source: &VolumeSource| matches!(source, VolumeSource::Claim(_) | VolumeSource::Ephemeral(_));
         Self {
             pod,
+            like: pod,
             request: Amounts::requested_by(&pod.spec, None, version),
             priority: pod.priority(),
             started: i64::MAX,
@@ -74,9 +78,11 @@ impl<'a> Resident<'a> {
     }
 }
 
+/// One resident for each namespace, label set and spec, the last two by address.
+type Replicas<'a> = FxHashMap<(Text, usize, usize), Resident<'a>>;
+
 impl<'a> NodeState<'a> {
-    /// `known` holds one resident for each spec seen, since replicas share theirs.
-    fn new(node: &'a Node, pods: &'a [Pod], version: Version, known: &mut FxHashMap<usize, Resident<'a>>) -> Self {
+    fn new(node: &'a Node, pods: &'a [Pod], version: Version, known: &mut Replicas<'a>) -> Self {
         let allocatable = (!node.allocatable.is_empty()).then(|| Amounts::of(&node.allocatable));
         let mut state = Self {
             node,
@@ -88,7 +94,8 @@ impl<'a> NodeState<'a> {
             nominated: Vec::new(),
         };
         for pod in pods.iter().filter(|pod| is_visible(pod)) {
-            let like = known.entry(Arc::as_ptr(&pod.spec).addr()).or_insert_with(|| Resident::fresh(pod, version));
+            let key = (pod.meta.namespace.clone(), pod.meta.labels.identity(), Arc::as_ptr(&pod.spec).addr());
+            let like = known.entry(key).or_insert_with(|| Resident::fresh(pod, version));
             let started = pod.status.start_time.map_or(i64::MAX, |time| time.as_second());
             let mut resident = Resident { pod, started, terminating: pod.is_terminating(), ..like.clone() };
             if let Some(resize) = &pod.status.resize {

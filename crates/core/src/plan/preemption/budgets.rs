@@ -1,5 +1,7 @@
 //! The scheduler's own accounting of disruption budgets, which differs from the Eviction API's.
 
+use std::ptr;
+
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -10,13 +12,16 @@ use crate::{
 pub struct Budgets<'a> {
     all: &'a [Budget],
     index: SelectorIndex<'a>,
+    /// Whether each budget's status names disrupted pods. Few do, and this spares a look at the rest.
+    has_disrupted: Vec<bool>,
 }
 
 impl<'a> Budgets<'a> {
     pub fn new(all: &'a [Budget]) -> Self {
         // To the scheduler, an empty selector matches nothing.
         let selector = |budget: &'a Budget| budget.spec.selector.as_ref().filter(|it| !it.is_empty());
-        Self { all, index: SelectorIndex::new(all.iter().map(|it| (it.meta.namespace.as_str(), selector(it)))) }
+        let index = SelectorIndex::new(all.iter().map(|it| (it.meta.namespace.as_str(), selector(it))));
+        Self { all, index, has_disrupted: all.iter().map(|it| !it.status.disrupted_pods.is_empty()).collect() }
     }
 
     pub fn get(&self, position: usize) -> &'a Budget {
@@ -34,7 +39,8 @@ pub(super) struct Ledger<'b, 'a> {
     budgets: &'b Budgets<'a>,
     pub allowed: Vec<i32>,
     spent: Vec<i32>,
-    selecting: FxHashMap<(&'a str, usize), Vec<usize>>,
+    /// The budgets that select a pod, by the address of [`Resident::like`].
+    selecting: FxHashMap<usize, Vec<usize>>,
 }
 
 /// A pod that a budget has no allowance left for.
@@ -50,16 +56,16 @@ pub(super) struct Overdraft {
 impl<'a> Ledger<'_, 'a> {
     /// The allowance goes to the first pods, even if they are spared in the end.
     pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<Overdraft> {
-        let Budgets { all, index } = self.budgets;
+        let Budgets { all, index, has_disrupted } = self.budgets;
         let (mut overdrafts, mut touched) = (Vec::new(), Vec::with_capacity(pods.len()));
         for (pod, resident) in pods.iter().enumerate() {
-            let Pod { meta, .. } = resident.pod;
-            if all.is_empty() || meta.labels.is_empty() {
-                continue;
-            }
-            let selecting = (self.selecting.entry((&meta.namespace, meta.labels.identity())))
-                .or_insert_with(|| index.matching(&meta.namespace, &meta.labels));
-            for &budget in selecting.iter().filter(|at| !all[**at].status.disrupted_pods.has(&meta.name)) {
+            let Pod { meta, .. } = resident.like;
+            let selecting = self.selecting.entry(ptr::from_ref(resident.like).addr()).or_insert_with(|| {
+                if meta.labels.is_empty() { Vec::new() } else { index.matching(&meta.namespace, &meta.labels) }
+            });
+            let is_disrupted =
+                |at: usize| has_disrupted[at] && all[at].status.disrupted_pods.has(&resident.pod.meta.name);
+            for &budget in selecting.iter().filter(|at| !is_disrupted(**at)) {
                 touched.push(budget);
                 self.spent[budget] += 1;
                 if self.spent[budget] > self.allowed[budget] {

@@ -68,7 +68,7 @@ impl<'a> Affinities<'a> {
         if self.wanted.is_empty() && self.avoided.is_empty() && self.averse.is_empty() {
             return;
         }
-        let (pod, other, labels) = (self.pod, resident.pod, &self.snapshot.nodes[node].meta.labels);
+        let (pod, other, labels) = (self.pod, resident.like, &self.snapshot.nodes[node].meta.labels);
         let objections = |owner, target| {
             let terms = anti_affinity(owner).iter().filter(|term| selects(term, owner, target, self.snapshot));
             terms.filter(|term| labels.has(&term.topology_key)).count() as i32
@@ -108,10 +108,10 @@ fn anti_affinity(pod: &Pod) -> &[PodAffinityTerm] {
 fn selects(term: &PodAffinityTerm, owner: &Pod, other: &Pod, snapshot: &Snapshot) -> bool {
     let (own, labels) = (&owner.meta.labels, &other.meta.labels);
     let agrees = |key| own.get(key).map(|value| labels.get(key) == Some(value));
-    term.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    covers(term, owner, &other.meta.namespace, snapshot)
+        && term.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
         && term.match_label_keys.iter().all(|key| agrees(key) != Some(false))
         && term.mismatch_label_keys.iter().all(|key| agrees(key) != Some(true))
-        && covers(term, owner, &other.meta.namespace, snapshot)
 }
 
 fn covers(term: &PodAffinityTerm, owner: &Pod, namespace: &str, snapshot: &Snapshot) -> bool {

@@ -38,7 +38,7 @@ impl<'a> Ports<'a> {
         if self.wanted.is_empty() {
             return;
         }
-        for held in host_ports(resident.pod, self.with_sidecars) {
+        for held in host_ports(resident.like, self.with_sidecars) {
             clashes.retain(|known| *known != held);
             if sign > 0 && self.wanted.iter().any(|wanted| wanted.clashes_with(held)) {
                 clashes.push(held);

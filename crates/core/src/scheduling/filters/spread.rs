@@ -56,7 +56,7 @@ impl<'a> Spread<'a> {
     /// As in the scheduler, taking off a terminating pod lowers a count that never included it.
     pub fn change(&self, counts: &mut [i32], resident: &Resident, sign: i32) {
         for (rule, count) in self.rules.iter().zip(counts) {
-            *count += sign * i32::from(selects(rule.constraint, self.pod, resident.pod));
+            *count += sign * i32::from(selects(rule.constraint, self.pod, resident.like));
         }
     }
 
