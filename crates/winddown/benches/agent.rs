@@ -19,6 +19,12 @@ fn setting(name: &str, default: usize) -> usize {
     env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
 }
 
+fn environment_of_unit() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("../../../deploy/agent/winddown-agent.service").lines();
+    let words = lines.filter_map(|line| line.strip_prefix("Environment=")).flat_map(str::split_whitespace);
+    words.filter_map(|word| word.split_once('='))
+}
+
 fn bands() -> Value {
     let band = |phase| json!({"priority": phase, "shutdownGracePeriodSeconds": 60});
     json!({"shutdownGracePeriodByPodPriority": (0..PHASES).map(band).collect::<Vec<_>>()})
@@ -89,7 +95,7 @@ fn measure(bed: &Bed) {
     let mut agent = Command::new(env!("CARGO_BIN_EXE_winddown"));
     let log = fs::File::create(bed.log_path("agent")).unwrap();
     agent.args(["agent", "--config"]).arg(bed.path("agent.json")).stdin(Stdio::null()).stderr(log);
-    let mut agent = agent.spawn().unwrap();
+    let mut agent = agent.envs(environment_of_unit()).spawn().unwrap();
     bed.wait_until("the agent", || ["is armed", "watching the pods"].iter().all(|it| bed.log("agent").contains(it)));
 
     let processes = [("agent", agent.id()), ("kubelet", bed.pid("kubelet"))];

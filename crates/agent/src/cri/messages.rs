@@ -92,9 +92,20 @@ pub struct Container {
 }
 
 #[derive(Clone, Message)]
+pub struct ContainerStatusRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(bool, tag = "2")]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Message)]
 pub struct ContainerStatusReply {
     #[prost(message, optional, tag = "1")]
     pub status: Option<ContainerStatus>,
+    /// JSON of the runtime's own choosing, if the request was verbose.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub info: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Message)]

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use messages::*;
 pub use messages::{Container, SANDBOX_READY, Sandbox};
 use prost::Message;
+use serde::Deserialize;
 use tonic::{
     Code, Request, Status,
     client::Grpc,
@@ -111,13 +112,25 @@ impl Runtime {
         self.containers(Some(CONTAINER_RUNNING), pod_uid).await
     }
 
+    async fn status(&self, container: &Container, verbose: bool) -> Result<ContainerStatusReply> {
+        self.call("ContainerStatus", ContainerStatusRequest { id: container.id.clone(), verbose }, 0).await
+    }
+
+    /// The CRI does not promise it, but containerd and CRI-O both tell.
+    pub async fn main_process(&self, container: &Container) -> Option<i32> {
+        #[derive(Deserialize)]
+        struct Info {
+            pid: i32,
+        }
+        let reply = self.status(container, true).await.ok()?;
+        serde_json::from_str::<Info>(value(&reply.info, "info")).ok().map(|info| info.pid).filter(|pid| *pid > 0)
+    }
+
     /// The pod's containers that have ended since then, and that the kubelet has not removed yet.
     pub async fn exits(&self, pod_uid: &str, since: Timestamp) -> Result<Vec<Exit>> {
         let mut exits = Vec::new();
         for container in self.containers(None, Some(pod_uid)).await? {
-            let reply: ContainerStatusReply =
-                self.call("ContainerStatus", ById { id: container.id.clone() }, 0).await?;
-            let status = reply.status.unwrap_or_default();
+            let status = self.status(&container, false).await?.status.unwrap_or_default();
             let time = Timestamp::from_nanosecond(status.finished_at.into())?;
             exits.extend((time >= since).then_some(Exit { container, time, code: status.exit_code }));
         }

@@ -28,7 +28,7 @@ pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grac
     let grace = Duration::from_secs(grace_seconds.unsigned_abs()).min(own_grace.saturating_sub(spent));
     let deadline = Instant::now() + grace;
     let mut has_hooks = !matches!(told, Some((_, StoppedBy::Runtime)));
-    if pod.runs_to_completion() {
+    if pod.runs_to_completion() && !running.is_empty() {
         // Its hook can end it too, and no later agent may take that for finished work.
         run.journal.tell(pod, StoppedBy::Runtime);
         run.journal.save();

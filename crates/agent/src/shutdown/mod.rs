@@ -10,6 +10,7 @@ mod journal;
 mod mounts;
 mod phases;
 mod pod;
+mod processes;
 mod tally;
 
 use std::{
@@ -45,7 +46,7 @@ use crate::{
 
 const API_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENT_API_TIMEOUT: Duration = Duration::from_millis(500);
-/// While the kubelet stops pods, asking the runtime is the only way to see them end.
+/// The runtime tells nobody when a container ends or starts, so it is asked.
 const QUICK_POLL: Duration = Duration::from_millis(20);
 const SLOW_POLL: Duration = Duration::from_millis(200);
 

@@ -1,8 +1,8 @@
 //! One pod's stop, from the request to its last status.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{join_all, maybe_done};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use winddown_cluster::StopOptions;
 use winddown_core::{
@@ -11,7 +11,7 @@ use winddown_core::{
     plan::{observed::StoppedBy, stopping},
 };
 
-use super::{API_TIMEOUT, QUICK_POLL, Run, containers, mounts::Volumes, tally::Counted};
+use super::{API_TIMEOUT, QUICK_POLL, Run, containers, mounts::Volumes, processes, tally::Counted};
 use crate::{
     api::statuses,
     cri::{Container, Exit, persist},
@@ -51,20 +51,26 @@ impl Stop {
     pub async fn carry_out(self, mut with_kubelet: Option<Counted>, report: impl Fn(Progress)) -> Option<()> {
         let (run, pod) = (&*self.run, self.pod());
         let volumes = if pod.spec.has_external_volumes() { Volumes::of(pod.kubelet_uid()) } else { Volumes::default() };
+        let mut unreaped = None;
         if with_kubelet.is_none() {
             run.unless_cancelled(self.turn_of_fence()).await?;
-        } else if !run.unless_cancelled(self.by_kubelet()).await? {
-            with_kubelet = None;
+        } else {
+            unreaped = run.unless_cancelled(self.by_kubelet()).await?;
+            with_kubelet = with_kubelet.filter(|_| unreaped.is_some());
         }
         let _completing = pod.runs_to_completion().then(|| run.completing.count());
-        let mut withdrawal = None;
+        let mut running = Vec::new();
         if with_kubelet.is_none() {
             run.unless_cancelled(run.fence.hold()).await?;
-            let running = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
-            if !running.is_empty() {
-                withdrawal = Some(tokio::spawn(withdraw(self.run.clone(), pod.clone(), self.grace_seconds)));
-                containers::stop(run, pod, running, self.grace_seconds).await;
-            }
+            running = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
+        }
+        let withdrawal =
+            (!running.is_empty()).then(|| tokio::spawn(withdraw(self.run.clone(), pod.clone(), self.grace_seconds)));
+        let mut stopping = pin!(maybe_done(containers::stop(run, pod, running.clone(), self.grace_seconds)));
+        tokio::select! {
+            biased;
+            () = &mut stopping => {}
+            () = processes::end_of(&run.runtime, pod.kubelet_uid(), &running) => {}
         }
         report(Progress::Exited);
         if run.is_cancelled() && !pod.runs_to_completion() {
@@ -78,7 +84,14 @@ impl Stop {
             drop(with_kubelet);
             report(Progress::Released);
         };
-        let (exits, ()) = tokio::join!(self.record_end(), release);
+        let record = async {
+            stopping.await;
+            if let Some(containers) = unreaped.filter(|containers| !containers.is_empty()) {
+                run.unless_cancelled(self.end_of(&containers)).await;
+            }
+            self.record_end().await
+        };
+        let (exits, ()) = tokio::join!(record, release);
         if let Some(withdrawal) = withdrawal {
             _ = withdrawal.await;
         }
@@ -94,25 +107,27 @@ impl Stop {
         }
     }
 
-    /// Whether the kubelet saw the pod to its end.
-    async fn by_kubelet(&self) -> bool {
+    /// If the kubelet saw the pod to its end, the containers that the runtime has yet to report as ended.
+    async fn by_kubelet(&self) -> Option<Vec<Container>> {
         let (run, pod) = (&self.run, self.pod());
         let attempt = async {
-            let containers = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
-            if let Err(why) = timeout(API_PATIENCE, self.delete()).await.unwrap_or(Err("no answer".to_owned())) {
+            let listing = persist(|| run.runtime.running(Some(pod.kubelet_uid())));
+            let (deleted, containers) = tokio::join!(timeout(API_PATIENCE, self.delete()), listing);
+            if let Err(why) = deleted.unwrap_or(Err("no answer".to_owned())) {
                 run.journal.note(format!("The agent stopped pods itself, because the API deleted none: {why}."));
-                return false;
+                return None;
             }
             run.journal.tell(pod, StoppedBy::Api);
             let patience = Duration::from_secs(self.grace_seconds.unsigned_abs()) + 2 * KUBELET_PATIENCE;
             tokio::select! {
-                ended = self.end_of(&containers) => ended,
-                () = async { tokio::join!(sleep(patience), self.back_up_kubelet(&containers)).0 } => false,
+                ended = self.end_of(&containers) => ended.then(Vec::new),
+                () = processes::end_of(&run.runtime, pod.kubelet_uid(), &containers) => Some(containers.clone()),
+                () = async { tokio::join!(sleep(patience), self.back_up_kubelet(&containers)).0 } => None,
             }
         };
         tokio::select! {
             biased;
-            () = run.fence.raised() => false,
+            () = run.fence.raised() => None,
             ended = attempt => ended,
         }
     }
