@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{Agent, Body, http};
 
@@ -151,10 +151,14 @@ impl Api {
 
     /// Creates many objects at once, in no particular order.
     pub fn create_all(&self, objects: &[Value]) {
-        thread::scope(|scope| {
-            for share in objects.chunks(objects.len().div_ceil(WRITERS).max(1)) {
-                scope.spawn(move || share.iter().for_each(|object| drop(self.create(object))));
-            }
+        in_parallel(objects, |object| drop(self.create(object)));
+    }
+
+    /// As [`Self::create_all`], and then writes each one's status, which creation drops.
+    pub fn create_all_with_status(&self, objects: &[Value]) {
+        in_parallel(objects, |object| {
+            self.create(object);
+            self.patch(&format!("{}/status", self.path_of(object)), &json!({"status": object["status"]}));
         });
     }
 
@@ -229,4 +233,12 @@ pub(crate) fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
 pub(crate) fn is_ready(object: &Value) -> bool {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+fn in_parallel(objects: &[Value], write: impl Fn(&Value) + Sync) {
+    thread::scope(|scope| {
+        for share in objects.chunks(objects.len().div_ceil(WRITERS).max(1)) {
+            scope.spawn(|| share.iter().for_each(&write));
+        }
+    });
 }

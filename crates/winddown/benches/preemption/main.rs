@@ -18,7 +18,7 @@ use winddown_core::{
     scheduling::Cluster,
 };
 use winddown_input::Loader;
-use winddown_testbed::{Api, Bed, Options};
+use winddown_testbed::{Bed, Options};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,7 +26,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const ROUNDS: usize = 11;
 const LARGE: usize = 5000;
 const BESIDE: usize = 1000;
-const WRITERS: usize = 16;
 
 fn main() -> std::io::Result<ExitCode> {
     if std::env::args().any(|argument| argument == "alone") {
@@ -103,17 +102,8 @@ fn time_placement(snapshot: &Snapshot) -> (f64, usize) {
 
 fn beside_the_scheduler(bed: &Bed) {
     bed.create_all(&cluster::foundations(BESIDE));
-    let (api, pods): (&Api, Vec<Value>) = (bed, cluster::pods(BESIDE, false).collect());
-    thread::scope(|scope| {
-        for share in pods.chunks(pods.len() / WRITERS) {
-            scope.spawn(move || {
-                for pod in share {
-                    api.create(pod);
-                    api.patch(&format!("{}/status", api.path_of(pod)), &json!({"status": pod["status"]}));
-                }
-            });
-        }
-    });
+    let pods: Vec<Value> = cluster::pods(BESIDE, false).collect();
+    bed.create_all_with_status(&pods);
     for budgets in [Vec::new(), cluster::budgets(BESIDE)] {
         bed.create_all(&budgets);
         let incoming = bed.create(&cluster::incoming("incoming"));

@@ -54,6 +54,7 @@ fn spec(app: usize) -> Value {
             "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
         }],
         "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
+        "serviceAccountName": "default",
         "priorityClassName": class, "priority": priority, "preemptionPolicy": "PreemptLowerPriority",
         "terminationGracePeriodSeconds": if app % 4 == 3 { 60 } else { 30 },
         "tolerations": (["not-ready", "unreachable"].map(|taint| {

@@ -113,7 +113,7 @@ fn from_the_api(bed: &Bed) {
     bed.create_all(&(0..100).map(namespace).chain(cluster::classes()).collect::<Vec<Value>>());
     let pods =
         (0..LIVE_NODES).flat_map(|node| (0..cluster::PODS_PER_NODE).map(move |place| cluster::pod(node, place, apps)));
-    bed.create_all(&pods.collect::<Vec<Value>>());
+    bed.create_all_with_status(&pods.collect::<Vec<Value>>());
     let ours = measure(ROUNDS, WINDDOWN, &["snapshot"]);
     let peer = measure(1, "kubectl", &["get", "pods", "-A", "-o", "json"]);
     println!(
