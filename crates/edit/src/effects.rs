@@ -42,6 +42,7 @@ fn of_pod(old: &Pod, new: &Pod, snapshot: &Snapshot, effects: &mut Vec<String>) 
         if old.kubelet_priority() != new.kubelet_priority() {
             let effect = "with a number, a static pod can displace critical pods of lower priority when its node is \
                           full, and be displaced by those of higher";
+            effects.extend(shorter_grace(old, new, snapshot));
             effects.push(format!("Preemption: {effect}. Eviction: no change, as static pods are never evicted."));
         }
         if new.is_in_api() && !old.is_in_api() {
@@ -64,6 +65,14 @@ fn of_pod(old: &Pod, new: &Pod, snapshot: &Snapshot, effects: &mut Vec<String>) 
     if new.grace_seconds() > old.grace_seconds() {
         effects.push(format!("A drain or a preemption can wait {} s for {name}.", new.grace_seconds()));
     }
+}
+
+fn shorter_grace(old: &Pod, new: &Pod, snapshot: &Snapshot) -> Option<String> {
+    let bands = Bands::of_kubelet(&snapshot.node(&old.node)?.kubelet.as_ref()?.config)?;
+    let [was, is] =
+        [old, new].map(|pod| pod.grace_seconds().min(bands[bands.position_of(pod.kubelet_priority())].seconds));
+    (is < was)
+        .then(|| format!("A shutdown then gives {} {is} s in place of {was} s, in its new phase.", old.family_name()))
 }
 
 fn of_node(old: &Node, new: &Node) -> Vec<String> {

@@ -1,14 +1,15 @@
 //! Reads files, folders and standard input.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
 use walkdir::WalkDir;
-use winddown_core::model::{Origin, Source};
+use winddown_core::model::{Origin, Pod, Source};
 
 use crate::{
     InputError, Loader, limits,
@@ -75,7 +76,7 @@ fn is_hidden(entry: &walkdir::DirEntry) -> bool {
     entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 
-fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<walkdir::DirEntry, InputError>> {
+pub(crate) fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<walkdir::DirEntry, InputError>> {
     let entries = WalkDir::new(folder).follow_links(true).max_depth(depth).sort_by_file_name().into_iter();
     let is_dangling = |fault: &walkdir::Error| {
         fault.depth() > 0 && fault.io_error().is_some_and(|fault| fault.kind() == io::ErrorKind::NotFound)
@@ -92,10 +93,13 @@ impl Loader {
         if !path.is_dir() {
             return self.read_source(read_text(path)?);
         }
-        let mut templates = Vec::new();
+        let (mut templates, first_pod) = (Vec::new(), self.found.pods.len());
         for entry in walk(path, usize::MAX) {
             let entry = entry?;
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            if self.static_pod_folder.is_some() && real_path(path.parent()) == self.static_pod_folder {
+                continue;
+            }
             let source = read_text(path);
             let text = source.as_ref().ok().and_then(|source| source.text.as_deref()).unwrap_or_default();
             let names_a_kind = text.contains("apiVersion") || text.contains("kubeletconfig");
@@ -114,11 +118,20 @@ impl Loader {
             let names = winddown_core::wording::some_of(templates);
             self.assume(format!("Helm templates were passed over ({names}); pipe `helm template` into `-f -`."));
         }
+        let folders: BTreeSet<_> = self.found.pods[first_pod..].iter().filter_map(folder_if_likely_static).collect();
+        for folder in folders.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>() {
+            self.assume(format!(
+                "The pods in {folder} are taken as ordinary pods. If they are static, a kubelet ranks them \
+                 differently: add --static-pods {folder}."
+            ));
+        }
         Ok(())
     }
 
-    /// Reads a static pod folder as the kubelet does: every file whose name does not start with a dot.
+    /// Reads a static pod folder as the kubelet does: every file whose name does not start with a dot. A later
+    /// [`Self::read_path`] passes that folder over.
     pub fn read_static_pods(&mut self, folder: &Path) -> Result<(), InputError> {
+        self.static_pod_folder = real_path(Some(folder));
         for entry in walk(folder, 1) {
             let path = entry?.into_path();
             let name = path.display().to_string();
@@ -159,6 +172,16 @@ impl Loader {
         self.file(item);
         Ok(())
     }
+}
+
+fn real_path(folder: Option<&Path>) -> Option<PathBuf> {
+    folder?.canonicalize().ok()
+}
+
+fn folder_if_likely_static(pod: &Pod) -> Option<&Path> {
+    let is_system = pod.spec.host_network || pod.meta.namespace == "kube-system";
+    let folder = pod.origin.source.path.as_deref().filter(|_| !pod.meta.is_admitted() && is_system)?.parent()?;
+    (folder.ends_with("manifests") || folder.ends_with("pod-manifests")).then_some(folder)
 }
 
 fn is_in_chart(path: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! Gathers the items of every source.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use rayon::prelude::*;
 use winddown_core::model::{stats::Summary, *};
@@ -23,6 +23,7 @@ pub struct Loader {
     pub(crate) found: Found,
     /// When a snapshot file is wanted: each item as JSON, cut down to the allow-list.
     pub(crate) cut_items: Option<Vec<String>>,
+    pub(crate) static_pod_folder: Option<PathBuf>,
     objects: usize,
 }
 

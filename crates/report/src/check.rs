@@ -20,7 +20,7 @@ pub fn write(page: &mut Page, report: &Report, offers_fixes: bool) {
     let is_fixable = |finding: &&Finding| !finding.edits.is_empty() && finding.severity != Severity::Note;
     let hint = match report.findings.iter().filter(is_fixable).count() {
         fixable @ 1.. if offers_fixes => {
-            format!(" --diff shows a fix for {fixable}; `winddown explain RULE` says more.")
+            format!(" --diff shows how to fix {fixable}; `winddown explain RULE` says more.")
         }
         _ => " `winddown explain RULE` says more.".to_owned(),
     };
@@ -41,7 +41,7 @@ pub fn fixes(page: &mut Page, mending: &Mending) {
         details(page, fix);
     }
     if mending.fixes.is_empty() {
-        page.text(0, PLAIN, "There is nothing that winddown can fix.");
+        page.text(0, PLAIN, "No finding has an automatic fix.");
     }
     page.gap();
 }

@@ -40,7 +40,7 @@ enum Command {
     Controller(controller::Args),
     /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own grace
     Agent(agent::Args),
-    /// Save what the plans read as one file for -f, without secrets
+    /// Print what the plans read as one file for -f, without secrets
     Snapshot(snapshot::Args),
     /// Print a shell's completion script
     Completion(completions::Args),

@@ -49,11 +49,11 @@ impl InputFlags {
         if let Some(example) = self.example {
             example.read(loader)?;
         }
-        for path in &self.files {
-            loader.read_path(path)?;
-        }
         if let Some(folder) = &self.static_pods {
             loader.read_static_pods(folder)?;
+        }
+        for path in &self.files {
+            loader.read_path(path)?;
         }
         if self.is_live() {
             tokio::runtime::Runtime::new()?

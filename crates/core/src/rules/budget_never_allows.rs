@@ -117,6 +117,9 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
             ("write minAvailable as a number below that of the pods".to_owned(), vec![])
         }
         (None, Some(_)) => ("allow one disruption".to_owned(), vec!["maxUnavailable: 1".to_owned()]),
+        (None, None) if budget.spec.min_available.is_none() => {
+            ("look for a misspelt key, or add".to_owned(), vec!["maxUnavailable: 1".to_owned()])
+        }
         (None, None) => ("add replicas, or replace minAvailable with".to_owned(), vec!["maxUnavailable: 1".to_owned()]),
     };
     Some(Finding {

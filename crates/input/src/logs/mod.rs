@@ -9,7 +9,7 @@ mod line;
 mod messages;
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
     sync::{Arc, LazyLock},
@@ -51,12 +51,9 @@ impl Logs {
             let source = Source { name: path.display().to_string(), path: Some(path.to_owned()), text: None };
             return self.read(source, File::open(path).map_err(about)?);
         }
-        let entries = fs::read_dir(path).and_then(|it| it.collect::<io::Result<Vec<_>>>()).map_err(about)?;
-        let shown = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let mut files: Vec<_> = shown.map(|entry| entry.path()).filter(|file| file.is_file()).collect();
-        files.sort();
+        let files = crate::files::walk(path, usize::MAX).collect::<Result<Vec<_>, _>>()?;
         let (before, mut first_fault) = (self.testimonies.len(), None);
-        for fault in files.iter().filter_map(|file| self.read_path(file).err()).collect::<Vec<_>>() {
+        for fault in files.iter().filter_map(|file| self.read_path(file.path()).err()).collect::<Vec<_>>() {
             self.assumptions.push(format!("Passed over {fault}."));
             first_fault.get_or_insert(fault);
         }

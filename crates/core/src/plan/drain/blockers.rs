@@ -128,6 +128,10 @@ pub(super) fn operator_budget<'a>(account: &Account, pod: &'a Pod, replacements:
 pub(super) fn spent_budget<'a>(account: &Account<'a>, replacements: &mut Replacements<'a>) -> Cause {
     let budget = describe(account.budget);
     let Account { expected, desired, .. } = *account;
+    if account.budget.spec.min_available.is_none() && account.budget.spec.max_unavailable.is_none() {
+        let message = format!("{budget} allows nothing: it has neither minAvailable nor maxUnavailable");
+        return Cause::new(BlockerClass::Never, message, "look for a misspelt key, or write maxUnavailable: 1");
+    }
     if account.unsized_owner || expected <= 0 {
         let message = format!("{budget} allows nothing: it cannot count its pods, as no scalable controller owns them");
         return Cause::new(

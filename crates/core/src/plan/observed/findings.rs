@@ -55,13 +55,22 @@ pub fn grace(episode: &Episode) -> Option<Finding> {
         format!("{} after {}s{asked}", pod.family, pod.grace_seconds.unwrap_or(0))
     }));
     let message = format!(
-        "In {}, SIGKILL ended {} at the node's limit on grace: {}.",
+        "In {}, SIGKILL ended {} at the node's limit on grace rather than the pod's own: {}.",
         episode.describe(),
         count(killed.len(), "pod"),
         some_of(fates)
     );
     let objects = killed.iter().map(|pod| format!("Pod/{}", pod.pod)).collect();
-    (!killed.is_empty()).then(|| Finding { objects, ..Finding::new("grace-cut-short", Severity::Warning, message) })
+    let help = match episode.cause {
+        ObservedCause::Eviction => "set a soft threshold above the hard one, and a positive evictionMaxPodGracePeriod",
+        _ => "lengthen their phases of the shutdown, or drain the node first",
+    };
+    let help = help.to_owned();
+    (!killed.is_empty()).then(|| Finding {
+        objects,
+        help,
+        ..Finding::new("grace-cut-short", Severity::Warning, message)
+    })
 }
 
 /// Also fills in the episode's dependencies.
@@ -135,7 +144,7 @@ fn too_early(episode: &Episode, observed: &[&ObservedPod], pods: &[&Pod], lapses
     let orders =
         orders.iter().filter(|(_, users)| !users.is_empty()).map(|(word, users)| format!("{word} {}", some_of(users)));
     let mut message = format!(
-        "In {}, {} (the {}) was told to stop {}, up to {}s before they had ended. Without it, {}.",
+        "In {}, {} (the {}) was told to stop {}, up to {}s too early. Without it, {}.",
         episode.describe(),
         provider.family_name(),
         role.title(),

@@ -71,7 +71,7 @@ impl Search<'_, '_> {
             let needed = count(it.disruptions_needed.unsigned_abs() as usize, "disruption");
             format!("{} allow {needed} (now {})", it.budget, it.disruptions_allowed)
         });
-        let help = format!("To avoid it, let {}: add replicas or loosen the budget.", some_of(changes));
+        let help = format!("To avoid it, let {}: loosen the budget, or add replicas on other nodes.", some_of(changes));
         Some(Inversion {
             victim: victim.pod.key(),
             victim_priority: victim.priority,

@@ -25,6 +25,28 @@ fn the_missing_priority_is_one_added_line_and_a_second_run_changes_nothing() {
 }
 
 #[test]
+fn a_folder_that_holds_the_static_pods_reads_them_once_or_says_how_to() {
+    let folder =
+        Folder::with([("n/k.yaml", kubelet(SOUND)), ("n/manifests/etcd.yaml", static_pod("etcd", CLASS_ONLY))]);
+    assert!(folder.winddown("check -f n -o json").stdout.contains("add --static-pods n/manifests"));
+    let fixed = folder.winddown("check -f n --static-pods ./n/manifests/ --fix -o json");
+    assert!(fixed.stdout.contains("gives etcd 20 s in place of 30 s") && !fixed.stdout.contains("ordinary pods. If"));
+    let plan = folder.winddown("plan shutdown -f n --static-pods ./n/manifests/ -o json").json();
+    assert_eq!(plan["nodes"][0]["phases"][0]["pods"].as_array().unwrap().len(), 1, "{plan}");
+}
+
+#[test]
+fn a_budget_with_a_misspelt_key_is_not_blamed_on_its_pods() {
+    let rest = "spec: {minAvailble: 1, selector: {matchLabels: {app: web}}}";
+    let input = web("2", "") + &object("policy/v1", "PodDisruptionBudget", "name: web", rest);
+    let folder = Folder::with([("in.yaml", input)]);
+    for command in ["check", "plan drain node-1"] {
+        let run = folder.winddown(&format!("{command} -f in.yaml -o json"));
+        assert!(run.code == 1 && run.stdout.contains("misspelt key"), "{run:#?}");
+    }
+}
+
+#[test]
 fn fixes_build_on_each_other_across_the_documents_of_one_file() {
     let soft = "evictionSoft: {memory.available: 1Gi}\nevictionSoftGracePeriod: {memory.available: 1m}\n";
     let config = format!(

@@ -18,7 +18,7 @@ fn a_record_shows_planned_beside_observed() {
 
 #[test]
 fn a_folder_gives_its_good_records_and_names_the_damaged_one() {
-    let folder = Folder::with([("all/1.json", RECORD), ("all/2.json", &RECORD[..200]), ("all/3.json", RECORD)]);
+    let folder = Folder::with([("all/1.json", RECORD), ("all/2.json", &RECORD[..200]), ("all/older/3.json", RECORD)]);
     let replay = folder.winddown("replay all -o json").json();
     assert!(list(&replay["nodes"]).len() == 2 && assumes(&replay, "2.json"), "{replay}");
     folder.winddown("replay all/2.json").assert_refused(&["record is damaged"]);
