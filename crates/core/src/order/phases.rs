@@ -124,7 +124,7 @@ impl Order {
         let mut roles: Vec<Role> = pods.iter().map(role_of).collect();
         roles.sort_unstable();
         roles.dedup();
-        format!("providers, after their users: {}", some_of(roles.into_iter().map(Role::title)))
+        format!("providers: {}", some_of(roles.into_iter().map(Role::title)))
     }
 
     /// When everything must be over, in seconds from the start.

@@ -30,6 +30,9 @@ async fn ask(client: Client, node: Text, documents: Vec<KubeletDocument>) -> (Te
                 get(&client, &path(&node, document), TIMEOUT).await.map_err(|Fault { code, message, .. }| match code {
                     Some(401 | 403) => lasting.insert("missing the right to `get nodes/proxy`".to_owned()).clone(),
                     Some(404) => format!("the kubelet does not serve /{}", document.path()),
+                    _ if message.contains("no preferred addresses found") => {
+                        lasting.insert("the kubelet is unreachable (its node has no address)".to_owned()).clone()
+                    }
                     // The address differs for each node, and would make one cause look like many.
                     _ => lasting.insert(format!("the kubelet is unreachable ({})", last_clause(&message))).clone(),
                 })
