@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use winddown_core::rules::{RULES, Rule};
+use winddown_core::{
+    plan::drain::BlockerClass,
+    rules::{RULES, Rule},
+};
 
 use crate::{findings::severity_word, page::*};
 
@@ -22,6 +25,14 @@ pub fn write(page: &mut Page, rule: &Rule) {
             page.text(0, PLAIN, &paragraph.replace('\n', " "));
         }
     }
+}
+
+pub fn write_class(page: &mut Page, class: BlockerClass) {
+    let effect = if class.blocks() { " (blocks a drain)" } else { " (delays a drain)" };
+    page.line([(STRONG, class.name()), (PLAIN, effect)]);
+    page.text(0, STRONG, &format!("{}.", class.meaning()));
+    page.gap();
+    page.text(0, PLAIN, "`winddown plan drain` gives each such pod with its cause and what would unblock it.");
 }
 
 pub fn list(page: &mut Page) {

@@ -3,14 +3,17 @@
 use std::io::Write;
 
 use anyhow::Result;
-use winddown_core::rules::{RULES, Rule};
+use winddown_core::{
+    plan::drain::BlockerClass,
+    rules::{RULES, Rule},
+};
 use winddown_report::explain;
 
 use crate::{Answer, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The rule's name [default: list every rule]
+    /// The rule's name, or the class of a drain's blocker [default: list every rule]
     rule: Option<String>,
     /// Print Markdown, as in docs/rules.md
     #[arg(long)]
@@ -18,6 +21,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Answer> {
+    let class = BlockerClass::ALL.into_iter().find(|class| args.rule.as_deref() == Some(class.name()));
+    if let Some(class) = class.filter(|_| !args.markdown) {
+        output::print_page(|page| explain::write_class(page, class))?;
+        return Ok(Answer::Yes);
+    }
     let rule = args.rule.as_deref().map(Rule::named).transpose()?;
     if args.markdown {
         let rules = rule.map_or_else(|| RULES.iter().collect(), |rule| vec![rule]);

@@ -20,12 +20,26 @@ pub enum BlockerClass {
 }
 
 impl BlockerClass {
+    pub const ALL: [Self; 6] =
+        [Self::Never, Self::NeedsRoom, Self::NeedsRepair, Self::NeedsFlag, Self::Transient, Self::OperatorReleases];
+
     pub fn blocks(self) -> bool {
         !matches!(self, Self::Transient | Self::OperatorReleases)
     }
 
     pub fn name(self) -> &'static str {
         ["never", "needs-room", "needs-repair", "needs-flag", "transient", "operator-releases"][self as usize]
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Never => "Refused even with every pod healthy: several budgets, or one that needs all its pods",
+            Self::NeedsRoom => "A replacement fits nowhere else, so the budget does not recover",
+            Self::NeedsRepair => "Pods that are not Ready use the budget up",
+            Self::NeedsFlag => "The drainer refuses the pod without --force or the like",
+            Self::Transient => "A starting pod will free the budget",
+            Self::OperatorReleases => "The budget's operator reacts to the cordon, and has somewhere to move to",
+        }
     }
 }
 

@@ -46,6 +46,14 @@ fn a_missing_input_is_said_once_and_the_text_shows_the_line() {
 }
 
 #[test]
+fn explain_knows_the_classes_of_blockers() {
+    assert!(
+        winddown("explain needs-room").stdout.starts_with("needs-room (blocks a drain)\nA replacement fits nowhere")
+    );
+    assert!(winddown("explain transient").stdout.starts_with("transient (delays a drain)"));
+}
+
+#[test]
 fn the_rule_page_is_what_explain_prints() {
     let page = std::fs::read_to_string(repository().join("docs/rules.md")).unwrap();
     assert!(page == winddown("explain --markdown").stdout, "run: winddown explain --markdown > docs/rules.md");
