@@ -46,6 +46,7 @@ fn the_archive_the_package_and_the_plugin_run_an_example_outside_the_checkout() 
 
     let unit = fs::read_to_string(here.join("root/usr/lib/systemd/system/winddown-agent.service")).unwrap();
     assert!(unit.contains("ExecStart=/usr/bin/winddown agent") && !unit.contains("/usr/local"), "{unit}");
+    assert!(here.join("root/usr/lib/systemd/system/cri-containerd-.scope.d/winddown.conf").is_file());
     assert!(shell(here, "dpkg-deb -f dist/*.deb Depends").contains("libc6"));
     // krew refuses an archive that holds a link.
     assert_eq!(shell(here, "find krew -type l"), "");
