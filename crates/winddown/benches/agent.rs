@@ -10,7 +10,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use winddown_testbed::{Bed, Options, Witness, run_program};
+use winddown_core::model::Timestamp;
+use winddown_testbed::{Bed, Options, Witness, run_program, uptime};
 
 /// Each has a priority class and a band. The first half is stopped by the kubelet, the rest through the runtime.
 const PHASES: usize = 10;
@@ -48,10 +49,23 @@ fn fill(bed: &Bed, round: &str, pods: usize) -> Vec<Vec<String>> {
     phases
 }
 
+fn last_exit(bed: &Bed, phase: &[String]) -> f64 {
+    phase.iter().filter_map(|name| bed.notes(name).exit).fold(0.0, f64::max)
+}
+
+/// In milliseconds, from the last exit in each phase to the agent's log line that begins the next.
+fn reactions(bed: &Bed, phases: &[Vec<String>]) -> Vec<f64> {
+    let (now, uptime, log) = (Timestamp::now(), uptime(), bed.log("agent"));
+    let time_of = |line: &str| line.split(' ').next().unwrap().parse::<Timestamp>().unwrap();
+    let begun = log.lines().filter(|line| line.contains("INFO phase ")).skip(1);
+    let begun = begun.map(|line| uptime - now.duration_since(time_of(line)).as_secs_f64());
+    begun.zip(phases).map(|(begun, before)| (begun - last_exit(bed, before)) * 1000.0).collect()
+}
+
 /// In milliseconds, from the last exit in each phase to the first SIGTERM in the next, as the pods noted them.
 fn gaps(bed: &Bed, phases: &[Vec<String>]) -> Vec<f64> {
     let gap = |pair: &[Vec<String>]| {
-        let ended = pair[0].iter().filter_map(|name| bed.notes(name).exit).fold(0.0, f64::max);
+        let ended = last_exit(bed, &pair[0]);
         let asked = pair[1].iter().map(|name| bed.notes(name).asked_to_stop()).fold(f64::MAX, f64::min);
         (asked - ended) * 1000.0
     };
@@ -112,6 +126,8 @@ fn measure(bed: &Bed) {
 
     bed.shut_down();
     let seen = gaps(bed, &phases);
+    let reactions = describe(&reactions(bed, &phases));
+    println!("From the last exit of a phase until the agent starts the next: {reactions} (goal: 100 ms)");
     println!("From the last exit of a phase to the first SIGTERM of the next:");
     println!("  agent, through the API:     {}", describe(&seen[..PHASES / 2 - 1]));
     println!("  agent, through the runtime: {}", describe(&seen[PHASES / 2 - 1..]));

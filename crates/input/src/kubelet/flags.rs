@@ -73,11 +73,11 @@ pub fn layer_of_flags(words: &[(String, Origin)], origin: &Origin) -> Result<Lay
 /// `None` if the text is no kubelet command line, environment file or unit.
 pub(crate) fn find_flags(input: Input) -> Result<Option<FoundLayer>, InputError> {
     let is_content = |line: &&str| !line.is_empty() && !line.starts_with('#');
-    let Some(first) =
-        input.text.trim_start().strip_prefix(|c| c != '{').and(input.text.lines().map(str::trim).find(is_content))
-    else {
+    // A dump can be one line of JSON, which is not worth walking to its end.
+    if input.text.trim_start().starts_with('{') {
         return Ok(None);
-    };
+    }
+    let Some(first) = input.text.lines().map(str::trim).find(is_content) else { return Ok(None) };
     let program = first.trim_start_matches("export ").split([' ', '\0']).next().unwrap_or_default();
     let is_command = program.rsplit('/').next() == Some("kubelet");
     let is_flag = program.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic));

@@ -9,11 +9,16 @@ use serde::{
 use serde_json::{Value, value::RawValue};
 use winddown_core::model::Text;
 
-use super::{Input, Piece, Top, TypeName};
+use super::{Input, Piece, Top, TypeName, long_list};
 use crate::InputError;
 
 /// Takes one value, JSON Lines and concatenated values alike.
 pub(super) fn split(input: Input) -> Result<Vec<Top>, InputError> {
+    if input.text.len() > 4 * long_list::STRETCH_BYTES
+        && let Some((type_name, items)) = long_list::split(input.text, long_list::STRETCH_BYTES)
+    {
+        return Ok(vec![Top::List { type_name, items: items.into_iter().map(Piece::Json).collect() }]);
+    }
     let range_of = |item: &RawValue| {
         let start = item.get().as_ptr().addr() - input.text.as_ptr().addr();
         Piece::Json(start..start + item.get().len())
@@ -43,9 +48,9 @@ pub(super) fn error(input: Input, start: usize, fault: &serde_json::Error) -> In
 }
 
 #[derive(Default)]
-struct Outline<'a> {
-    type_name: TypeName,
-    items: Option<Vec<&'a RawValue>>,
+pub(super) struct Outline<'a> {
+    pub type_name: TypeName,
+    pub items: Option<Vec<&'a RawValue>>,
 }
 
 impl<'de> Deserialize<'de> for Outline<'de> {

@@ -3,6 +3,7 @@
 mod dump;
 mod json;
 mod lenient;
+mod long_list;
 mod yaml;
 
 use std::{borrow::Cow, ops::Range, sync::Arc};

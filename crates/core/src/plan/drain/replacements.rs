@@ -39,6 +39,8 @@ pub(super) struct Replacements<'a> {
     cordoned: Vec<bool>,
     adds_nodes: bool,
     pub pending: Vec<&'a Pod>,
+    /// The first this many of `pending` are known to be crowded out.
+    hopeless: usize,
     /// Kinds of pod that found no room. While nodes only fill up, their like need not be tried.
     crowded_out: FxHashSet<(usize, usize)>,
     reasons: FxHashMap<(usize, usize), String>,
@@ -76,6 +78,7 @@ impl<'a> Replacements<'a> {
             cordoned: snapshot.nodes.iter().map(|node| node.unschedulable).collect(),
             adds_nodes: drainer == Drainer::Karpenter,
             pending: Vec::new(),
+            hopeless: 0,
             crowded_out: FxHashSet::default(),
             reasons: FxHashMap::default(),
             arrivals: vec![Vec::new(); snapshot.nodes.len()],
@@ -99,6 +102,7 @@ impl<'a> Replacements<'a> {
         self.cordoned[node] = false;
         self.cluster.uncordon(node);
         self.crowded_out.clear();
+        self.hopeless = 0;
         self.powerless.clear();
     }
 
@@ -163,7 +167,10 @@ impl<'a> Replacements<'a> {
 
     /// The pending pods that are worth another try. They are no longer counted as pending.
     pub fn take_hopeful(&mut self) -> Vec<&'a Pod> {
-        self.pending.extract_if(.., |pod| !self.crowded_out.contains(&likeness(pod))).collect()
+        let hopeful =
+            self.pending.extract_if(self.hopeless.., |pod| !self.crowded_out.contains(&likeness(pod))).collect();
+        self.hopeless = self.pending.len();
+        hopeful
     }
 
     /// Whether the pod or one of its volumes names the very node that it is on.
@@ -208,7 +215,7 @@ impl<'a> Replacements<'a> {
     }
 
     pub fn pending_pods(&mut self) -> Vec<PendingPod> {
-        let mut pods = std::mem::take(&mut self.pending);
+        let mut pods = self.pending.clone();
         pods.sort_by_key(|pod| pod.meta.sort_key());
         pods.into_iter()
             .map(|pod| PendingPod { pod: pod.key(), family: pod.family(), reason: self.why_pending(pod) })

@@ -14,6 +14,7 @@ pub struct Budgets<'a> {
     index: SelectorIndex<'a>,
     /// Whether each budget's status names disrupted pods. Few do, and this spares a look at the rest.
     has_disrupted: Vec<bool>,
+    allowed: Vec<i32>,
 }
 
 impl<'a> Budgets<'a> {
@@ -21,7 +22,9 @@ impl<'a> Budgets<'a> {
         // To the scheduler, an empty selector matches nothing.
         let selector = |budget: &'a Budget| budget.spec.selector.as_ref().filter(|it| !it.is_empty());
         let index = SelectorIndex::new(all.iter().map(|it| (it.meta.namespace.as_str(), selector(it))));
-        Self { all, index, has_disrupted: all.iter().map(|it| !it.status.disrupted_pods.is_empty()).collect() }
+        let (has_disrupted, allowed) =
+            all.iter().map(|it| (!it.status.disrupted_pods.is_empty(), it.status.disruptions_allowed)).unzip();
+        Self { all, index, has_disrupted, allowed }
     }
 
     pub fn get(&self, position: usize) -> &'a Budget {
@@ -29,8 +32,12 @@ impl<'a> Budgets<'a> {
     }
 
     pub(super) fn ledger(&self) -> Ledger<'_, 'a> {
-        let allowed = self.all.iter().map(|budget| budget.status.disruptions_allowed).collect();
-        Ledger { budgets: self, allowed, spent: vec![0; self.all.len()], selecting: FxHashMap::default() }
+        Ledger {
+            budgets: self,
+            allowed: self.allowed.clone(),
+            spent: vec![0; self.all.len()],
+            selecting: FxHashMap::default(),
+        }
     }
 }
 
@@ -56,7 +63,7 @@ pub(super) struct Overdraft {
 impl<'a> Ledger<'_, 'a> {
     /// The allowance goes to the first pods, even if they are spared in the end.
     pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<Overdraft> {
-        let Budgets { all, index, has_disrupted } = self.budgets;
+        let Budgets { all, index, has_disrupted, .. } = self.budgets;
         let (mut overdrafts, mut touched) = (Vec::new(), Vec::with_capacity(pods.len()));
         for (pod, resident) in pods.iter().enumerate() {
             let Pod { meta, .. } = resident.like;
