@@ -37,7 +37,7 @@ struct Cost {
     megabytes: f64,
 }
 
-/// The round with the median time.
+/// The fastest round. Whatever else runs on a shared machine only ever adds time.
 fn measure(rounds: usize, program: &str, arguments: &[&str]) -> Cost {
     let once = |_| {
         let start = Instant::now();
@@ -50,9 +50,7 @@ fn measure(rounds: usize, program: &str, arguments: &[&str]) -> Cost {
             megabytes: stderr.lines().last().and_then(|line| line.parse::<f64>().ok()).unwrap() * 1024.0 / 1e6,
         }
     };
-    let mut costs: Vec<Cost> = (0..rounds).map(once).collect();
-    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    costs[rounds / 2]
+    (0..rounds).map(once).min_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap()
 }
 
 /// Files stay in the target folder, for profiling.
@@ -84,7 +82,7 @@ fn from_files() -> io::Result<()> {
     fs::write(scratch("incoming.json"), cluster::incoming().to_string())?;
     let incoming = scratch("incoming.json").display().to_string();
     let megabytes = fs::metadata(&large)?.len() as f64 / 1e6;
-    let jq = measure(1, "jq", &[".items | length", &large]);
+    let jq = measure(ROUNDS, "jq", &[".items | length", &large]);
     println!("5,000 nodes: {megabytes:.0} MB of JSON; jq takes {:.1} s and {:.0} MB", jq.seconds, jq.megabytes);
     let commands: [&[&str]; 3] = [
         &["check"],
@@ -92,8 +90,8 @@ fn from_files() -> io::Result<()> {
         &["plan", "drain", "-l", "pool=blue", "--ignore-daemonsets"],
     ];
     for command in commands {
-        let on = |file: &str, rounds| measure(rounds, WINDDOWN, &[command, &["-f", file]].concat());
-        let (cost, small, as_yaml) = (on(&large, ROUNDS), on(&usual, ROUNDS), on(&yaml, 1));
+        let on = |file: &str| measure(ROUNDS, WINDDOWN, &[command, &["-f", file]].concat());
+        let (cost, small, as_yaml) = (on(&large), on(&usual), on(&yaml));
         println!("{}: {:.2} s, {:.0} MB", command[..command.len().min(2)].join(" "), cost.seconds, cost.megabytes);
         println!("  {:.1} times as fast as jq (goal: at least 8)", jq.seconds / cost.seconds);
         println!("  {:.2} times the file in memory (goal: at most 1.5)", cost.megabytes / megabytes);
@@ -115,7 +113,7 @@ fn from_the_api(bed: &Bed) {
         (0..LIVE_NODES).flat_map(|node| (0..cluster::PODS_PER_NODE).map(move |place| cluster::pod(node, place, apps)));
     bed.create_all_with_status(&pods.collect::<Vec<Value>>());
     let ours = measure(ROUNDS, WINDDOWN, &["snapshot"]);
-    let peer = measure(1, "kubectl", &["get", "pods", "-A", "-o", "json"]);
+    let peer = measure(ROUNDS, "kubectl", &["get", "pods", "-A", "-o", "json"]);
     println!(
         "30,000 pods: snapshot {:.1} s, {:.0} MB; kubectl {:.1} s, {:.0} MB",
         ours.seconds, ours.megabytes, peer.seconds, peer.megabytes
