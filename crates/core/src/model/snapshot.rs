@@ -58,13 +58,15 @@ pub struct ManifestFile {
 
 impl Snapshot {
     pub fn index_pods(&mut self) {
-        use rayon::slice::ParallelSliceMut;
+        use rayon::prelude::*;
         // Pods are large, so their positions are sorted and each pod moves once.
-        let mut order: Vec<(&str, (&str, &str), usize)> =
-            self.pods.iter().enumerate().map(|(at, pod)| (pod.node.as_str(), pod.meta.sort_key(), at)).collect();
-        if !order.is_sorted() {
-            order.par_sort_unstable();
-            let mut source: Vec<usize> = order.into_iter().map(|(.., at)| at).collect();
+        let mut by_node = rustc_hash::FxHashMap::<&str, Vec<usize>>::default();
+        self.pods.iter().enumerate().for_each(|(at, pod)| by_node.entry(&pod.node).or_default().push(at));
+        let mut by_node = Vec::from_iter(by_node);
+        by_node.sort_unstable_by_key(|(node, _)| *node);
+        by_node.par_iter_mut().for_each(|(_, pods)| pods.sort_by_key(|at| self.pods[*at].meta.sort_key()));
+        let mut source: Vec<usize> = by_node.into_iter().flat_map(|(_, pods)| pods).collect();
+        if !source.is_sorted() {
             for start in 0..source.len() {
                 let mut hole = start;
                 while source[hole] != start {

@@ -1,8 +1,9 @@
 //! Lets replicas share their spec, labels and owner.
 
 use std::{
+    borrow::Borrow,
     hash::Hash,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, PoisonError, RwLock},
 };
 
 use rustc_hash::FxHashSet;
@@ -15,17 +16,28 @@ pub(super) struct Pool {
     owners: Shared<Arc<Owner>>,
 }
 
-struct Shared<T>(Mutex<FxHashSet<T>>);
+struct Shared<T>(RwLock<FxHashSet<T>>);
 
 impl<T> Default for Shared<T> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(RwLock::default())
     }
 }
 
 impl<T: Clone + Eq + Hash> Shared<T> {
+    fn find<Key: Eq + Hash>(&self, key: &Key) -> Option<T>
+    where
+        T: Borrow<Key>,
+    {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
     fn share(&self, value: T) -> T {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        self.find(&value).unwrap_or_else(|| self.add(value))
+    }
+
+    fn add(&self, value: T) -> T {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         known.get(&value).cloned().unwrap_or_else(|| {
             known.insert(value.clone());
             value
@@ -33,15 +45,14 @@ impl<T: Clone + Eq + Hash> Shared<T> {
     }
 
     fn retain(&self, used: impl FnMut(&T) -> bool) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(used);
+        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(used);
     }
 }
 
 impl Pool {
     pub fn spec(&self, spec: PodSpec) -> Arc<PodSpec> {
         // Parsing leaves spare room in each list, and a copy has none.
-        let known = self.specs.0.lock().unwrap_or_else(PoisonError::into_inner).get(&spec).cloned();
-        known.unwrap_or_else(|| self.specs.share(Arc::new(spec.clone())))
+        self.specs.find(&spec).unwrap_or_else(|| self.specs.add(Arc::new(spec.clone())))
     }
 
     pub fn meta(&self, meta: Meta) -> Meta {

@@ -44,10 +44,10 @@ pub(super) enum Event<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(snapshot: &'a Snapshot, request: &'a DrainRequest) -> Self {
-        let replacements = Replacements::new(snapshot, request.drainer);
+        let (replacements, services) =
+            rayon::join(|| Replacements::new(snapshot, request.drainer), || Services::new(snapshot));
         let accounts = Accounts::new(snapshot, |pod| replacements.cluster.incoming(pod).best_node().is_some());
         let (lanes, active, events, readiness, blockers, assumptions) = Default::default();
-        let services = Services::new(snapshot);
         Self {
             snapshot,
             request,
