@@ -118,8 +118,8 @@ impl Loader {
             let names = winddown_core::wording::some_of(templates);
             self.assume(format!("Helm templates were passed over ({names}); pipe `helm template` into `-f -`."));
         }
-        let folders: BTreeSet<_> = self.found.pods[first_pod..].iter().filter_map(folder_if_likely_static).collect();
-        for folder in folders.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>() {
+        let folders = self.found.pods[first_pod..].iter().filter_map(folder_if_likely_static);
+        for folder in BTreeSet::from_iter(folders.map(|folder| folder.display().to_string())) {
             self.assume(format!(
                 "The pods in {folder} are taken as ordinary pods. If they are static, a kubelet ranks them \
                  differently: add --static-pods {folder}."

@@ -119,9 +119,4 @@ impl Bed {
         let flags = [format!("--config={HOME}/scheduler.json"), "--secure-port=0".into(), "-v=3".into()];
         self.daemons.start("kube-scheduler", &flags);
     }
-
-    /// Kills the scheduler.
-    pub fn stop_scheduler(&self) {
-        self.daemons.kill("kube-scheduler");
-    }
 }

@@ -191,11 +191,6 @@ impl Logind {
         held(&self.state)
     }
 
-    /// Every lock ever taken, oldest first.
-    pub fn lock_history(&self) -> Vec<Lock> {
-        locked(&self.state).locks.clone()
-    }
-
     /// `InhibitDelayMaxSec` as last loaded. The stand-in reports it, and leaves judging by it to the test.
     pub fn delay_max(&self) -> Duration {
         locked(&self.state).delay_max

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -69,11 +69,6 @@ conf_dir = "{HOME}/cni"
     /// Kills containerd. Its containers keep running.
     pub fn stop_containerd(&self) {
         self.daemons.kill("containerd");
-    }
-
-    /// containerd's socket, at its usual path.
-    pub fn containerd_socket(&self) -> &Path {
-        Path::new(CONTAINERD_SOCKET)
     }
 
     /// The kubelet's folder of static pods.

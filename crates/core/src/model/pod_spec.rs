@@ -78,10 +78,6 @@ impl PodSpec {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    pub fn tolerates_taints_of(&self, node: &Node) -> bool {
-        node.taints.iter().all(|taint| !taint.keeps_pods_off() || self.tolerates(taint))
-    }
-
     /// Whether `nodeSelector` and the required node affinity hold.
     pub fn selects_node(&self, node: &Node) -> bool {
         self.node_selector.iter().all(|(key, value)| node.meta.labels.get(key) == Some(value))

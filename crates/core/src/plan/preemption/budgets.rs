@@ -14,6 +14,7 @@ pub struct Budgets<'a> {
     index: SelectorIndex<'a>,
     /// Whether each budget's status names disrupted pods. Few do, and this spares a look at the rest.
     has_disrupted: Vec<bool>,
+    /// Side by side, because a drain's plan starts thousands of ledgers from it.
     allowed: Vec<i32>,
 }
 
