@@ -91,13 +91,16 @@ impl Loader {
     /// Reads a file, `-`, or every file below a folder. In a folder, files that hold something else are passed over.
     pub fn read_path(&mut self, path: &Path) -> Result<(), InputError> {
         if !path.is_dir() {
-            return self.read_source(read_text(path)?);
+            return if self.read_long_list(path) { Ok(()) } else { self.read_source(read_text(path)?) };
         }
         let (mut templates, first_pod) = (Vec::new(), self.found.pods.len());
         for entry in walk(path, usize::MAX) {
             let entry = entry?;
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
             if self.static_pod_folder.is_some() && real_path(path.parent()) == self.static_pod_folder {
+                continue;
+            }
+            if has_data_name(&name) && self.read_long_list(path) {
                 continue;
             }
             let source = read_text(path);
@@ -147,7 +150,7 @@ impl Loader {
     /// Reads one file of a static pod folder. Only its first document counts.
     pub fn read_manifest(&mut self, source: Source) -> Result<(), InputError> {
         let source = Arc::new(source);
-        let input = Input { source: &source, text: source.text.as_deref().unwrap_or_default() };
+        let input = Input::whole(&source, source.text.as_deref().unwrap_or_default());
         let whole = Origin { source: source.clone(), range: 0..input.text.len(), ..Origin::default() };
         let read = || -> Result<Result<_, &str>, InputError> {
             if input.text.len() > limits::STATIC_MANIFEST_BYTES {

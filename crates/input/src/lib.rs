@@ -12,6 +12,7 @@ pub mod limits;
 pub mod live;
 mod loader;
 pub mod logs;
+mod long_list;
 mod objects;
 mod parse;
 mod snapshot_file;

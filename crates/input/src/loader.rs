@@ -24,7 +24,7 @@ pub struct Loader {
     /// When a snapshot file is wanted: each item as JSON, cut down to the allow-list.
     pub(crate) cut_items: Option<Vec<String>>,
     pub(crate) static_pod_folder: Option<PathBuf>,
-    objects: usize,
+    pub(crate) objects: usize,
 }
 
 /// Items as they were read: in any order, and perhaps more than once.
@@ -44,9 +44,21 @@ pub(crate) struct Found {
 
 /// What became of one piece of text.
 #[expect(clippy::large_enum_variant, reason = "nested lists are rare")]
-enum Read<'a> {
-    Item { item: Item, kind: Option<Kind>, cut: Option<String> },
+pub(crate) enum Read<'a> {
+    Item(Converted),
     List(TypeName, Vec<Piece<'a>>),
+}
+
+pub(crate) struct Converted {
+    pub item: Item,
+    kind: Option<Kind>,
+    cut: Option<String>,
+}
+
+impl Converted {
+    pub fn pod(pod: Pod) -> Self {
+        Self { item: Item::Pod(pod), kind: Some(Kind::Pod), cut: None }
+    }
 }
 
 impl Loader {
@@ -92,7 +104,7 @@ impl Loader {
     pub(crate) fn read_any(&mut self, mut source: Source) -> Result<bool, InputError> {
         let large = source.text.take_if(|text| text.len() > limits::KEPT_TEXT_BYTES);
         let source = Arc::new(source);
-        let input = Input { source: &source, text: large.as_deref().or(source.text.as_deref()).unwrap_or_default() };
+        let input = Input::whole(&source, large.as_deref().or(source.text.as_deref()).unwrap_or_default());
         if let Some(flags) = kubelet::find_flags(input)? {
             self.add_layer(flags);
             return Ok(true);
@@ -113,12 +125,17 @@ impl Loader {
     }
 
     fn read_list<'a>(&mut self, input: Input<'a>, list: &TypeName, items: Vec<Piece<'a>>) -> Result<bool, InputError> {
-        let of_items = Some(list.of_items()).filter(|it| !it.kind.is_empty());
-        let kind = of_items.as_ref().and_then(Kind::of);
         self.objects += usize::from(!list.kind.is_empty());
+        let of_items = list.of_items();
+        self.file_list(of_items.as_ref(), |loader| loader.read_pieces(input, of_items.as_ref(), items))
+    }
+
+    /// Notes what a list tells beyond its items.
+    pub(crate) fn file_list<T>(&mut self, of_items: Option<&TypeName>, file_items: impl FnOnce(&mut Self) -> T) -> T {
+        let kind = of_items.and_then(Kind::of);
         self.found.record.collected.extend(kind.map(|kind| kind.name().into()));
         let (first_pod, first_cut) = (self.found.pods.len(), self.cut_items.as_ref().map_or(0, Vec::len));
-        let strange = self.read_pieces(input, of_items.as_ref(), items)?;
+        let filed = file_items(self);
 
         // The API's own list of nothing but mirror pods has the first annotation too.
         let from_kubelet = |pod: &Pod| pod.meta.annotations.has("kubernetes.io/config.source") && !pod.is_static();
@@ -126,7 +143,7 @@ impl Loader {
             self.found.kubelet_pods.extend(self.found.pods.drain(first_pod..));
             self.cut_items.iter_mut().flat_map(|cut| &mut cut[first_cut..]).for_each(snapshot_file::mark_kubelet_pod);
         }
-        Ok(strange)
+        filed
     }
 
     /// Whether any piece was no Kubernetes object.
@@ -151,11 +168,9 @@ impl Loader {
             for read in read {
                 match read? {
                     Read::List(type_name, items) => strange |= self.read_list(input, &type_name, items)?,
-                    Read::Item { item, kind, cut } => {
-                        strange |= matches!(item, Item::Other);
-                        self.note_collected(kind);
-                        self.cut_items.iter_mut().zip(cut).for_each(|(items, cut)| items.push(cut));
-                        self.file(item);
+                    Read::Item(converted) => {
+                        strange |= matches!(converted.item, Item::Other);
+                        self.file_converted(converted);
                     }
                 }
             }
@@ -163,7 +178,7 @@ impl Loader {
         Ok(strange)
     }
 
-    fn convert<'a>(&self, mut document: Document<'a>) -> Result<Read<'a>, InputError> {
+    pub(crate) fn convert<'a>(&self, mut document: Document<'a>) -> Result<Read<'a>, InputError> {
         if let Some(items) = document.take_items() {
             return Ok(Read::List(document.type_name, items));
         }
@@ -173,7 +188,13 @@ impl Loader {
         };
         let item = self.converter.item(&document, kind)?;
         let cut = if self.cut_items.is_some() { snapshot_file::cut(&document, kind, &item)? } else { None };
-        Ok(Read::Item { item, kind, cut })
+        Ok(Read::Item(Converted { item, kind, cut }))
+    }
+
+    pub(crate) fn file_converted(&mut self, Converted { item, kind, cut }: Converted) {
+        self.note_collected(kind);
+        self.cut_items.iter_mut().zip(cut).for_each(|(items, cut)| items.push(cut));
+        self.file(item);
     }
 
     pub(crate) fn note_collected(&mut self, kind: Option<Kind>) {

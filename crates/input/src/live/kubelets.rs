@@ -72,7 +72,7 @@ impl Loader {
     fn read_kubelet_document(&mut self, node: &Text, document: KubeletDocument, text: &str) -> Result<(), String> {
         let (first_layer, first_pod) = (self.found.layers.len(), self.found.kubelet_pods.len());
         let first_cut = self.cut_items.as_ref().map_or(0, Vec::len);
-        let understood = self.read_input(Input { source: &Source::named(path(node, document)), text });
+        let understood = self.read_input(Input::whole(&Source::named(path(node, document)), text));
         self.found.layers[first_layer..].iter_mut().for_each(|found| found.node = node.clone());
 
         // The API's list already has every pod but the static ones.

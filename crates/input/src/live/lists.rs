@@ -75,7 +75,7 @@ impl Loader {
         let needed = matches!(kind, Kind::Node | Kind::Pod);
         match text {
             Ok(text) => {
-                if !self.read_input(Input { source: &Source::named(&path), text: &text })? {
+                if !self.read_input(Input::whole(&Source::named(&path), &text))? {
                     return Err(InputError::about(
                         path,
                         "the answer is not a Kubernetes list; check the server's address",

@@ -16,7 +16,7 @@ use winddown_core::model::{stats::Summary, *};
 use crate::{
     InputError,
     kubelet::{self, FoundLayer},
-    parse::{Document, Input, Piece},
+    parse::{Document, Input, Piece, TypeName, json},
     snapshot_file::{self, Record},
 };
 
@@ -60,13 +60,13 @@ impl Converter {
     /// Reads a pod as the API or a kubelet serves it. A mirror pod comes out marked as static.
     pub fn pod(&self, json: &str) -> Result<Pod, InputError> {
         let source = Source::named("the API");
-        let input = Input { source: &source, text: json };
+        let input = Input::whole(&source, json);
         pod::read(&input.parse(Piece::Json(0..json.len()), None)?, &self.pool)
     }
 
     pub fn node(&self, json: &str) -> Result<Node, InputError> {
         let source = Source::named("the API");
-        node::read(&Input { source: &source, text: json }.parse(Piece::Json(0..json.len()), None)?)
+        node::read(&Input::whole(&source, json).parse(Piece::Json(0..json.len()), None)?)
     }
 
     /// Frees what no pod uses any more. A long watch calls this now and then.
@@ -76,6 +76,12 @@ impl Converter {
 
     pub(crate) fn read_pod(&self, document: &Document) -> Result<Pod, InputError> {
         pod::read(document, &self.pool)
+    }
+
+    /// The pod that starts here and where it ends, if it is a pod and clean JSON.
+    pub(crate) fn pod_at(&self, input: Input, start: usize, of_items: Option<&TypeName>) -> Option<(Pod, usize)> {
+        let kind = of_items.map_or_else(|| Kind::of(&json::type_name(&input.text[start..])), Kind::of);
+        kind.filter(|kind| *kind == Kind::Pod).and_then(|_| pod::read_at(input, start, &self.pool))
     }
 
     pub(crate) fn item(&self, document: &Document, kind: Option<Kind>) -> Result<Item, InputError> {

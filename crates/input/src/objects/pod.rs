@@ -4,7 +4,10 @@ use serde::Deserialize;
 use winddown_core::model::*;
 
 use super::{Kind, Pool, named};
-use crate::{InputError, parse::Document};
+use crate::{
+    InputError,
+    parse::{Document, Input, Piece, TypeName, json},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -54,7 +57,21 @@ struct Waiting {
 }
 
 pub(super) fn read(document: &Document, pool: &Pool) -> Result<Pod, InputError> {
-    let WirePod { metadata, mut spec, status } = document.decode()?;
+    convert(document.decode()?, document, pool)
+}
+
+/// For clean JSON whose end is not known yet. Gives the end too.
+pub(super) fn read_at(input: Input, start: usize, pool: &Pool) -> Option<(Pod, usize)> {
+    let (wire, length) = json::first(&input.text[start..])?;
+    let document = input.parse(Piece::Json(start..start + length), Some(&TypeName::default())).ok()?;
+    Some((convert(wire, &document, pool).ok()?, start + length))
+}
+
+fn convert(
+    WirePod { metadata, mut spec, status }: WirePod,
+    document: &Document,
+    pool: &Pool,
+) -> Result<Pod, InputError> {
     let meta = pool.meta(named(metadata, Kind::Pod, document)?);
     if !meta.is_admitted() {
         spec.apply_defaults();

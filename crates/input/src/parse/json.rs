@@ -4,21 +4,29 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor},
+    de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Value, value::RawValue};
 use winddown_core::model::Text;
 
-use super::{Input, Piece, Top, TypeName, long_list};
+use super::{Input, Piece, Top, TypeName};
 use crate::InputError;
+
+pub const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+
+/// What follows a mark with which the text starts, without the space around the mark.
+pub fn past<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
+    Some(text.trim_start_matches(SPACE).strip_prefix(mark)?.trim_start_matches(SPACE))
+}
+
+/// The value with which the text starts, and its length.
+pub fn first<T: DeserializeOwned>(text: &str) -> Option<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, values.byte_offset()))
+}
 
 /// Takes one value, JSON Lines and concatenated values alike.
 pub(super) fn split(input: Input) -> Result<Vec<Top>, InputError> {
-    if input.text.len() > 4 * long_list::STRETCH_BYTES
-        && let Some((type_name, items)) = long_list::split(input.text, long_list::STRETCH_BYTES)
-    {
-        return Ok(vec![Top::List { type_name, items: items.into_iter().map(Piece::Json).collect() }]);
-    }
     let range_of = |item: &RawValue| {
         let start = item.get().as_ptr().addr() - input.text.as_ptr().addr();
         Piece::Json(start..start + item.get().len())
@@ -48,7 +56,7 @@ pub(super) fn error(input: Input, start: usize, fault: &serde_json::Error) -> In
 }
 
 #[derive(Default)]
-pub(super) struct Outline<'a> {
+pub struct Outline<'a> {
     pub type_name: TypeName,
     pub items: Option<Vec<&'a RawValue>>,
 }
@@ -108,7 +116,7 @@ impl TypeName {
 }
 
 /// Reads no further than it must: the two fields lead in nearly every object.
-pub(super) fn type_name(object: &str) -> TypeName {
+pub fn type_name(object: &str) -> TypeName {
     struct Head<'a>(&'a mut TypeName);
 
     impl<'de> Visitor<'de> for Head<'_> {
@@ -129,7 +137,7 @@ pub(super) fn type_name(object: &str) -> TypeName {
     }
 
     let mut found = TypeName::default();
-    // Stopping early is an error to serde_json; the text is known to be valid.
+    // Stopping early is an error to serde_json, and any other shows when the object is decoded.
     _ = serde_json::Deserializer::from_str(object).deserialize_map(Head(&mut found));
     found
 }

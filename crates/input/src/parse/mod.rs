@@ -1,9 +1,8 @@
 //! Splits JSON or YAML text into documents and list items, which are then decoded one by one and in parallel.
 
 mod dump;
-mod json;
+pub(crate) mod json;
 mod lenient;
-mod long_list;
 mod yaml;
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
@@ -17,14 +16,16 @@ pub use yaml::parse_text as parse_yaml;
 
 use crate::{InputError, limits};
 
-/// A whole text with its name.
+/// A text with its name.
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
     pub source: &'a Arc<Source>,
     pub text: &'a str,
+    /// Where the text starts in its source, if it is only a part.
+    pub offset: usize,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TypeName {
     pub api_version: Text,
     pub kind: Text,
@@ -59,6 +60,10 @@ pub(crate) enum Top<'a> {
 }
 
 impl<'a> Input<'a> {
+    pub fn whole(source: &'a Arc<Source>, text: &'a str) -> Self {
+        Self { source, text, offset: 0 }
+    }
+
     pub fn split(self) -> Result<Vec<Top<'a>>, InputError> {
         if !self.text.trim_start().starts_with(['{', '[']) {
             return Ok(yaml::split(self));
@@ -120,6 +125,7 @@ impl<'a> Input<'a> {
     }
 
     fn origin(self, range: Range<usize>) -> Origin {
+        let range = self.offset + range.start..self.offset + range.end;
         Origin { source: self.source.clone(), range, pointer: Text::default() }
     }
 
@@ -143,8 +149,9 @@ impl TypeName {
     }
 
     /// The type of a typed list's items, which do not repeat it.
-    pub fn of_items(&self) -> Self {
-        Self { api_version: self.api_version.clone(), kind: self.kind.trim_end_matches("List").into() }
+    pub fn of_items(&self) -> Option<Self> {
+        let kind = Some(self.kind.trim_end_matches("List")).filter(|kind| !kind.is_empty())?;
+        Some(Self { api_version: self.api_version.clone(), kind: kind.into() })
     }
 }
 
@@ -154,7 +161,7 @@ impl<'a> Document<'a> {
             Body::Value(value) => Ok(Cow::Borrowed(value)),
             Body::Json(text) => {
                 let value = serde_json::from_str(text);
-                value.map(Cow::Owned).map_err(|fault| json::error(self.input, self.origin.range.start, &fault))
+                value.map(Cow::Owned).map_err(|fault| json::error(self.input, self.start(), &fault))
             }
         }
     }
@@ -170,9 +177,14 @@ impl<'a> Document<'a> {
     }
 
     pub fn error(&self, pointer: &str, cause: impl Into<String>) -> InputError {
-        let start = self.origin.range.start;
-        let span = self.origin.at(pointer).span_in(&self.input.text[self.origin.range.clone()]);
+        let start = self.start();
+        let span = self.origin.at(pointer).span_in(&self.input.text[start..start + self.origin.range.len()]);
         self.input.error(start + span.start..start + span.end, cause)
+    }
+
+    /// In the input's text.
+    fn start(&self) -> usize {
+        self.origin.range.start - self.input.offset
     }
 
     /// The items, if this is a list.
@@ -199,7 +211,7 @@ impl<'a> Document<'a> {
 
 /// The first document of a text of YAML or JSON, with its origin. Null if the text is empty.
 pub fn parse_value(source: &Arc<Source>) -> Result<(Value, Origin), InputError> {
-    let input = Input { source, text: source.text.as_deref().unwrap_or_default() };
+    let input = Input::whole(source, source.text.as_deref().unwrap_or_default());
     match input.first()? {
         Some(document) => Ok((document.value()?.into_owned(), document.origin)),
         None => Ok((Value::Null, input.origin(0..0))),
