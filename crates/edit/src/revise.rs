@@ -25,6 +25,7 @@ pub fn revised(snapshot: &Snapshot, edits: &[&Edit]) -> Snapshot {
             revise_pod(pod, &edits, &snapshot.classes);
         }
     }
+    snapshot.index_pods();
     snapshot
 }
 

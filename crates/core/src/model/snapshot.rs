@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::*;
@@ -41,6 +42,8 @@ pub struct Snapshot {
     pub assumptions: Vec<String>,
     /// Kept by [`Snapshot::index_pods`].
     pub pod_ranges: FxHashMap<Text, Range<usize>>,
+    /// Kept by [`Snapshot::index_pods`].
+    pub likenesses: Likenesses,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +61,6 @@ pub struct ManifestFile {
 
 impl Snapshot {
     pub fn index_pods(&mut self) {
-        use rayon::prelude::*;
         // Pods are large, so their positions are sorted and each pod moves once.
         let mut by_node = rustc_hash::FxHashMap::<&str, Vec<usize>>::default();
         self.pods.iter().enumerate().for_each(|(at, pod)| by_node.entry(&pod.node).or_default().push(at));
@@ -77,12 +79,20 @@ impl Snapshot {
                 source[hole] = hole;
             }
         }
-        self.pod_ranges.clear();
-        let mut start = 0;
-        for pods in self.pods.chunk_by(|a, b| a.node == b.node) {
-            self.pod_ranges.insert(pods[0].node.clone(), start..start + pods.len());
-            start += pods.len();
-        }
+        let ranges = || {
+            let mut end = 0;
+            let range = |pods: &[Pod]| {
+                end += pods.len();
+                (pods[0].node.clone(), end - pods.len()..end)
+            };
+            self.pods.chunk_by(|a, b| a.node == b.node).map(range).collect()
+        };
+        (self.pod_ranges, self.likenesses) = rayon::join(ranges, || Likenesses::of(&self.pods));
+    }
+
+    /// Something about each of the [`Likenesses`], worked out from its first pod.
+    pub fn by_likeness<'a, T: Send>(&'a self, work: impl Fn(&'a Pod) -> T + Sync) -> Vec<T> {
+        self.likenesses.first_pod.par_iter().map(|at| work(&self.pods[*at])).collect()
     }
 
     /// The positions in `pods` of a node's pods. The empty name gives the unscheduled ones.
@@ -150,12 +160,9 @@ impl Snapshot {
     /// For each budget, the pods that it selects.
     pub fn pods_by_budget(&self) -> Vec<Vec<&Pod>> {
         let (index, mut selected) = (SelectorIndex::of_budgets(&self.budgets), vec![Vec::new(); self.budgets.len()]);
-        let mut matches = FxHashMap::default();
-        for pod in self.pods.iter().filter(|pod| pod.is_in_api() && !self.budgets.is_empty()) {
-            let Meta { namespace, labels, .. } = &pod.meta;
-            let found =
-                matches.entry((namespace, labels.identity())).or_insert_with(|| index.matching(namespace, labels));
-            found.iter().for_each(|&budget| selected[budget].push(pod));
+        let selecting = self.by_likeness(|pod| index.matching(&pod.meta.namespace, &pod.meta.labels));
+        for (pod, likeness) in self.pods.iter().zip(&self.likenesses.of_pod).filter(|(pod, _)| pod.is_in_api()) {
+            selecting[*likeness as usize].iter().for_each(|&budget| selected[budget].push(pod));
         }
         selected
     }

@@ -49,7 +49,7 @@ fn check(scope: &Scope) -> Vec<Finding> {
     }
     tried.sort_by_key(|pod| (!waits(pod), std::cmp::Reverse(pod.priority())));
 
-    let (mut cluster, budgets) = (Cluster::new(snapshot), Budgets::new(&snapshot.budgets));
+    let (mut cluster, budgets) = (Cluster::new(snapshot), Budgets::new(snapshot));
     let mut by_budgets = BTreeMap::new();
     for pod in tried.into_iter().take(TRIED_PODS) {
         let guessed_node = cluster.position_of(&pod.node).filter(|_| pod.node_assumed);

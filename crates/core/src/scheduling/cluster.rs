@@ -1,18 +1,20 @@
 //! What runs where, as the scheduler's cache holds it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Amounts, Incoming, groups::Groups, topology::Topology};
-use crate::model::{Node, Pod, Snapshot, Text, Version, VolumeAttachment, VolumeSource};
+use super::{Amounts, Incoming, Resident, groups::Groups, resident::Pattern, topology::Topology};
+use crate::model::{Node, Pod, Snapshot, Text, Version, VolumeAttachment};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     /// The scheduler's: the one stated, else that of the newest kubelet.
     pub version: Version,
     pub(super) nodes: Vec<NodeState<'a>>,
+    /// By [`Resident::likeness`].
+    patterns: Vec<Pattern>,
     pub(super) topology: Topology<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
@@ -35,54 +37,10 @@ pub(super) struct NodeState<'a> {
     pub nominated: Vec<Resident<'a>>,
 }
 
-/// A pod that takes up room on a node.
-#[derive(Clone, Debug)]
-pub struct Resident<'a> {
-    pub pod: &'a Pod,
-    /// A pod with the same namespace, labels and spec. Replicas share one, which stays in the processor's cache and
-    /// lets answers be remembered by its address.
-    pub like: &'a Pod,
-    pub request: Amounts,
-    pub priority: i32,
-    /// `status.startTime` in seconds. A pod without one counts as the youngest.
-    pub started: i64,
-    pub terminating: bool,
-    pub(super) has_anti_affinity: bool,
-    pub(super) has_claims: bool,
-}
-
-impl<'a> Resident<'a> {
-    /// A pod that is newly made from this one's labels and spec.
-    fn fresh(pod: &'a Pod, version: Version) -> Self {
-        let is_claim = |source: &VolumeSource| matches!(source, VolumeSource::Claim(_) | VolumeSource::Ephemeral(_));
-        Self {
-            pod,
-            like: pod,
-            request: Amounts::requested_by(&pod.spec, None, version),
-            priority: pod.priority(),
-            started: i64::MAX,
-            terminating: false,
-            has_anti_affinity: !pod.spec.affinity.pod_anti_affinity.required.is_empty(),
-            has_claims: pod.spec.volumes.iter().any(|volume| is_claim(&volume.source)),
-        }
-    }
-
-    /// The claims that the pod names, each with its namespace.
-    pub(super) fn named_claims(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
-        let pod = self.pod;
-        let volumes = if self.has_claims { &pod.spec.volumes[..] } else { &[] };
-        volumes.iter().filter_map(move |volume| match &volume.source {
-            VolumeSource::Claim(name) => Some((pod.meta.namespace.as_str(), name.as_str())),
-            _ => None,
-        })
-    }
-}
-
-/// One resident for each namespace, label set and spec, the last two by address.
-type Replicas<'a> = FxHashMap<(Text, usize, usize), Resident<'a>>;
-
 impl<'a> NodeState<'a> {
-    fn new(node: &'a Node, pods: &'a [Pod], version: Version, known: &mut Replicas<'a>) -> Self {
+    fn new(node: &'a Node, snapshot: &'a Snapshot, patterns: &[Pattern]) -> Self {
+        let range = snapshot.pod_range(node.name());
+        let (pods, likenesses) = (&snapshot.pods[range.clone()], &snapshot.likenesses.of_pod[range]);
         let allocatable = (!node.allocatable.is_empty()).then(|| Amounts::of(&node.allocatable));
         let mut state = Self {
             node,
@@ -93,22 +51,15 @@ impl<'a> NodeState<'a> {
             residents: Vec::with_capacity(pods.len()),
             nominated: Vec::new(),
         };
-        for pod in pods.iter().filter(|pod| is_visible(pod)) {
-            let key = (pod.meta.namespace.clone(), pod.meta.labels.identity(), Arc::as_ptr(&pod.spec).addr());
-            let like = known.entry(key).or_insert_with(|| Resident::fresh(pod, version));
-            let started = pod.status.start_time.map_or(i64::MAX, |time| time.as_second());
-            let mut resident = Resident { pod, started, terminating: pod.is_terminating(), ..like.clone() };
-            if let Some(resize) = &pod.status.resize {
-                resident.request = Amounts::requested_by(&pod.spec, Some(resize), version);
-            }
-            state.charge(&resident, 1);
-            state.residents.push(resident);
+        for (pod, &likeness) in pods.iter().zip(likenesses).filter(|(pod, _)| is_visible(pod)) {
+            state.charge(&patterns[likeness as usize].request, 1);
+            state.residents.push(Resident::running(pod, likeness, patterns));
         }
         state
     }
 
-    fn charge(&mut self, resident: &Resident, sign: i32) {
-        self.free.add(&resident.request, -sign);
+    fn charge(&mut self, request: &Amounts, sign: i32) {
+        self.free.add(request, -sign);
         self.free_slots = self.free_slots.saturating_sub(sign.into());
     }
 }
@@ -121,21 +72,42 @@ impl<'a> Cluster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let newest = || snapshot.nodes.iter().map(|node| node.version).max();
         let version = snapshot.stated_version.or_else(newest).unwrap_or(Version::NEWEST).nearest_known();
-        let share = snapshot.nodes.len().div_ceil(rayon::current_num_threads()).max(1);
-        let nodes = (snapshot.nodes.par_iter().with_min_len(share / 2 + 1))
-            .map_init(FxHashMap::default, |known, node| {
-                NodeState::new(node, snapshot.pods_on(node.name()), version, known)
-            })
-            .collect();
+        let patterns = snapshot.by_likeness(|pod| Pattern::of(pod, pod.status.resize.as_deref(), version));
+        let nodes = snapshot.nodes.par_iter().map(|node| NodeState::new(node, snapshot, &patterns)).collect();
         let (topology, by_labels, by_aversion, claim_users, attachments) = Default::default();
-        let mut cluster =
-            Self { snapshot, version, nodes, topology, cursor: 0, by_labels, by_aversion, claim_users, attachments };
+        let mut cluster = Self {
+            snapshot,
+            version,
+            nodes,
+            patterns,
+            topology,
+            cursor: 0,
+            by_labels,
+            by_aversion,
+            claim_users,
+            attachments,
+        };
         for pod in snapshot.pods_on("").iter().filter(|pod| is_visible(pod)) {
             if let Some(node) = cluster.position_of(&pod.status.nominated_node) {
-                cluster.nodes[node].nominated.push(Resident::fresh(pod, version));
+                let resident = cluster.fresh(pod);
+                cluster.nodes[node].nominated.push(resident);
             }
         }
         cluster
+    }
+
+    /// A pod that is newly made from this one's labels and spec, and so is not being resized.
+    fn fresh(&mut self, pod: &'a Pod) -> Resident<'a> {
+        let position = self.snapshot.pods.element_offset(pod).filter(|_| pod.status.resize.is_none());
+        let likeness = position.map(|at| self.snapshot.likenesses.of_pod[at]).unwrap_or_else(|| {
+            self.patterns.push(Pattern::of(pod, None, self.version));
+            self.patterns.len() as u32 - 1
+        });
+        Resident::fresh(pod, likeness, &self.patterns)
+    }
+
+    pub(super) fn request_of(&self, resident: &Resident) -> &Amounts {
+        &self.patterns[resident.likeness as usize].request
     }
 
     pub fn position_of(&self, node: &str) -> Option<usize> {
@@ -184,7 +156,7 @@ impl<'a> Cluster<'a> {
     /// Starts a pod with this one's labels and spec on a node, whether or not it fits. A pod that was removed can
     /// stand for its own replacement.
     pub fn add(&mut self, pod: &'a Pod, node: usize) {
-        let resident = Resident::fresh(pod, self.version);
+        let resident = self.fresh(pod);
         self.record(&resident, node, 1);
         self.nodes[node].residents.push(resident);
     }
@@ -203,7 +175,7 @@ impl<'a> Cluster<'a> {
     }
 
     fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
-        self.nodes[node].charge(resident, sign);
+        self.nodes[node].charge(&self.patterns[resident.likeness as usize].request, sign);
         for groups in [&mut self.by_labels, &mut self.by_aversion].into_iter().filter_map(OnceLock::get_mut) {
             groups.record(resident, node, sign);
         }

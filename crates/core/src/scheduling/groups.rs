@@ -1,6 +1,6 @@
 //! Pods that selectors cannot tell apart, filed by label, so that no question walks over every pod.
 
-use std::{ptr, sync::Arc};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -22,8 +22,8 @@ pub(super) struct Groups<'a> {
     /// Holds only pods with anti-affinity, filed under the labels that they avoid rather than those that they have.
     by_aversion: bool,
     positions: FxHashMap<(&'a str, usize, usize, bool), usize>,
-    /// The same positions by the address of [`Resident::like`], which is quicker to look up.
-    seen: FxHashMap<(usize, bool), usize>,
+    /// The same positions by [`Resident::likeness`] and whether it terminates, which is quicker to look up.
+    seen: Vec<[Option<u32>; 2]>,
     groups: Vec<Group<'a>>,
     filed: FxHashMap<Label<'a>, Vec<usize>>,
     /// Groups with an anti-affinity term that demands no particular label.
@@ -53,12 +53,13 @@ impl<'a> Groups<'a> {
         if self.by_aversion && !resident.has_anti_affinity {
             return;
         }
-        let Resident { like: pod, terminating, .. } = *resident;
-        let position = *self.seen.entry((ptr::from_ref(pod).addr(), terminating)).or_insert_with(|| {
+        let Resident { pod, likeness, terminating, .. } = *resident;
+        self.seen.resize(self.seen.len().max(likeness as usize + 1), [None; 2]);
+        let position = *self.seen[likeness as usize][usize::from(terminating)].get_or_insert_with(|| {
             let spec = if self.by_aversion { Arc::as_ptr(&pod.spec).addr() } else { 0 };
             let key = (pod.meta.namespace.as_str(), pod.meta.labels.identity(), spec, terminating);
-            *self.positions.entry(key).or_insert(self.groups.len())
-        });
+            *self.positions.entry(key).or_insert(self.groups.len()) as u32
+        }) as usize;
         if position == self.groups.len() {
             self.groups.push(Group { pod, terminating, nodes: Vec::new() });
             self.file(pod, position);

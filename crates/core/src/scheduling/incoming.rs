@@ -24,6 +24,8 @@ pub struct Incoming<'c, 'a> {
     pub(super) attachments: Attachments<'a>,
     pub(super) spread: Spread<'a>,
     pub(super) affinities: Affinities<'a>,
+    /// By likeness, as far as is known: such a pod matters to no filter but that of resources.
+    pub(super) only_takes_room: Vec<bool>,
 }
 
 impl<'c, 'a> Incoming<'c, 'a> {
@@ -38,6 +40,7 @@ impl<'c, 'a> Incoming<'c, 'a> {
             attachments: Attachments::of(pod, &cluster.snapshot.storage),
             spread: Spread::of(pod, cluster),
             affinities: Affinities::of(pod, cluster),
+            only_takes_room: Vec::new(),
         }
     }
 

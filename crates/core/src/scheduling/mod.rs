@@ -10,11 +10,13 @@ mod groups;
 mod incoming;
 mod misfit;
 mod request;
+mod resident;
 mod topology;
 mod trial;
 
-pub use cluster::{Cluster, Resident};
+pub use cluster::Cluster;
 pub use incoming::Incoming;
 pub use misfit::{Misfit, RuledOut};
 pub use request::Amounts;
+pub use resident::Resident;
 pub use trial::Trial;

@@ -87,7 +87,7 @@ impl Amounts {
 
     /// Adds with `sign` 1, subtracts with -1.
     pub(super) fn add(&mut self, other: &Self, sign: i32) {
-        self.combine(other, |own, other| own.saturating_add(other.saturating_mul(sign.into())));
+        self.combine(other, |own, other| if sign > 0 { own.saturating_add(other) } else { own.saturating_sub(other) });
     }
 
     fn raise_to(&mut self, other: &Self) {

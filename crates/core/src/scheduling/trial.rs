@@ -9,6 +9,15 @@ use super::{
 };
 
 impl<'a> Incoming<'_, 'a> {
+    /// Finds the pods that only take up room, which pays if there is to be a trial on every node.
+    pub fn for_many_trials(self) -> Self {
+        let Self { cluster, ports, exclusives, attachments, spread, affinities, .. } = &self;
+        let may_count_any = !ports.is_empty() || !exclusives.is_empty() || !attachments.is_empty();
+        let only_takes_room =
+            cluster.snapshot.by_likeness(|pod| !(may_count_any || spread.counts(pod) || affinities.counts(pod)));
+        Self { only_takes_room, ..self }
+    }
+
     /// The filters that come first, and to which other pods make no difference.
     pub(super) fn check_node_itself(&self, node: usize) -> Result<(), Misfit<'a>> {
         let (spec, state) = (&*self.pod.spec, &self.cluster.nodes[node]);
@@ -57,8 +66,19 @@ impl<'t, 'a> Trial<'t, 'a> {
         self.change(resident, -1);
     }
 
-    pub fn put_back(&mut self, resident: &Resident<'a>) {
+    /// For a trial that passes: puts the pod back unless it would then fail.
+    pub fn try_put_back(&mut self, resident: &Resident<'a>) -> bool {
+        let Incoming { cluster, request, .. } = self.incoming;
+        let state = &cluster.nodes[self.node];
         self.change(resident, 1);
+        let passes = match self.only_takes_room(resident) && state.nominated.is_empty() {
+            true => self.room.check(request, state, cluster.version).is_ok(),
+            false => self.check().is_ok(),
+        };
+        if !passes {
+            self.take_off(resident);
+        }
+        passes
     }
 
     /// The pod must fit both with and without the pods of at least its priority that wait for this node.
@@ -68,7 +88,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut rivals = nominated.filter(|it| it.priority >= pod.priority() && !std::ptr::eq(it.pod, pod)).peekable();
         if rivals.peek().is_some() {
             let mut crowded = self.clone();
-            rivals.for_each(|rival| crowded.put_back(rival));
+            rivals.for_each(|rival| crowded.change(rival, 1));
             crowded.run_filters()?;
         }
         self.run_filters()
@@ -87,9 +107,20 @@ impl<'t, 'a> Trial<'t, 'a> {
         affinities.check(&self.neighbours, self.node)
     }
 
+    fn only_takes_room(&self, resident: &Resident) -> bool {
+        self.incoming.only_takes_room.get(resident.likeness as usize) == Some(&true)
+    }
+
+    #[inline]
     fn change(&mut self, resident: &Resident<'a>, sign: i32) {
+        self.room.change(self.incoming.cluster.request_of(resident), sign);
+        if !self.only_takes_room(resident) {
+            self.change_beyond_room(resident, sign);
+        }
+    }
+
+    fn change_beyond_room(&mut self, resident: &Resident<'a>, sign: i32) {
         let Incoming { cluster, ports, exclusives, spread, affinities, .. } = self.incoming;
-        self.room.change(resident, sign);
         ports.change(&mut self.port_clashes, resident, sign);
         exclusives.change(&mut self.clashes, resident, sign);
         self.attached.change(&cluster.snapshot.storage, resident, sign);

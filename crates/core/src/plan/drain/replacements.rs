@@ -83,7 +83,7 @@ impl<'a> Replacements<'a> {
             reasons: FxHashMap::default(),
             arrivals: vec![Vec::new(); snapshot.nodes.len()],
             unknown_volumes: BTreeSet::new(),
-            budgets: Budgets::new(&snapshot.budgets),
+            budgets: Budgets::new(snapshot),
             lowest_priority: snapshot.pods.iter().map(Pod::priority).min().unwrap_or(0),
             cursor: 0,
             powerless: FxHashSet::default(),

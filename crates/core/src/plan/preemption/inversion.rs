@@ -36,12 +36,10 @@ pub struct Shield {
 
 impl Search<'_, '_> {
     pub fn inversion(&self) -> Option<Inversion> {
-        let (chosen, natural) = (self.candidates.first()?, self.unbudgeted.as_ref()?);
+        let chosen = self.candidates.first()?;
         let victim = chosen.victims.iter().find(|it| it.priority == chosen.highest_priority())?;
+        let natural = self.unbudgeted_below(victim.priority)?;
         let shielded = natural.victims.iter().find(|it| !chosen.takes(it))?;
-        if natural.highest_priority() >= victim.priority {
-            return None;
-        }
         let cleared = self.clear(natural.node)?;
         let overdrafts = self.budgets.ledger().charge(&cleared.removed);
         // Later overdrafts of a budget need more, so the last one stands.

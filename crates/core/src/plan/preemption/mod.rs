@@ -113,9 +113,9 @@ pub struct Victim {
 
 /// `pod` is a Pending pod of the snapshot, or one from outside it.
 pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
-    let (mut cluster, budgets) = rayon::join(|| Cluster::new(snapshot), || Budgets::new(&snapshot.budgets));
+    let mut cluster = Cluster::new(snapshot);
     cluster.remove(pod);
-    let incoming = cluster.incoming(pod);
+    let (incoming, budgets) = rayon::join(|| cluster.incoming(pod).for_many_trials(), || Budgets::new(snapshot));
     let (answer, taken) = decide(&incoming, &budgets);
     let assumptions = [snapshot.assumptions.clone(), limits::assumptions(&incoming, taken.is_some())].concat();
     let nodes = taken.map(|taken| taken.carry_out(&mut cluster, pod));
@@ -124,7 +124,7 @@ pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
 
 /// Whether a budget would make this pod preempt one of higher priority than it otherwise would.
 pub fn inversion<'a>(cluster: &Cluster<'a>, budgets: &Budgets<'a>, pod: &'a Pod) -> Option<Inversion> {
-    let incoming = cluster.incoming(pod);
+    let incoming = cluster.incoming(pod).for_many_trials();
     let misfits = search::misfits(&incoming).ok().filter(|misfits| ineligibility(&incoming, misfits).is_none())?;
     Search::run(&incoming, budgets, misfits).inversion()
 }

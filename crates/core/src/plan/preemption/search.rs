@@ -8,14 +8,14 @@ use super::{
 };
 use crate::scheduling::{Incoming, Misfit, RuledOut};
 
+const NODES_PER_LEDGER: usize = 64;
+
 pub(super) struct Search<'c, 'a> {
     pub incoming: &'c Incoming<'c, 'a>,
     pub budgets: &'c Budgets<'a>,
     misfits: Vec<Misfit<'a>>,
     /// Best first.
     pub candidates: Vec<Selection<'c, 'a>>,
-    /// What would be chosen if there were no budgets.
-    pub unbudgeted: Option<Selection<'c, 'a>>,
     excluded: Vec<(usize, Exclusion<'a>)>,
 }
 
@@ -28,30 +28,31 @@ pub(super) fn misfits<'a>(incoming: &Incoming<'_, 'a>) -> Result<Vec<Misfit<'a>>
 
 impl<'c, 'a> Search<'c, 'a> {
     pub fn run(incoming: &'c Incoming<'c, 'a>, budgets: &'c Budgets<'a>, misfits: Vec<Misfit<'a>>) -> Self {
-        // Each ledger remembers which budgets select which labels, so there should be few of them.
-        let share = misfits.len() / rayon::current_num_threads() / 2 + 1;
-        let tried: Vec<_> = (misfits.par_iter().enumerate().with_min_len(share))
+        let tried: Vec<_> = (misfits.par_iter().enumerate().with_min_len(NODES_PER_LEDGER))
             .map_init(
                 || budgets.ledger(),
                 |ledger, (node, misfit)| {
-                    let cleared = Cleared::new(incoming, node, *misfit)?;
-                    let overdrafts = ledger.charge(&cleared.removed);
-                    let selection = cleared.select_given(&overdrafts).ok_or(Exclusion::StillFails(*misfit))?;
-                    Ok((selection, if overdrafts.is_empty() { None } else { cleared.select_given(&[]) }))
+                    Cleared::new(incoming, node, *misfit)?.select(ledger).ok_or(Exclusion::StillFails(*misfit))
                 },
             )
             .collect();
-        let unbudgeted = tried.iter().flatten().map(|(selection, without)| without.as_ref().unwrap_or(selection));
-        let unbudgeted = unbudgeted.min_by_key(|it| it.score).cloned();
         let (mut candidates, mut excluded) = (Vec::new(), Vec::new());
         for (node, result) in tried.into_iter().enumerate() {
             match result {
-                Ok((selection, _)) => candidates.push(selection),
+                Ok(selection) => candidates.push(selection),
                 Err(exclusion) => excluded.push((node, exclusion)),
             }
         }
         candidates.sort_unstable_by_key(|it| (it.score, it.node));
-        Self { incoming, budgets, misfits, candidates, unbudgeted, excluded }
+        Self { incoming, budgets, misfits, candidates, excluded }
+    }
+
+    /// What would be chosen if there were no budgets, if all its victims are below this priority.
+    pub fn unbudgeted_below(&self, priority: i32) -> Option<Selection<'c, 'a>> {
+        let has_lower = |node: &usize| self.incoming.cluster.residents(*node).iter().any(|it| it.priority < priority);
+        let nodes = self.candidates.par_iter().map(|it| it.node).filter(has_lower);
+        let best = nodes.filter_map(|node| self.clear(node)?.select_given(&[])).min_by_key(|it| (it.score, it.node));
+        best.filter(|best| best.highest_priority() < priority)
     }
 
     pub fn clear(&self, node: usize) -> Option<Cleared<'c, 'a>> {

@@ -84,7 +84,7 @@ impl<'c, 'a> Cleared<'c, 'a> {
             return Err(Exclusion::Unresolvable(misfit));
         }
         let (residents, priority) = (incoming.cluster.residents(node), incoming.pod.priority());
-        let mut removed = Vec::with_capacity(residents.len());
+        let mut removed: Vec<&Resident> = Vec::with_capacity(residents.len());
         removed.extend(residents.iter().filter(|it| it.priority < priority));
         if removed.is_empty() {
             return Err(Exclusion::NoLowerPriority(misfit));
@@ -118,10 +118,7 @@ impl<'c, 'a> Cleared<'c, 'a> {
     pub fn select_given(&self, overdrafts: &[Overdraft]) -> Option<Selection<'c, 'a>> {
         let is_protected = |at: &usize| overdrafts.binary_search_by_key(at, |it| it.pod).is_ok();
         let mut trial = self.trial.clone();
-        let mut must_go = |resident: &&Resident<'a>| {
-            trial.put_back(resident);
-            trial.check().inspect_err(|_| trial.take_off(resident)).is_err()
-        };
+        let mut must_go = |resident: &&Resident<'a>| !trial.try_put_back(resident);
         let pods = |protected| {
             (0..self.removed.len()).filter(move |at| is_protected(at) == protected).map(|at| self.removed[at])
         };

@@ -30,6 +30,10 @@ impl<'a> Attachments<'a> {
         Self(volumes)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn on(&self, cluster: &Cluster<'a>, node: usize) -> Attached<'a> {
         let (storage, mut attached) = (&cluster.snapshot.storage, Attached::default());
         if self.0.is_empty() {

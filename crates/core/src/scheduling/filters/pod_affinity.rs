@@ -63,12 +63,27 @@ impl<'a> Affinities<'a> {
         }
     }
 
+    /// With nothing to check at first, the scheduler skips the filter, even for nominated pods.
+    fn is_skipped(&self) -> bool {
+        self.wanted.is_empty() && self.avoided.is_empty() && self.averse.is_empty()
+    }
+
+    /// Whether a term of either pod selects the other.
+    pub fn counts(&self, other: &Pod) -> bool {
+        let any = |terms: &[PodAffinityTerm], owner, target| {
+            terms.iter().any(|term| selects(term, owner, target, self.snapshot))
+        };
+        !self.is_skipped()
+            && (any(affinity(self.pod), self.pod, other)
+                || any(anti_affinity(self.pod), self.pod, other)
+                || any(anti_affinity(other), other, self.pod))
+    }
+
     pub fn change(&self, neighbours: &mut Neighbours, resident: &Resident, node: usize, sign: i32) {
-        // With nothing to check at first, the scheduler skips the filter, even for nominated pods.
-        if self.wanted.is_empty() && self.avoided.is_empty() && self.averse.is_empty() {
+        if self.is_skipped() {
             return;
         }
-        let (pod, other, labels) = (self.pod, resident.like, &self.snapshot.nodes[node].meta.labels);
+        let (pod, other, labels) = (self.pod, resident.pod, &self.snapshot.nodes[node].meta.labels);
         let objections = |owner, target| {
             let terms = anti_affinity(owner).iter().filter(|term| selects(term, owner, target, self.snapshot));
             terms.filter(|term| labels.has(&term.topology_key)).count() as i32

@@ -25,6 +25,10 @@ impl<'a> Ports<'a> {
         Self { wanted: host_ports(pod, with_sidecars).collect(), with_sidecars }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.wanted.is_empty()
+    }
+
     pub fn clashes_among(&self, residents: &[Resident<'a>]) -> Vec<HostPort<'a>> {
         let mut clashes = Vec::new();
         if !self.wanted.is_empty() {
@@ -38,7 +42,7 @@ impl<'a> Ports<'a> {
         if self.wanted.is_empty() {
             return;
         }
-        for held in host_ports(resident.like, self.with_sidecars) {
+        for held in host_ports(resident.pod, self.with_sidecars) {
             clashes.retain(|known| *known != held);
             if sign > 0 && self.wanted.iter().any(|wanted| wanted.clashes_with(held)) {
                 clashes.push(held);

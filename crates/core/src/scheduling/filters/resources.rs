@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Behaviour, Version},
-    scheduling::{Amounts, Misfit, Resident, cluster::NodeState},
+    scheduling::{Amounts, Misfit, cluster::NodeState},
 };
 
 #[derive(Clone)]
@@ -16,8 +16,8 @@ impl Room {
         Self { free: state.free.clone(), slots: state.free_slots }
     }
 
-    pub fn change(&mut self, resident: &Resident, sign: i32) {
-        self.free.add(&resident.request, -sign);
+    pub fn change(&mut self, request: &Amounts, sign: i32) {
+        self.free.add(request, -sign);
         self.slots = self.slots.saturating_sub(sign.into());
     }
 

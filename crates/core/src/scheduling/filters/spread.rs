@@ -53,10 +53,14 @@ impl<'a> Spread<'a> {
         self.rules.iter().map(|rule| rule.tally.around(node).unwrap_or(0)).collect()
     }
 
+    pub fn counts(&self, other: &Pod) -> bool {
+        self.rules.iter().any(|rule| selects(rule.constraint, self.pod, other))
+    }
+
     /// As in the scheduler, taking off a terminating pod lowers a count that never included it.
     pub fn change(&self, counts: &mut [i32], resident: &Resident, sign: i32) {
         for (rule, count) in self.rules.iter().zip(counts) {
-            *count += sign * i32::from(selects(rule.constraint, self.pod, resident.like));
+            *count += sign * i32::from(selects(rule.constraint, self.pod, resident.pod));
         }
     }
 

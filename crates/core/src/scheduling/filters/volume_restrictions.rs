@@ -43,6 +43,10 @@ impl<'a> Exclusives<'a> {
         Self { disks, claims, claims_in_use }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.disks.is_empty() && self.claims.is_empty()
+    }
+
     pub fn clashes_among(&self, residents: &[Resident]) -> Clashes {
         Clashes { disks: self.disk_clashes(residents), claims: self.claims_in_use }
     }
