@@ -5,20 +5,34 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use http::Method;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use winddown_cluster::{Cluster, Refusal, StopOptions};
 use winddown_core::{
-    model::{Pod, kubelet::Threshold, stats::Summary},
+    model::{
+        Pod,
+        kubelet::Threshold,
+        stats::{NodeStats, Summary},
+    },
     plan::{agent::Pressure, eviction::rank},
 };
 
 use crate::{cri::Runtime, host::Host, inventory::Inventory};
 
-/// A kubelet's figures change every 10 to 15 s.
-const PERIOD: Duration = Duration::from_secs(5);
+/// As often as the kubelet's own eviction looks. Its figures change every 10 to 15 s.
+const CALM_PERIOD: Duration = Duration::from_secs(10);
+/// Once a threshold is met, new figures should not wait.
+const PRESSED_PERIOD: Duration = Duration::from_secs(5);
 /// For a kubelet to clean up after a pod's grace; it gives itself as long.
 const CLEANUP_SECONDS: u64 = 30;
+const UNREADABLE: &str = "the kubelet's statistics cannot be read";
+
+/// The pods are nearly all of the statistics, and matter only when one has to go.
+#[derive(Deserialize)]
+struct NodeOnly {
+    node: NodeStats,
+}
 
 pub async fn watch(host: Arc<Host>) {
     let mut pressure = Pressure::new(host.config.soft_thresholds());
@@ -29,7 +43,7 @@ pub async fn watch(host: Arc<Host>) {
             tracing::warn!("soft eviction does nothing: {fault}");
         }
         last_fault = fault;
-        sleep(PERIOD).await;
+        sleep(if pressure.is_calm() { CALM_PERIOD } else { PRESSED_PERIOD }).await;
     }
 }
 
@@ -37,8 +51,10 @@ async fn pass(host: &Host, pressure: &mut Pressure) -> Result<()> {
     let cluster = host.api().context("it needs a kubeconfig")?;
     let path = format!("{}/proxy/stats/summary", host.node_path());
     let text = cluster.send(Method::GET, &path, "application/json", &Value::Null).await.context("no statistics")?;
-    let summary: Summary = serde_json::from_str(&text).context("the kubelet's statistics cannot be read")?;
-    let Some(threshold) = pressure.read(&summary, Timestamp::now()).cloned() else { return Ok(()) };
+    let NodeOnly { node } = serde_json::from_str(&text).context(UNREADABLE)?;
+    let of_node = Summary { node, ..Summary::default() };
+    let Some(threshold) = pressure.read(&of_node, Timestamp::now()).cloned() else { return Ok(()) };
+    let summary: Summary = serde_json::from_str(&text).context(UNREADABLE)?;
     if host.status.shutting_down.get() == 1 {
         return Ok(());
     }

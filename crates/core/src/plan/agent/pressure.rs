@@ -62,6 +62,11 @@ impl Pressure {
         calling
     }
 
+    /// Whether the last reading met no threshold.
+    pub fn is_calm(&self) -> bool {
+        self.watched.iter().all(|it| it.met.is_none())
+    }
+
     /// An evicted pod has ended. Readings from before still count what it used.
     pub fn relieved(&mut self, now: Timestamp) {
         self.last_relief = Some(now);
