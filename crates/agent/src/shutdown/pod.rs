@@ -34,6 +34,14 @@ pub enum Progress {
     Settled,
 }
 
+/// How far the kubelet got with a pod.
+enum Handover {
+    Ended,
+    /// The processes have gone, and the runtime has yet to report these containers as ended.
+    Unreaped(Vec<Container>),
+    LeftToAgent,
+}
+
 pub(super) struct Stop {
     pub run: Arc<Run>,
     pub found: Found,
@@ -51,13 +59,11 @@ impl Stop {
     pub async fn carry_out(self, mut with_kubelet: Option<Counted>, report: impl Fn(Progress)) -> Option<()> {
         let (run, pod) = (&*self.run, self.pod());
         let volumes = if pod.spec.has_external_volumes() { Volumes::of(pod.kubelet_uid()) } else { Volumes::default() };
-        let mut unreaped = None;
-        if with_kubelet.is_none() {
-            run.unless_cancelled(self.turn_of_fence()).await?;
-        } else {
-            unreaped = run.unless_cancelled(self.by_kubelet()).await?;
-            with_kubelet = with_kubelet.filter(|_| unreaped.is_some());
-        }
+        let handover = match with_kubelet {
+            Some(_) => run.unless_cancelled(self.by_kubelet()).await?,
+            None => run.unless_cancelled(self.turn_of_fence()).await.map(|()| Handover::LeftToAgent)?,
+        };
+        with_kubelet.take_if(|_| matches!(handover, Handover::LeftToAgent));
         let _completing = pod.runs_to_completion().then(|| run.completing.count());
         let mut running = Vec::new();
         if with_kubelet.is_none() {
@@ -86,8 +92,10 @@ impl Stop {
         };
         let record = async {
             stopping.await;
-            if let Some(containers) = unreaped.filter(|containers| !containers.is_empty()) {
-                run.unless_cancelled(self.end_of(&containers)).await;
+            if let Handover::Unreaped(containers) = &handover
+                && !containers.is_empty()
+            {
+                run.unless_cancelled(self.end_of(containers)).await;
             }
             self.record_end().await
         };
@@ -107,27 +115,26 @@ impl Stop {
         }
     }
 
-    /// If the kubelet saw the pod to its end, the containers that the runtime has yet to report as ended.
-    async fn by_kubelet(&self) -> Option<Vec<Container>> {
+    async fn by_kubelet(&self) -> Handover {
         let (run, pod) = (&self.run, self.pod());
         let attempt = async {
             let listing = persist(|| run.runtime.running(Some(pod.kubelet_uid())));
             let (deleted, containers) = tokio::join!(timeout(API_PATIENCE, self.delete()), listing);
             if let Err(why) = deleted.unwrap_or(Err("no answer".to_owned())) {
                 run.journal.note(format!("The agent stopped pods itself, because the API deleted none: {why}."));
-                return None;
+                return Handover::LeftToAgent;
             }
             run.journal.tell(pod, StoppedBy::Api);
             let patience = Duration::from_secs(self.grace_seconds.unsigned_abs()) + 2 * KUBELET_PATIENCE;
             tokio::select! {
-                ended = self.end_of(&containers) => ended.then(Vec::new),
-                () = processes::end_of(&run.runtime, pod.kubelet_uid(), &containers) => Some(containers.clone()),
-                () = async { tokio::join!(sleep(patience), self.back_up_kubelet(&containers)).0 } => None,
+                ended = self.end_of(&containers) => if ended { Handover::Ended } else { Handover::LeftToAgent },
+                () = processes::end_of(&run.runtime, pod.kubelet_uid(), &containers) => Handover::Unreaped(containers.clone()),
+                () = async { tokio::join!(sleep(patience), self.back_up_kubelet(&containers)).0 } => Handover::LeftToAgent,
             }
         };
         tokio::select! {
             biased;
-            () = run.fence.raised() => None,
+            () = run.fence.raised() => Handover::LeftToAgent,
             ended = attempt => ended,
         }
     }
