@@ -19,7 +19,7 @@ use winddown_testbed::{Api, Bed, IMAGE, Options, STATE_ANNOTATION, fake_node};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const KUBELET_DELAY: Duration = Duration::from_millis(500);
-const TOOLS: [&str; 2] = ["kubectl", env!("CARGO_BIN_EXE_winddown")];
+const BARE_THREADS: usize = 32;
 const NODES: [&str; 2] = ["left", "right"];
 const MANY: usize = 110;
 const REPLICAS: usize = 10;
@@ -32,8 +32,9 @@ fn main() -> io::Result<ExitCode> {
         println!("Kubernetes {}, median of {rounds} (least to most)", bed.version());
 
         deploy(bed, "many", MANY, json!({}));
-        let [kubectl, winddown] = race(bed, "many", MANY, rounds);
+        let [kubectl, winddown, bare] = race(bed, "many", MANY, rounds, [KUBECTL, WINDDOWN, BARE]);
         println!("  winddown is {:.1} times as fast (goal: at least 10)", kubectl / winddown);
+        println!("  and takes {:.2} times as long as the bare evictions", winddown / bare);
         bed.delete("/apis/apps/v1/namespaces/default/deployments/many");
         bed.wait_until("the pods to go", || bed.list(PODS).is_empty());
 
@@ -44,7 +45,8 @@ fn main() -> io::Result<ExitCode> {
               spec: {maxUnavailable: 1, selector: {matchLabels: {app: rolling}}}}",
         );
         let floor = KUBELET_DELAY.as_secs_f64() * REPLICAS as f64;
-        let [kubectl, winddown] = race(bed, "rolling", REPLICAS, rounds).map(|seconds| seconds / floor);
+        let [kubectl, winddown] =
+            race(bed, "rolling", REPLICAS, rounds, [KUBECTL, WINDDOWN]).map(|seconds| seconds / floor);
         println!("  times the {floor} s floor: kubectl {kubectl:.2}, winddown {winddown:.2} (goal: at most 1.3)");
         let fewest = fewest_ready.load(Relaxed);
         println!("  fewest ready at any moment: {fewest} of {REPLICAS}");
@@ -70,25 +72,57 @@ fn deploy(bed: &Bed, name: &str, replicas: usize, annotations: Value) {
     }));
 }
 
-/// The tools take turns to move the pods to the other node. Gives each one's median in seconds.
-fn race(bed: &Bed, name: &str, replicas: usize, rounds: usize) -> [f64; 2] {
-    let mut times = [Vec::new(), Vec::new()];
-    for turn in (0..2).cycle().take(2 * rounds) {
-        bed.wait_ready_count(&format!("{PODS}?fieldSelector=spec.nodeName={}", NODES[turn]), replicas);
-        set_cordon(bed, NODES[1 - turn], false);
+/// A name, and how it empties a node.
+type Drainer = (&'static str, fn(&Bed, &str));
+
+const KUBECTL: Drainer = ("kubectl", |_, node| run_drain("kubectl", node));
+const WINDDOWN: Drainer = ("winddown", |_, node| run_drain(env!("CARGO_BIN_EXE_winddown"), node));
+const BARE: Drainer = ("bare", evict_all);
+
+fn run_drain(tool: &str, node: &str) {
+    let output = Command::new(tool).args(["drain", node]).output().expect("cannot start the tool");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// What the control plane itself takes: evictions with no start-up, plan or order, and a wait for the pods to go.
+fn evict_all(bed: &Bed, node: &str) {
+    set_cordon(bed, node, true);
+    let (api, pods) = (Api::clone(bed), bed.list(&pods_on(node)));
+    let events = api.watch(&pods_on(node)).expect("cannot watch pods");
+    let evict = |pod: &Value| {
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        api.post(&format!("{PODS}/{name}/eviction"), &eviction);
+    };
+    thread::scope(|scope| {
+        pods.chunks(pods.len().div_ceil(BARE_THREADS)).for_each(|pods| _ = scope.spawn(|| pods.iter().for_each(evict)));
+        events.filter(|event| event["type"] == "DELETED").nth(pods.len() - 1);
+    });
+}
+
+fn pods_on(node: &str) -> String {
+    format!("{PODS}?fieldSelector=spec.nodeName={node}")
+}
+
+/// The drainers take turns to move the pods to the other node. Gives each one's median in seconds.
+fn race<const N: usize>(bed: &Bed, name: &str, replicas: usize, rounds: usize, drainers: [Drainer; N]) -> [f64; N] {
+    let mut times = drainers.map(|(drainer, _)| (drainer, Vec::new()));
+    for turn in 0..N * rounds {
+        let (from, to) = (NODES[turn % 2], NODES[1 - turn % 2]);
+        bed.wait_ready_count(&pods_on(from), replicas);
+        set_cordon(bed, to, false);
         // Lets the controllers finish with the last turn.
         thread::sleep(Duration::from_secs(2));
         let start = Instant::now();
-        let output = Command::new(TOOLS[turn]).args(["drain", NODES[turn]]).output().expect("cannot start the tool");
-        times[turn].push(start.elapsed().as_secs_f64());
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        assert!(bed.list(&format!("{PODS}?fieldSelector=spec.nodeName={}", NODES[turn])).is_empty());
+        drainers[turn % N].1(bed, from);
+        times[turn % N].1.push(start.elapsed().as_secs_f64());
+        assert!(bed.list(&pods_on(from)).is_empty());
     }
     println!("{name}: {replicas} pods");
-    [(0, "kubectl"), (1, "winddown")].map(|(turn, tool)| {
-        times[turn].sort_by(f64::total_cmp);
-        let (least, median, most) = (times[turn][0], times[turn][rounds / 2], times[turn][rounds - 1]);
-        println!("  {tool:8} {median:6.2} s ({least:.2} to {most:.2})");
+    times.map(|(drainer, mut times)| {
+        times.sort_by(f64::total_cmp);
+        let (least, median, most) = (times[0], times[rounds / 2], times[rounds - 1]);
+        println!("  {drainer:8} {median:6.2} s ({least:.2} to {most:.2})");
         median
     })
 }
