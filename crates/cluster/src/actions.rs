@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, Request, header::CONTENT_TYPE};
-use kube::{Client, Config};
+use kube::Client;
 use serde_json::{Value, json};
 use winddown_core::model::Pod;
 use winddown_input::Converter;
@@ -14,9 +14,6 @@ use crate::Fault;
 pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
 /// A webhook may take 30 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
-
-/// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection that died in a list.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -34,11 +31,9 @@ pub struct StopOptions {
 }
 
 impl Cluster {
-    pub fn new(mut config: Config) -> Result<Self, Fault> {
-        // The client would otherwise sit out a budget's 429 in silence, for minutes.
-        config.default_retry = false;
-        config.read_timeout = Some(SILENCE_TIMEOUT);
-        Ok(Self { client: Client::try_from(config)?, converter: Arc::default(), timeout: REQUEST_TIMEOUT })
+    /// Takes a client from [`winddown_input::live::client`].
+    pub fn new(client: Client) -> Self {
+        Self { client, converter: Arc::default(), timeout: REQUEST_TIMEOUT }
     }
 
     /// The same connection, giving up on each request after this long.

@@ -147,7 +147,7 @@ async fn connect(connection: &Connection, namespace: Option<String>) -> Result<(
     let config = connection.config().await?;
     let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
     anyhow::ensure!(review::is_name(&namespace), "{namespace:?} is not the name of a namespace");
-    Ok((Cluster::new(config)?.with_timeout(REQUEST_TIMEOUT), namespace))
+    Ok((Cluster::new(winddown_input::live::client(config)?).with_timeout(REQUEST_TIMEOUT), namespace))
 }
 
 /// Replicas compare instants, so these are milliseconds of the calendar clock.

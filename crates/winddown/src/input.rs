@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use winddown_core::model::{Node, Snapshot, Version};
 use winddown_input::{
     InputError, Loader, Options,
-    live::{Config, Connection, Progress, Wants, reading_client},
+    live::{Client, Connection, Progress, Wants, client},
 };
 
 use crate::examples::Example;
@@ -57,7 +57,7 @@ impl InputFlags {
         }
         if self.is_live() {
             tokio::runtime::Runtime::new()?
-                .block_on(async { read_cluster(loader, connection.config().await?, wants).await })?;
+                .block_on(async { read_cluster(loader, &client(connection.config().await?)?, wants).await })?;
         } else if loader.is_empty() {
             let names = winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
             bail!("found no Kubernetes object and no kubelet setting in {names}");
@@ -71,9 +71,7 @@ impl InputFlags {
 }
 
 /// Shows its progress on a terminal.
-pub async fn read_cluster(loader: &mut Loader, config: Config, wants: &Wants) -> Result<()> {
-    // An exec plugin may ask for a password, so the bar starts after the client is made.
-    let client = reading_client(config)?;
+pub async fn read_cluster(loader: &mut Loader, client: &Client, wants: &Wants) -> Result<()> {
     let bar = ProgressBar::new_spinner().with_message("Reading the cluster").with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;
@@ -85,7 +83,7 @@ pub async fn read_cluster(loader: &mut Loader, config: Config, wants: &Wants) ->
             bar.set_position(done as u64);
         }
     };
-    Ok(loader.read_cluster(&client, wants, &show).await?)
+    Ok(loader.read_cluster(client, wants, &show).await?)
 }
 
 /// There is no plan for a kubelet that would not start.

@@ -14,7 +14,7 @@ use winddown_input::live::Connection;
 /// `None` if no kubeconfig was named. Root's own `~/.kube/config` is not used unasked: it may be another cluster's.
 pub async fn connect(connection: &Connection) -> Result<Option<Cluster>> {
     let Some(file) = &connection.kubeconfig else { return Ok(None) };
-    let cluster = async { anyhow::Ok(Cluster::new(connection.config().await?)?) };
+    let cluster = async { anyhow::Ok(Cluster::new(winddown_input::live::client(connection.config().await?)?)) };
     cluster.await.map(Some).with_context(|| format!("kubeconfig {}", file.display()))
 }
 

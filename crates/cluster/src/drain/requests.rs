@@ -13,7 +13,7 @@ use super::{Progress, node::NodeDrain};
 use crate::{Fault, Refusal, StopOptions};
 
 /// Each takes a connection. More would spend on handshakes what they save in waiting.
-const CONCURRENT_REQUESTS: usize = 16;
+const CONCURRENT_REQUESTS: usize = 32;
 /// A budget's change wakes its pods at once. This only keeps asking operators that act on the attempt itself.
 const WATCHED_BUDGET_PAUSE: Duration = Duration::from_secs(10);
 /// About four seconds, in which an API server that has just started has read its roles.

@@ -4,13 +4,17 @@ use std::{env, path::PathBuf, time::Duration};
 
 use kube::{
     Client, Config,
+    client::retry::RetryPolicy,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use tower::{BoxError, retry::Retry};
 
 use super::fault::describe;
 use crate::InputError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection that died in a list.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
@@ -47,10 +51,21 @@ impl Connection {
     }
 }
 
-/// A client for reading, which waits out throttling by itself.
-pub fn reading_client(config: Config) -> Result<Client, InputError> {
+/// It retries nothing: kube would otherwise sit out a budget's 429 in silence, for minutes.
+pub fn client(mut config: Config) -> Result<Client, InputError> {
+    (config.default_retry, config.read_timeout) = (false, Some(SILENCE_TIMEOUT));
     let server = config.cluster_url.to_string();
     Client::try_from(config).map_err(|fault| InputError::about(server, describe(&fault)))
+}
+
+/// The same connections and credentials, for reads, which may wait out throttling.
+pub(super) fn with_retries(client: &Client) -> Client {
+    let (shared, namespace) = (client.clone(), client.default_namespace());
+    let send = tower::service_fn(move |request| {
+        let client = shared.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    });
+    Client::new(Retry::new(RetryPolicy::server_retry(), send), namespace)
 }
 
 /// kubectl passes over the files in `KUBECONFIG` that do not exist, where kube would fail.

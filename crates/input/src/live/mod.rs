@@ -5,10 +5,9 @@ mod fault;
 mod kubelets;
 mod lists;
 
-pub use connect::{Connection, reading_client};
+pub use connect::{Connection, client};
 use futures::{StreamExt, stream};
-use kube::Client;
-pub use kube::Config;
+pub use kube::Client;
 use winddown_core::model::{KubeletDocument, Timestamp, bare_node_name};
 
 pub use crate::objects::Kind;
@@ -63,6 +62,7 @@ impl Loader {
         wants: &Wants,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<(), InputError> {
+        let client = &connect::with_retries(client);
         self.found.record.taken_at = Some(Timestamp::now());
         let nodes: Vec<&str> = wants.nodes.iter().map(|name| bare_node_name(name)).collect();
         let mut lists = vec![(Kind::Node, None), (Kind::PriorityClass, None)];

@@ -18,7 +18,7 @@ use winddown_core::{
 };
 use winddown_input::{
     Loader, Options,
-    live::{Connection, Wants},
+    live::{Connection, Wants, client},
 };
 use winddown_report::drain_run;
 
@@ -71,9 +71,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
 async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
     let mut loader = Loader::default();
-    // Read once, so that a switch of context meanwhile cannot send the drain to another cluster than the plan's.
-    let config = connection.config().await?;
-    read_cluster(&mut loader, config.clone(), &Wants::all_objects()).await?;
+    // One client serves the plan and the drain, so a switch of context meanwhile cannot part them.
+    let client = client(connection.config().await?)?;
+    read_cluster(&mut loader, &client, &Wants::all_objects()).await?;
     let mut snapshot = loader.into_snapshot(&Options::default())?;
     // This command has no such flag, and a node that has not told its version runs no pods.
     snapshot.assumptions.retain(|assumption| !assumption.contains("--kubernetes-version"));
@@ -87,7 +87,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     }
     screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
 
-    let mut cluster = Cluster::new(config)?;
+    let mut cluster = Cluster::new(client);
     if let Some(timeout) = args.request_timeout.filter(|timeout| *timeout > GoDuration::ZERO) {
         cluster = cluster.with_timeout(timeout.unsigned());
     }
