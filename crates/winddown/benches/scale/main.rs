@@ -37,7 +37,7 @@ struct Cost {
     megabytes: f64,
 }
 
-/// The fastest round. Whatever else runs on a shared machine only ever adds time.
+/// The round with the median time.
 fn measure(rounds: usize, program: &str, arguments: &[&str]) -> Cost {
     let once = |_| {
         let start = Instant::now();
@@ -50,7 +50,9 @@ fn measure(rounds: usize, program: &str, arguments: &[&str]) -> Cost {
             megabytes: stderr.lines().last().and_then(|line| line.parse::<f64>().ok()).unwrap() * 1024.0 / 1e6,
         }
     };
-    (0..rounds).map(once).min_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap()
+    let mut costs: Vec<Cost> = (0..rounds).map(once).collect();
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    costs[rounds / 2]
 }
 
 /// Files stay in the target folder, for profiling.
