@@ -40,7 +40,8 @@ impl Loader {
             && self.read_in_parts(path, PART_BYTES).is_some()
     }
 
-    fn read_in_parts(&mut self, path: &Path, part_bytes: usize) -> Option<()> {
+    /// The same for a file of any size, which lets a test cut a short one.
+    pub fn read_in_parts(&mut self, path: &Path, part_bytes: usize) -> Option<()> {
         let list = ListFile::open(path)?;
         let of_items = list.type_name("]}")?.of_items();
         let (parts, objects) = (list.parts(part_bytes)?, AtomicUsize::new(self.objects));
