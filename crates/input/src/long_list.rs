@@ -141,7 +141,8 @@ impl ListFile {
         cuts.sort_unstable();
         cuts.dedup();
         let parts: Vec<_> = cuts.windows(2).map(|pair| pair[0]..pair[1]).collect();
-        parts.iter().all(|part| part.len() <= LONGEST_PART_BYTES).then_some(parts)
+        let longest = parts.iter().map(Range::len).max()?;
+        (longest <= LONGEST_PART_BYTES).then_some(parts)
     }
 }
 
@@ -244,6 +245,7 @@ mod tests {
             r#"{"items": [POD,]}"#,
             r#"{"items": [POD POD]}"#,
             r#"{"items": [POD, POD"#,
+            r#"{"items": [ "#,
             r#"{"items": [{"kind": "List", "items": [POD]}]}"#,
             r#"{"items": [{"kind": "Backup", "copies": [POD, POD]}]}"#,
         ] {
