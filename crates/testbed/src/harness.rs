@@ -13,6 +13,8 @@ use crate::{Bed, Options};
 const CALL: &str = "TESTBED_CALL";
 /// Written after the body returns; an exit status alone would also pass when no test matched.
 const PASSED: &str = "passed";
+/// The exit code of a Rust program that panicked.
+const PANICKED: i32 = 101;
 
 thread_local! {
     static CALLS: Cell<usize> = const { Cell::new(0) };
@@ -99,5 +101,8 @@ pub fn run_program(options: Options, body: impl FnOnce(&Bed) -> io::Result<ExitC
     }
     let sandbox = Sandbox::create()?;
     let status = sandbox.reenter(&options, env::args_os().skip(1).collect())?.status()?;
+    if status.code() == Some(PANICKED) {
+        eprint!("{}", sandbox.log_tails());
+    }
     Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }
