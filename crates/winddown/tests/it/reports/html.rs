@@ -93,6 +93,18 @@ fn five_hundred_nodes_take_a_line_each_and_the_filter_opens_the_one_that_matches
 }
 
 #[test]
+fn many_blockers_leave_the_timelines_in_sight() {
+    if !is_installed(CHROMIUM) {
+        return;
+    }
+    let pods = (0..200).map(|at| format!("---\n{{kind: Pod, metadata: {{name: p{at}}}, spec: {{nodeName: a}}}}\n"));
+    let cluster = format!("kind: Node\nmetadata: {{name: a}}\n{}", String::from_iter(pods));
+    let page = Folder::with([("a.yaml", cluster)]).winddown("plan drain a -f . -o html").stdout;
+    let body = "return [all('.blocker').length, all('.node')[0].getBoundingClientRect().top < innerHeight];";
+    assert_eq!(in_browser(&page, &[], body), json!([200, true]));
+}
+
+#[test]
 fn the_page_of_a_check_shows_each_finding() {
     if !is_installed(CHROMIUM) {
         return;
