@@ -40,9 +40,12 @@ impl Needs {
             Self::KubeletAndPods => Self::Kubelet.lack(scope).or(Self::Pods.lack(scope)),
             Self::StaticPods => {
                 let is_whole_cluster = snapshot.taken_at.is_some();
-                unless(is_whole_cluster || snapshot.pods.iter().any(Pod::is_static), "static pods (--static-pods)")
+                unless(
+                    is_whole_cluster || snapshot.pods.iter().any(Pod::is_static),
+                    "static pod manifests (--static-pods)",
+                )
             }
-            Self::ManifestFolder => unless(!snapshot.manifest_files.is_empty(), "static pods (--static-pods)"),
+            Self::ManifestFolder => unless(!snapshot.manifest_files.is_empty(), "static pod manifests (--static-pods)"),
             Self::Budgets => unless(has("PodDisruptionBudget"), "budgets (-f)").or(Self::Pods.lack(scope)),
             Self::NodeSizes => {
                 let sized = scope.nodes.iter().any(|node| !node.allocatable.is_empty());
