@@ -27,13 +27,26 @@ const SWEEP_PAUSE: Duration = Duration::from_secs(10);
 
 pub async fn tidy(host: Arc<Host>) {
     let host = &*host;
-    until_done(host, "clear the node's mark", |cluster| async move { mark::clear(&cluster, host).await }).await;
-    let is_news = |it: &ShutdownRecord| store::read::<Timestamp>(store::REPORTED) != Some(it.start_time);
-    let Some(record) = &store::last_record().filter(is_news) else { return };
+    until_done(host, "clear the node's mark", |cluster| async move {
+        mark::clear(&cluster, host).await
+    })
+    .await;
+    let is_news =
+        |it: &ShutdownRecord| store::read::<Timestamp>(store::REPORTED) != Some(it.start_time);
+    let Some(record) = &store::last_record().filter(is_news) else {
+        return;
+    };
     tracing::info!("{}", summary(record));
-    until_done(host, "report the last shutdown", |cluster| async move { report(&cluster, host, record).await }).await;
+    until_done(host, "report the last shutdown", |cluster| async move {
+        report(&cluster, host, record).await
+    })
+    .await;
     store::write_or_warn(store::REPORTED, &record.start_time);
-    for _ in 0..if host.config.remove_dead_pods { SWEEPS } else { 0 } {
+    for _ in 0..if host.config.remove_dead_pods {
+        SWEEPS
+    } else {
+        0
+    } {
         let Some(cluster) = host.api() else { return };
         match sweep(&cluster, host, record).await {
             Ok(0) => return,
@@ -51,7 +64,9 @@ where
 {
     let mut backoff = Backoff::up_to_seconds(5);
     while let Some(cluster) = host.eventual_api().await {
-        let Err(fault) = attempt(cluster).await else { return };
+        let Err(fault) = attempt(cluster).await else {
+            return;
+        };
         if backoff.is_fresh() {
             tracing::warn!("cannot {what} yet: {fault}");
         }
@@ -60,7 +75,12 @@ where
 }
 
 fn killed(record: &ShutdownRecord) -> Vec<&str> {
-    record.pods.iter().filter(|pod| pod.exit_code == Some(KILLED)).map(|pod| pod.pod.as_str()).collect()
+    record
+        .pods
+        .iter()
+        .filter(|pod| pod.exit_code == Some(KILLED))
+        .map(|pod| pod.pod.as_str())
+        .collect()
 }
 
 fn summary(record: &ShutdownRecord) -> String {
@@ -70,19 +90,28 @@ fn summary(record: &ShutdownRecord) -> String {
         ShutdownOutcome::Deadline => "ran out of time",
         ShutdownOutcome::Unfinished => "was cut off",
     };
-    let ended = record.pods.iter().filter(|pod| pod.exit_time.is_some()).count();
+    let ended = record
+        .pods
+        .iter()
+        .filter(|pod| pod.exit_time.is_some())
+        .count();
     let killed = killed(record);
     format!(
         "The shutdown at {:.0} {outcome}: {ended} of {} ended{}. See `winddown replay {}`.",
         record.start_time,
         count(record.pods.len(), "pod"),
-        if killed.is_empty() { String::new() } else { format!(", {} by SIGKILL", some_of(killed)) },
+        if killed.is_empty() {
+            String::new()
+        } else {
+            format!(", {} by SIGKILL", some_of(killed))
+        },
         store::record_path(Path::new(store::RECORDS), record).display(),
     )
 }
 
 async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<(), Fault> {
-    let was_clean = killed(record).is_empty() && record.pods.iter().all(|pod| pod.exit_time.is_some());
+    let was_clean =
+        killed(record).is_empty() && record.pods.iter().all(|pod| pod.exit_time.is_some());
     let now = Timestamp::now();
     let event = json!({
         // The same shutdown always gets the same name, so a retry adds no second event.
@@ -95,36 +124,73 @@ async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resu
         "source": {"component": "winddown-agent", "host": host.node},
         "firstTimestamp": now, "lastTimestamp": now, "count": 1,
     });
-    match cluster.send(Method::POST, "/api/v1/namespaces/default/events", "application/json", &event).await {
-        Err(Fault { code: Some(409), .. }) => Ok(()),
+    match cluster
+        .send(
+            Method::POST,
+            "/api/v1/namespaces/default/events",
+            "application/json",
+            &event,
+        )
+        .await
+    {
+        Err(Fault {
+            code: Some(409), ..
+        }) => Ok(()),
         sent => sent.map(drop),
     }
 }
 
-/// Removes each dead pod for which a Ready one has come since. Gives the number that still wait for theirs.
+/// Removes each dead pod for which a Ready one has come since. Gives the number that still wait for
+/// theirs.
 async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<usize, Fault> {
     let converter = Converter::default();
     let pod_of = |object: &Value| converter.pod(&object.to_string()).ok();
-    let own = get(cluster, &format!("/api/v1/pods?fieldSelector=spec.nodeName={}", host.node)).await?;
-    let dead = items(&own["items"]).iter().filter(|it| died_of_shutdown(it)).filter_map(pod_of);
+    let own = get(
+        cluster,
+        &format!("/api/v1/pods?fieldSelector=spec.nodeName={}", host.node),
+    )
+    .await?;
+    let dead = items(&own["items"])
+        .iter()
+        .filter(|it| died_of_shutdown(it))
+        .filter_map(pod_of);
     // A Job's pods are its history.
-    let dead: Vec<Pod> = dead.filter(|pod| pod.is_replaced_elsewhere() && !pod.runs_to_completion()).collect();
+    let dead: Vec<Pod> = dead
+        .filter(|pod| pod.is_replaced_elsewhere() && !pod.runs_to_completion())
+        .collect();
     let (mut waiting, mut counted) = (0, BTreeSet::new());
     for pod in dead {
-        let labels: Vec<String> = pod.meta.labels.iter().map(|(key, value)| format!("{key}%3D{value}")).collect();
-        let path = format!("/api/v1/namespaces/{}/pods?labelSelector={}", pod.meta.namespace, labels.join(","));
-        let is_new =
-            |it: &Pod| it.meta.creation_timestamp.map(Timestamp::as_second) >= Some(record.start_time.as_second());
+        let labels: Vec<String> = pod
+            .meta
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}%3D{value}"))
+            .collect();
+        let path = format!(
+            "/api/v1/namespaces/{}/pods?labelSelector={}",
+            pod.meta.namespace,
+            labels.join(",")
+        );
+        let is_new = |it: &Pod| {
+            it.meta.creation_timestamp.map(Timestamp::as_second)
+                >= Some(record.start_time.as_second())
+        };
         let replaces = |it: &Pod| it.status.ready && it.meta.owner == pod.meta.owner && is_new(it);
         let like = get(cluster, &path).await?;
-        let mut replacements = items(&like["items"]).iter().filter_map(pod_of).filter(replaces);
+        let mut replacements = items(&like["items"])
+            .iter()
+            .filter_map(pod_of)
+            .filter(replaces);
         if !replacements.any(|it| counted.insert(it.meta.uid)) {
             waiting += 1;
             continue;
         }
         match cluster.delete(&pod, StopOptions::default()).await {
             Err(fault) if fault.refusal != Refusal::NotFound => return Err(fault),
-            _ => tracing::info!("removed the dead pod {}, which has been replaced", pod.key()),
+            _ => tracing::info!(
+                "removed the dead pod {}, which has been replaced",
+                pod.key()
+            ),
         }
     }
     Ok(waiting)
@@ -134,6 +200,10 @@ async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resul
 fn died_of_shutdown(object: &Value) -> bool {
     let status = &object["status"];
     matches!(status["phase"].as_str(), Some("Succeeded" | "Failed"))
-        && (matches!(status["reason"].as_str(), Some(statuses::REASON | "NodeShutdown"))
-            || items(&status["conditions"]).iter().any(|condition| condition["message"] == statuses::MESSAGE))
+        && (matches!(
+            status["reason"].as_str(),
+            Some(statuses::REASON | "NodeShutdown")
+        ) || items(&status["conditions"])
+            .iter()
+            .any(|condition| condition["message"] == statuses::MESSAGE))
 }

@@ -35,7 +35,14 @@ pub struct Role {
 impl Arming {
     pub fn new(host: Arc<Host>) -> Self {
         let (lock, limit) = (DelayLock::inherit(), DEFAULT_LIMIT_SECONDS);
-        Self { host, lock, limit, kubelet: None, kubelet_had_lock: false, tried_raising: false }
+        Self {
+            host,
+            lock,
+            limit,
+            kubelet: None,
+            kubelet_had_lock: false,
+            tried_raising: false,
+        }
     }
 
     pub async fn role(&mut self, logind: Option<&Logind>) -> Role {
@@ -48,21 +55,28 @@ impl Arming {
             self.kubelet_had_lock |= logind.holders().await.is_ok_and(|holders| holders.kubelet);
         }
         let (owner, why) = match found {
-            _ if self.kubelet_had_lock && self.kubelet.is_none_or(Process::is_alive) => {
-                (ShutdownOwner::Kubelet, "the kubelet holds a shutdown lock of its own".to_owned())
-            }
-            _ if self.host.config.policy().is_none() => {
-                (ShutdownOwner::Nobody, "the configuration has no shutdownGracePeriod".to_owned())
-            }
-            Err(fault) => (ShutdownOwner::Nobody, format!("there is no safe fence: {fault:#}")),
+            _ if self.kubelet_had_lock && self.kubelet.is_none_or(Process::is_alive) => (
+                ShutdownOwner::Kubelet,
+                "the kubelet holds a shutdown lock of its own".to_owned(),
+            ),
+            _ if self.host.config.policy().is_none() => (
+                ShutdownOwner::Nobody,
+                "the configuration has no shutdownGracePeriod".to_owned(),
+            ),
+            Err(fault) => (
+                ShutdownOwner::Nobody,
+                format!("there is no safe fence: {fault:#}"),
+            ),
             Ok(_) => (ShutdownOwner::Agent, String::new()),
         };
         Role { owner, why }
     }
 
-    /// For a shutdown that logind has not announced: no kubelet acts on it, and logind's limit does not apply.
+    /// For a shutdown that logind has not announced: no kubelet acts on it, and logind's limit does
+    /// not apply.
     pub fn bypass_logind(&mut self) {
-        (self.kubelet_had_lock, self.limit) = (false, self.needed_seconds().max(DEFAULT_LIMIT_SECONDS));
+        (self.kubelet_had_lock, self.limit) =
+            (false, self.needed_seconds().max(DEFAULT_LIMIT_SECONDS));
     }
 
     fn meet(&mut self, process: Process) {
@@ -72,7 +86,9 @@ impl Arming {
         self.kubelet_had_lock = false;
         match process.settings() {
             Ok(settings) => {
-                if !settings.config.eviction_soft.is_empty() && !self.host.config.eviction_soft.is_empty() {
+                if !settings.config.eviction_soft.is_empty()
+                    && !self.host.config.eviction_soft.is_empty()
+                {
                     tracing::warn!(
                         "the kubelet has soft eviction thresholds of its own ({}), and evicts with its own grace; \
                          remove evictionSoft there",
@@ -92,11 +108,18 @@ impl Arming {
         let needed = self.needed_seconds();
         let (is_armed, text) = match state {
             Err(fault) => (false, format!("shutdown is not armed: {fault:#}")),
-            Ok(()) if role.owner != ShutdownOwner::Agent => (false, format!("only recording shutdowns: {}", role.why)),
-            Ok(()) if self.limit >= needed => (true, format!("shutdown is armed, with up to {needed}s")),
+            Ok(()) if role.owner != ShutdownOwner::Agent => {
+                (false, format!("only recording shutdowns: {}", role.why))
+            }
+            Ok(()) if self.limit >= needed => {
+                (true, format!("shutdown is armed, with up to {needed}s"))
+            }
             Ok(()) => {
                 let why = format!("logind's InhibitDelayMaxSec stays at {}s", self.limit);
-                (true, format!("shutdown is armed, but its plan of {needed}s is compressed: {why}"))
+                (
+                    true,
+                    format!("shutdown is armed, but its plan of {needed}s is compressed: {why}"),
+                )
             }
         };
         self.host.status.delay_limit_seconds.set(self.limit);
@@ -110,7 +133,10 @@ impl Arming {
     }
 
     fn needed_seconds(&self) -> i64 {
-        self.host.config.policy().map_or(0, |policy| policy.bands.total_seconds())
+        self.host
+            .config
+            .policy()
+            .map_or(0, |policy| policy.bands.total_seconds())
     }
 
     async fn arm(&mut self, logind: Option<&Logind>, role: &Role) -> Result<()> {
@@ -130,7 +156,11 @@ impl Arming {
             self.lock.replace(logind.take_lock().await?);
         }
         if role.owner == ShutdownOwner::Agent {
-            self.host.runtime()?.ping().await.context("the container runtime does not answer")?;
+            self.host
+                .runtime()?
+                .ping()
+                .await
+                .context("the container runtime does not answer")?;
         }
         Ok(())
     }

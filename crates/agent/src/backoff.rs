@@ -11,7 +11,10 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn up_to_seconds(longest: u64) -> Self {
-        Self { next: FIRST, longest: Duration::from_secs(longest) }
+        Self {
+            next: FIRST,
+            longest: Duration::from_secs(longest),
+        }
     }
 
     /// Whether nothing has failed since the last success, so that a failure is news.

@@ -38,22 +38,39 @@ pub async fn watch(host: Arc<Host>) {
     let mut pressure = Pressure::new(host.config.soft_thresholds());
     let mut last_fault = String::new();
     loop {
-        let fault = pass(&host, &mut pressure).await.err().map(|fault| format!("{fault:#}")).unwrap_or_default();
+        let fault = pass(&host, &mut pressure)
+            .await
+            .err()
+            .map(|fault| format!("{fault:#}"))
+            .unwrap_or_default();
         if !fault.is_empty() && fault != last_fault {
             tracing::warn!("soft eviction does nothing: {fault}");
         }
         last_fault = fault;
-        sleep(if pressure.is_calm() { CALM_PERIOD } else { PRESSED_PERIOD }).await;
+        sleep(if pressure.is_calm() {
+            CALM_PERIOD
+        } else {
+            PRESSED_PERIOD
+        })
+        .await;
     }
 }
 
 async fn pass(host: &Host, pressure: &mut Pressure) -> Result<()> {
     let cluster = host.api().context("it needs a kubeconfig")?;
     let path = format!("{}/proxy/stats/summary", host.node_path());
-    let text = cluster.send(Method::GET, &path, "application/json", &Value::Null).await.context("no statistics")?;
+    let text = cluster
+        .send(Method::GET, &path, "application/json", &Value::Null)
+        .await
+        .context("no statistics")?;
     let NodeOnly { node } = serde_json::from_str(&text).context(UNREADABLE)?;
-    let of_node = Summary { node, ..Summary::default() };
-    let Some(threshold) = pressure.read(&of_node, Timestamp::now()).cloned() else { return Ok(()) };
+    let of_node = Summary {
+        node,
+        ..Summary::default()
+    };
+    let Some(threshold) = pressure.read(&of_node, Timestamp::now()).cloned() else {
+        return Ok(());
+    };
     let summary: Summary = serde_json::from_str(&text).context(UNREADABLE)?;
     if host.status.shutting_down.get() == 1 {
         return Ok(());
@@ -61,15 +78,33 @@ async fn pass(host: &Host, pressure: &mut Pressure) -> Result<()> {
     let runtime = host.runtime()?;
     let inventory = Inventory::take(host, &runtime).await?;
     // A pod of unknown priority could be a critical one.
-    let pods = inventory.pods.iter().filter(|found| !found.is_guessed).map(|found| &found.pod);
-    let ranking = rank(pods, Some(&summary), threshold.signal, inventory.node.version);
+    let pods = inventory
+        .pods
+        .iter()
+        .filter(|found| !found.is_guessed)
+        .map(|found| &found.pod);
+    let ranking = rank(
+        pods,
+        Some(&summary),
+        threshold.signal,
+        inventory.node.version,
+    );
     // It may be that of an earlier agent. One that is stuck holds up no others.
     let is_leaving = |pod: &&Pod| {
-        pod.status.disruption_reason == "EvictionByEvictionAPI" && pod.meta.deletion_timestamp > Some(Timestamp::now())
+        pod.status.disruption_reason == "EvictionByEvictionAPI"
+            && pod.meta.deletion_timestamp > Some(Timestamp::now())
     };
     let leaving = match ranking.iter().map(|ranked| ranked.pod).find(is_leaving) {
         Some(pod) => pod,
-        None => evict_first(&cluster, host, ranking.iter().map(|ranked| ranked.pod).collect(), &threshold).await?,
+        None => {
+            evict_first(
+                &cluster,
+                host,
+                ranking.iter().map(|ranked| ranked.pod).collect(),
+                &threshold,
+            )
+            .await?
+        }
     };
     let limit = Duration::from_secs(leaving.grace_seconds().unsigned_abs() + CLEANUP_SECONDS);
     _ = timeout(limit, ended(&cluster, &runtime, leaving)).await;
@@ -78,22 +113,48 @@ async fn pass(host: &Host, pressure: &mut Pressure) -> Result<()> {
 }
 
 /// A pod that a budget or a webhook protects is passed over.
-async fn evict_first<'a>(cluster: &Cluster, host: &Host, pods: Vec<&'a Pod>, threshold: &Threshold) -> Result<&'a Pod> {
+async fn evict_first<'a>(
+    cluster: &Cluster,
+    host: &Host,
+    pods: Vec<&'a Pod>,
+    threshold: &Threshold,
+) -> Result<&'a Pod> {
     let cause = format!("{} is below {}", threshold.signal, threshold.written);
     for pod in pods.into_iter().filter(|pod| !pod.is_terminating()) {
         let grace = host.config.eviction_grace_seconds(pod);
-        match cluster.evict(pod, StopOptions { grace_seconds: Some(grace), dry_run: false }).await {
+        match cluster
+            .evict(
+                pod,
+                StopOptions {
+                    grace_seconds: Some(grace),
+                    dry_run: false,
+                },
+            )
+            .await
+        {
             Ok(()) => {
                 host.status.evictions.inc();
                 tracing::info!("evicted {} with {grace}s of grace: {cause}", pod.key());
-                _ = report(cluster, host, pod, format!("Evicted with {grace}s of grace: the node's {cause}.")).await;
+                _ = report(
+                    cluster,
+                    host,
+                    pod,
+                    format!("Evicted with {grace}s of grace: the node's {cause}."),
+                )
+                .await;
                 return Ok(pod);
             }
-            Err(fault) if matches!(fault.refusal, Refusal::Budget | Refusal::Admission | Refusal::Permanent) => {
+            Err(fault)
+                if matches!(
+                    fault.refusal,
+                    Refusal::Budget | Refusal::Admission | Refusal::Permanent
+                ) =>
+            {
                 host.status.refused_evictions.inc();
                 tracing::info!("passed over {}: {fault}", pod.key());
             }
-            // It may have been evicted all the same, or have gone by itself, so the next pass looks again.
+            // It may have been evicted all the same, or have gone by itself, so the next pass looks
+            // again.
             Err(fault) => bail!("cannot evict {}: {fault}", pod.key()),
         }
     }
@@ -112,17 +173,26 @@ async fn report(cluster: &Cluster, host: &Host, pod: &Pod, message: String) -> R
         "firstTimestamp": now, "lastTimestamp": now, "count": 1,
     });
     let path = format!("/api/v1/namespaces/{}/events", meta.namespace);
-    Ok(cluster.send(Method::POST, &path, "application/json", &event).await?)
+    Ok(cluster
+        .send(Method::POST, &path, "application/json", &event)
+        .await?)
 }
 
 /// Its memory is free once its containers have ended, and its disk once the kubelet has removed it.
 async fn ended(cluster: &Cluster, runtime: &Runtime, pod: &Pod) {
-    while !runtime.running(Some(&pod.meta.uid)).await.is_ok_and(|running| running.is_empty()) {
+    while !runtime
+        .running(Some(&pod.meta.uid))
+        .await
+        .is_ok_and(|running| running.is_empty())
+    {
         sleep(Duration::from_millis(500)).await;
     }
     let removed = async {
         let path = crate::api::pod_path(pod);
-        while crate::api::get(cluster, &path).await.is_ok_and(|it| it["metadata"]["uid"] == pod.meta.uid.as_str()) {
+        while crate::api::get(cluster, &path)
+            .await
+            .is_ok_and(|it| it["metadata"]["uid"] == pod.meta.uid.as_str())
+        {
             sleep(Duration::from_millis(500)).await;
         }
     };

@@ -1,7 +1,7 @@
 //! Pauses the kubelet, so that it restarts nothing.
 //!
-//! SIGSTOP works under any supervisor and leaves nothing for the next boot to undo. The process is written down
-//! before it is signalled, so [`lift`] finds it after a crash at any moment.
+//! SIGSTOP works under any supervisor and leaves nothing for the next boot to undo. The process is
+//! written down before it is signalled, so [`lift`] finds it after a crash at any moment.
 
 use std::{fs, time::Duration};
 
@@ -36,7 +36,13 @@ impl Fence {
     /// Takes over the fence of an agent that crashed.
     pub fn resume() -> Self {
         let paused = store::read(store::FENCE);
-        Self { raised: watch::Sender::new(paused.is_some()), state: Mutex::new(State { paused, retired: false }) }
+        Self {
+            raised: watch::Sender::new(paused.is_some()),
+            state: Mutex::new(State {
+                paused,
+                retired: false,
+            }),
+        }
     }
 
     /// Whether it has been asked for. From then on, nothing is left to the kubelet.
@@ -48,10 +54,11 @@ impl Fence {
         _ = self.raised.subscribe().wait_for(|raised| *raised).await;
     }
 
-    /// Returns once no kubelet can act, and never after [`Self::retire`]. Call it again now and then: a supervisor
-    /// may have replaced or woken the kubelet.
+    /// Returns once no kubelet can act, and never after [`Self::retire`]. Call it again now and
+    /// then: a supervisor may have replaced or woken the kubelet.
     pub async fn hold(&self) {
-        self.raised.send_if_modified(|raised| !std::mem::replace(raised, true));
+        self.raised
+            .send_if_modified(|raised| !std::mem::replace(raised, true));
         let mut backoff = Backoff::up_to_seconds(1);
         loop {
             let mut state = self.state.lock().await;
@@ -61,7 +68,9 @@ impl Fence {
             }
             match state.pause().await {
                 Ok(()) => return,
-                Err(fault) if backoff.is_fresh() => tracing::warn!("waiting to fence the kubelet: {fault:#}"),
+                Err(fault) if backoff.is_fresh() => {
+                    tracing::warn!("waiting to fence the kubelet: {fault:#}")
+                }
                 Err(_) => {}
             }
             drop(state);
@@ -87,7 +96,8 @@ impl State {
                 None => return Ok(()),
             },
         };
-        store::write(store::FENCE, &process).with_context(|| format!("cannot write {}", store::FENCE))?;
+        store::write(store::FENCE, &process)
+            .with_context(|| format!("cannot write {}", store::FENCE))?;
         self.paused = Some(process);
         process.signal(Signal::STOP)?;
         let confirmation = async {
@@ -105,20 +115,27 @@ impl State {
 
 /// Lets the kubelet go on, if an agent paused it.
 pub fn lift() {
-    let Some(process) = store::read::<Process>(store::FENCE) else { return };
+    let Some(process) = store::read::<Process>(store::FENCE) else {
+        return;
+    };
     match process.signal(Signal::CONT) {
         Ok(()) => {
             _ = fs::remove_file(store::FENCE);
             tracing::info!("lifted the kubelet's fence (process {})", process.pid());
         }
-        Err(fault) => tracing::error!("the kubelet stays fenced; run `kill -CONT {}`: {fault:#}", process.pid()),
+        Err(fault) => tracing::error!(
+            "the kubelet stays fenced; run `kill -CONT {}`: {fault:#}",
+            process.pid()
+        ),
     }
 }
 
-/// For a machine that is going down. A kubelet that woke would start every pod again, and one that stays paused
-/// holds up a supervisor such as k0s, which never gets past SIGTERM.
+/// For a machine that is going down. A kubelet that woke would start every pod again, and one that
+/// stays paused holds up a supervisor such as k0s, which never gets past SIGTERM.
 pub fn end_kubelet() {
-    if let Some(Err(fault)) = store::read::<Process>(store::FENCE).map(|process| process.signal(Signal::KILL)) {
+    if let Some(Err(fault)) =
+        store::read::<Process>(store::FENCE).map(|process| process.signal(Signal::KILL))
+    {
         tracing::warn!("the paused kubelet may delay the machine's stop: {fault:#}");
     }
 }

@@ -39,10 +39,19 @@ pub struct Host {
 
 impl Host {
     pub fn new(config: AgentConfig, connection: Connection) -> Self {
-        let host_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase().into();
+        let host_name = || {
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .to_lowercase()
+                .into()
+        };
         Self {
             node: config.node_name.clone().unwrap_or_else(host_name),
-            boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
+            boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id")
+                .unwrap_or_default()
+                .trim()
+                .into(),
             api: watch::Sender::default(),
             kubelet_settings: watch::Sender::default(),
             status: Status::default(),
@@ -58,7 +67,12 @@ impl Host {
     /// Waits for a kubeconfig that is named but not written yet.
     pub async fn eventual_api(&self) -> Option<Cluster> {
         self.connection.kubeconfig.as_ref()?;
-        self.api.subscribe().wait_for(Option::is_some).await.ok()?.clone()
+        self.api
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await
+            .ok()?
+            .clone()
     }
 
     pub fn node_path(&self) -> String {
@@ -70,15 +84,34 @@ impl Host {
             let settings = self.kubelet_settings.borrow().clone()?;
             let path = Some(&settings.config.static_pod_path).filter(|path| !path.is_empty())?;
             // A relative path starts at the file that names it.
-            let file = settings.layer_of("staticPodPath").and_then(|layer| layer.origin.source.path.clone());
+            let file = settings
+                .layer_of("staticPodPath")
+                .and_then(|layer| layer.origin.source.path.clone());
             Some(file.unwrap_or_default().with_file_name("").join(path))
         })
     }
 
     pub fn runtime(&self) -> Result<Runtime> {
-        let kubelets = self.kubelet_settings.borrow().as_ref().map(|it| it.config.container_runtime_endpoint.clone());
-        let usual = || USUAL_SOCKETS.into_iter().find(|socket| Path::new(socket).exists()).map(Text::from);
-        let endpoint = self.config.container_runtime_endpoint.clone().or(kubelets.filter(|it| !it.is_empty()));
-        Runtime::at(&endpoint.or_else(usual).context("no container runtime found; set containerRuntimeEndpoint")?)
+        let kubelets = self
+            .kubelet_settings
+            .borrow()
+            .as_ref()
+            .map(|it| it.config.container_runtime_endpoint.clone());
+        let usual = || {
+            USUAL_SOCKETS
+                .into_iter()
+                .find(|socket| Path::new(socket).exists())
+                .map(Text::from)
+        };
+        let endpoint = self
+            .config
+            .container_runtime_endpoint
+            .clone()
+            .or(kubelets.filter(|it| !it.is_empty()));
+        Runtime::at(
+            &endpoint
+                .or_else(usual)
+                .context("no container runtime found; set containerRuntimeEndpoint")?,
+        )
     }
 }

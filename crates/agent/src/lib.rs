@@ -1,10 +1,12 @@
 //! The node agent: a host service that carries out shutdowns and soft evictions. Internal.
 //!
-//! It has no order of its own. The container runtime says what runs, a cache of the API and the static manifests say
-//! what those pods are (`inventory`), and `winddown_core::order` says what to stop when (`shutdown`).
+//! It has no order of its own. The container runtime says what runs, a cache of the API and the
+//! static manifests say what those pods are (`inventory`), and `winddown_core::order` says what to
+//! stop when (`shutdown`).
 //!
-//! It changes three things outside itself, and [`undo`] takes back the last two after any crash:
-//! a logind drop-in under `/run`, the kubelet's process state (`fence`) and a taint on its Node (`api::mark`).
+//! It changes three things outside itself, and [`undo`] takes back the last two after any crash: a
+//! logind drop-in under `/run`, the kubelet's process state (`fence`) and a taint on its Node
+//! (`api::mark`).
 
 mod aftermath;
 mod api;

@@ -10,7 +10,8 @@ use zbus::{Connection, connection, proxy::CacheProperties};
 
 use crate::backoff::Backoff;
 
-/// Drop-ins apply in the order of their names, whatever their folder. Under `/run` it goes with the next boot.
+/// Drop-ins apply in the order of their names, whatever their folder. Under `/run` it goes with the
+/// next boot.
 const DROP_IN: &str = "/run/systemd/logind.conf.d/zzzz-winddown.conf";
 const WHO: &str = "winddown";
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,9 +32,16 @@ pub struct Holders {
 
 impl Logind {
     pub async fn connect() -> Result<Self> {
-        let connecting = connection::Builder::system().method_timeout(CALL_TIMEOUT).build();
-        let bus = tokio::time::timeout(CALL_TIMEOUT, connecting).await.context("no answer from the system bus")??;
-        let manager = ManagerProxy::builder(&bus).cache_properties(CacheProperties::No).build().await?;
+        let connecting = connection::Builder::system()
+            .method_timeout(CALL_TIMEOUT)
+            .build();
+        let bus = tokio::time::timeout(CALL_TIMEOUT, connecting)
+            .await
+            .context("no answer from the system bus")??;
+        let manager = ManagerProxy::builder(&bus)
+            .cache_properties(CacheProperties::No)
+            .build()
+            .await?;
         Ok(Self { bus, manager })
     }
 
@@ -42,7 +50,10 @@ impl Logind {
     }
 
     pub async fn take_lock(&self) -> Result<zbus::OwnedFd> {
-        self.manager.inhibit("shutdown", WHO, "Stopping pods in order", "delay").await.context("logind gives no lock")
+        self.manager
+            .inhibit("shutdown", WHO, "Stopping pods in order", "delay")
+            .await
+            .context("logind gives no lock")
     }
 
     pub async fn holders(&self) -> Result<Holders> {
@@ -50,9 +61,14 @@ impl Logind {
         // Any user may take a delay lock, under any name.
         let holds = |name| {
             let mut locks = locks.iter().filter(|(.., user, _)| *user == 0);
-            locks.any(|(what, who, _, mode, ..)| who == name && mode == "delay" && what.contains("shutdown"))
+            locks.any(|(what, who, _, mode, ..)| {
+                who == name && mode == "delay" && what.contains("shutdown")
+            })
         };
-        Ok(Holders { agent: holds(WHO), kubelet: holds("kubelet") })
+        Ok(Holders {
+            agent: holds(WHO),
+            kubelet: holds("kubelet"),
+        })
     }
 
     /// For how many seconds a lock holds a shutdown up.
@@ -63,11 +79,27 @@ impl Logind {
     /// Returns when the new limit shows, or when it should have.
     pub async fn raise_limit(&self, seconds: i64) -> Result<()> {
         let text = format!("# Written by winddown agent.\n[Login]\nInhibitDelayMaxSec={seconds}\n");
-        let written = Path::new(DROP_IN).parent().map_or(Ok(()), fs::create_dir_all);
-        written.and_then(|()| fs::write(DROP_IN, text)).with_context(|| format!("cannot write {DROP_IN}"))?;
-        let (service, interface) = (Some("org.freedesktop.systemd1"), Some("org.freedesktop.systemd1.Manager"));
+        let written = Path::new(DROP_IN)
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all);
+        written
+            .and_then(|()| fs::write(DROP_IN, text))
+            .with_context(|| format!("cannot write {DROP_IN}"))?;
+        let (service, interface) = (
+            Some("org.freedesktop.systemd1"),
+            Some("org.freedesktop.systemd1.Manager"),
+        );
         let reload = ("systemd-logind.service", "main", SIGHUP);
-        let reloaded = self.bus.call_method(service, "/org/freedesktop/systemd1", interface, "KillUnit", &reload).await;
+        let reloaded = self
+            .bus
+            .call_method(
+                service,
+                "/org/freedesktop/systemd1",
+                interface,
+                "KillUnit",
+                &reload,
+            )
+            .await;
         reloaded.context("cannot reload logind")?;
         for _ in 0..20 {
             if self.limit().await? >= seconds {
@@ -88,13 +120,17 @@ pub struct Link {
     pub shutting_down: bool,
 }
 
-/// Keeps `link` current, and connects again whenever the bus is lost. It first changes after one attempt.
+/// Keeps `link` current, and connects again whenever the bus is lost. It first changes after one
+/// attempt.
 pub async fn follow(link: watch::Sender<Link>) {
     let mut backoff = Backoff::up_to_seconds(5);
     loop {
         let ended = listen(&link, &mut backoff).await;
         if backoff.is_fresh() {
-            let why = ended.map_or_else(|fault| format!("{fault:#}"), |()| "the bus has gone".to_owned());
+            let why = ended.map_or_else(
+                |fault| format!("{fault:#}"),
+                |()| "the bus has gone".to_owned(),
+            );
             tracing::warn!("cannot reach logind, and will keep trying: {why}");
             link.send_modify(|link| link.logind = None);
         }
@@ -107,7 +143,10 @@ async fn listen(link: &watch::Sender<Link>, backoff: &mut Backoff) -> Result<()>
     // Subscribing comes before asking and before locking, so that no announcement falls in between.
     let mut signals = logind.manager.receive_prepare_for_shutdown().await?;
     let shutting_down = logind.is_shutting_down().await?;
-    link.send_replace(Link { logind: Some(logind), shutting_down });
+    link.send_replace(Link {
+        logind: Some(logind),
+        shutting_down,
+    });
     backoff.reset();
     while let Some(signal) = signals.next().await {
         let active = signal.args()?.active;

@@ -57,27 +57,52 @@ pub fn run(config: AgentConfig, connection: Connection) -> Result<()> {
             tokio::spawn(eviction::watch(host.clone()));
         }
         heard.changed().await?;
-        Service { arming: Arming::new(host.clone()), host, link: heard, ending }.run().await;
+        Service {
+            arming: Arming::new(host.clone()),
+            host,
+            link: heard,
+            ending,
+        }
+        .run()
+        .await;
         Ok(())
     })
 }
 
-/// For the unit's stop hook: lifts the fence and clears the node's mark, unless the shutdown goes on. If the
-/// configuration has gone bad, the node and the kubeconfig are those of the last agent that started.
+/// For the unit's stop hook: lifts the fence and clears the node's mark, unless the shutdown goes
+/// on. If the configuration has gone bad, the node and the kubeconfig are those of the last agent
+/// that started.
 pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
     on_one_thread(async {
         let _instance = store::claim()?;
         let is_announced = async { Logind::connect().await.ok()?.is_shutting_down().await.ok() };
-        if systemd::machine_is_stopping().await || systemd::will_restart() && is_announced.await == Some(true) {
+        if systemd::machine_is_stopping().await
+            || systemd::will_restart() && is_announced.await == Some(true)
+        {
             tracing::info!("leaving the fence as it is, because the shutdown goes on");
             return Ok(());
         }
         fence::lift();
-        let started = async { settings.map(|(config, connection)| start(config, connection))?.await }.await;
+        let started = async {
+            settings
+                .map(|(config, connection)| start(config, connection))?
+                .await
+        }
+        .await;
         let host = match (started, store::read(store::IDENTITY)) {
             (Err(_), Some((node_name, kubeconfig))) => {
-                let config = AgentConfig { node_name, ..AgentConfig::default() };
-                start(config, Connection { kubeconfig, ..Connection::default() }).await?
+                let config = AgentConfig {
+                    node_name,
+                    ..AgentConfig::default()
+                };
+                start(
+                    config,
+                    Connection {
+                        kubeconfig,
+                        ..Connection::default()
+                    },
+                )
+                .await?
             }
             (started, _) => started?,
         };
@@ -88,12 +113,22 @@ pub fn undo(settings: Result<(AgentConfig, Connection)>) -> Result<()> {
 
 /// The agent is idle nearly all of its life, so it is made small rather than parallel.
 fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false);
     // The libraries would log each failed attempt, where the agent says it once.
-    log.log_internal_errors(false).finish().with(Targets::new().with_target("winddown_agent", Level::INFO)).init();
+    log.log_internal_errors(false)
+        .finish()
+        .with(Targets::new().with_target("winddown_agent", Level::INFO))
+        .init();
     _ = rustix::thread::disable_transparent_huge_pages(true);
-    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(1)
+        .use_current_thread()
+        .build_global()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let done = runtime.block_on(work);
     // A thread may hang on a dead volume.
     runtime.shutdown_background();
@@ -105,23 +140,34 @@ async fn start(config: AgentConfig, connection: Connection) -> Result<Arc<Host>>
         Runtime::at(endpoint)?;
     }
     if let Some(path) = &config.static_pod_path {
-        path.metadata().with_context(|| format!("staticPodPath {}", path.display()))?;
+        path.metadata()
+            .with_context(|| format!("staticPodPath {}", path.display()))?;
     }
     let host = Host::new(config, connection);
     match &host.connection.kubeconfig {
         None => {
-            anyhow::ensure!(host.config.soft_thresholds().is_empty(), "evictionSoft needs a kubeconfig");
-            tracing::info!("there is no kubeconfig, so the agent knows the priorities of static pods alone");
+            anyhow::ensure!(
+                host.config.soft_thresholds().is_empty(),
+                "evictionSoft needs a kubeconfig"
+            );
+            tracing::info!(
+                "there is no kubeconfig, so the agent knows the priorities of static pods alone"
+            );
         }
         // At a node's first boot, the kubelet writes its own only after it has joined.
-        Some(file) if !file.exists() => tracing::warn!("working without the API until {} exists", file.display()),
+        Some(file) if !file.exists() => {
+            tracing::warn!("working without the API until {} exists", file.display())
+        }
         Some(_) => drop(host.api.send_replace(api::connect(&host.connection).await?)),
     }
     Ok(Arc::new(host))
 }
 
 fn endings() -> Result<watch::Receiver<Option<Ending>>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let mut hangup = signal(SignalKind::hangup())?;
     let (ending, told) = watch::channel(None);
     tokio::spawn(async move {
@@ -130,7 +176,11 @@ fn endings() -> Result<watch::Receiver<Option<Ending>>> {
             _ = interrupt.recv() => {}
             _ = hangup.recv() => {}
         }
-        ending.send_replace(Some(if systemd::machine_is_stopping().await { Ending::Machine } else { Ending::Service }));
+        ending.send_replace(Some(if systemd::machine_is_stopping().await {
+            Ending::Machine
+        } else {
+            Ending::Service
+        }));
         systemd::extend_stop_timeout().await;
     });
     Ok(told)
@@ -138,7 +188,10 @@ fn endings() -> Result<watch::Receiver<Option<Ending>>> {
 
 async fn clear_mark(host: &Host) {
     let Some(cluster) = host.api() else { return };
-    if !matches!(timeout(UNDO_TIMEOUT, api::mark::clear(&cluster, host)).await, Ok(Ok(()))) {
+    if !matches!(
+        timeout(UNDO_TIMEOUT, api::mark::clear(&cluster, host)).await,
+        Ok(Ok(()))
+    ) {
         tracing::warn!("cannot look for a mark on the node now; the next start clears it");
     }
 }
@@ -156,7 +209,8 @@ impl Service {
         let ending = loop {
             if !self.link.borrow().shutting_down {
                 match self.wait().await {
-                    // Some ways of powering off pass logind by, and then the unit's stop is the last chance.
+                    // Some ways of powering off pass logind by, and then the unit's stop is the
+                    // last chance.
                     Some(Ending::Machine) => self.arming.bypass_logind(),
                     Some(ending) => break ending,
                     None => {}
@@ -176,10 +230,14 @@ impl Service {
         self.arming.lock.release();
     }
 
-    /// An earlier agent's shutdown may still be under way, and a logind that does not answer has not called it off.
+    /// An earlier agent's shutdown may still be under way, and a logind that does not answer has
+    /// not called it off.
     async fn await_word_on_earlier_shutdown(&mut self) {
-        let (Some(journal), Some(policy)) = (Journal::find(), self.host.config.policy()) else { return };
-        let left = Duration::from_secs(policy.bands.total_seconds().unsigned_abs()).saturating_sub(journal.elapsed());
+        let (Some(journal), Some(policy)) = (Journal::find(), self.host.config.policy()) else {
+            return;
+        };
+        let left = Duration::from_secs(policy.bands.total_seconds().unsigned_abs())
+            .saturating_sub(journal.elapsed());
         systemd::report_ready();
         tokio::select! {
             _ = timeout(left, self.link.wait_for(|link| link.logind.is_some())) => {}
@@ -187,7 +245,8 @@ impl Service {
         }
     }
 
-    /// Undoes what a shutdown has left, and stays armed. `None` when the next shutdown is announced.
+    /// Undoes what a shutdown has left, and stays armed. `None` when the next shutdown is
+    /// announced.
     async fn wait(&mut self) -> Option<Ending> {
         fence::lift();
         if let Some(journal) = Journal::find() {
@@ -222,14 +281,25 @@ impl Service {
 
     /// `None` if the shutdown was cancelled.
     async fn shut_down(&mut self) -> Option<Ending> {
-        let (host, Link { logind, shutting_down: is_announced }) = (self.host.clone(), self.link.borrow().clone());
+        let (
+            host,
+            Link {
+                logind,
+                shutting_down: is_announced,
+            },
+        ) = (self.host.clone(), self.link.borrow().clone());
         tracing::info!("the node is shutting down");
         host.status.shutting_down.set(1);
         systemd::report_status("shutting down");
         systemd::report_ready();
-        let role = self.arming.role(logind.as_ref().filter(|_| is_announced)).await;
+        let role = self
+            .arming
+            .role(logind.as_ref().filter(|_| is_announced))
+            .await;
         let shutdown = Shutdown::begin(host, role, self.arming.limit);
-        let mut shutdown = shutdown.inspect_err(|fault| tracing::error!("doing nothing: {fault:#}")).ok();
+        let mut shutdown = shutdown
+            .inspect_err(|fault| tracing::error!("doing nothing: {fault:#}"))
+            .ok();
         let (mut ending, lock) = (self.ending.clone(), &mut self.arming.lock);
         let carry_out = async {
             if let Some(shutdown) = &mut shutdown {
@@ -237,14 +307,23 @@ impl Service {
             }
             lock.release();
             tracing::info!("released the lock");
-            _ = ending.wait_for(|ending| *ending == Some(Ending::Machine)).await;
+            _ = ending
+                .wait_for(|ending| *ending == Some(Ending::Machine))
+                .await;
         };
         let ending = tokio::select! {
             () = carry_out => return Some(Ending::Machine),
             _ = self.link.wait_for(|link| is_announced && !link.shutting_down) => None,
             _ = self.ending.wait_for(|ending| *ending == Some(Ending::Service)) => Some(Ending::Service),
         };
-        tracing::info!("{}", if ending.is_none() { "the shutdown was cancelled" } else { "giving the shutdown up" });
+        tracing::info!(
+            "{}",
+            if ending.is_none() {
+                "the shutdown was cancelled"
+            } else {
+                "giving the shutdown up"
+            }
+        );
         if let (Some(shutdown), None) = (&mut shutdown, ending) {
             tokio::select! {
                 () = shutdown.cancel() => return None,

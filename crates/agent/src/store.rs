@@ -20,7 +20,8 @@ const INSTANCE: &str = "/run/winddown/instance";
 /// The priority classes of static pods, which run after a boot even if the API does not come back.
 pub const CLASSES: &str = "/var/lib/winddown/classes";
 pub const RECORDS: &str = "/var/lib/winddown/shutdowns";
-/// The node's name and the kubeconfig's path, with which a mark can be cleared whatever becomes of the configuration.
+/// The node's name and the kubeconfig's path, with which a mark can be cleared whatever becomes of
+/// the configuration.
 pub const IDENTITY: &str = "/var/lib/winddown/identity.json";
 /// The start of the last shutdown that an event has told of.
 pub const REPORTED: &str = "/var/lib/winddown/reported.json";
@@ -49,7 +50,10 @@ pub fn read<T: DeserializeOwned>(path: impl AsRef<Path>) -> Option<T> {
 /// A reader sees the old content or the new, never a part.
 pub fn write(path: impl AsRef<Path>, value: &impl Serialize) -> io::Result<()> {
     let path = path.as_ref();
-    draft(path, &serde_json::to_vec(value)?)?.persist(path).map(drop).map_err(|fault| fault.error)
+    draft(path, &serde_json::to_vec(value)?)?
+        .persist(path)
+        .map(drop)
+        .map_err(|fault| fault.error)
 }
 
 /// For a file that the agent can do without.
@@ -69,25 +73,40 @@ fn draft(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
 pub fn files_in(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut files: Vec<PathBuf> = shown.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    let mut files: Vec<PathBuf> = shown
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file())
+        .collect();
     files.sort();
     files
 }
 
 pub fn record_path(folder: &Path, record: &ShutdownRecord) -> PathBuf {
-    folder.join(format!("{}.json", record.start_time.strftime("%Y%m%dT%H%M%S%.3fZ")))
+    folder.join(format!(
+        "{}.json",
+        record.start_time.strftime("%Y%m%dT%H%M%S%.3fZ")
+    ))
 }
 
-/// Writes through to the disk, because the power is about to go, and keeps the newest `keep` records.
+/// Writes through to the disk, because the power is about to go, and keeps the newest `keep`
+/// records.
 pub fn save_record(folder: &Path, record: &ShutdownRecord, keep: u32) -> io::Result<()> {
     let path = record_path(folder, record);
-    let draft = draft(&path, format!("{}\n", serde_json::to_string_pretty(record)?).as_bytes())?;
+    let draft = draft(
+        &path,
+        format!("{}\n", serde_json::to_string_pretty(record)?).as_bytes(),
+    )?;
     draft.as_file().sync_all()?;
     draft.persist(&path)?;
     File::open(folder)?.sync_all()?;
     // This one stays even if the clock has been set back.
-    let others = files_in(folder).into_iter().rev().filter(|it| *it != path && read::<ShutdownRecord>(it).is_some());
-    others.skip((keep as usize).saturating_sub(1)).try_for_each(fs::remove_file)
+    let others = files_in(folder)
+        .into_iter()
+        .rev()
+        .filter(|it| *it != path && read::<ShutdownRecord>(it).is_some());
+    others
+        .skip((keep as usize).saturating_sub(1))
+        .try_for_each(fs::remove_file)
 }
 
 /// By the time of writing, since a machine without a clock can start every boot at the same time.
@@ -109,11 +128,16 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("0-notes.txt"), "mine").unwrap();
         for second in [10, 20, 30, 5] {
-            let record = ShutdownRecord::new("n", ShutdownOwner::Agent, Timestamp::from_second(second).unwrap());
+            let record = ShutdownRecord::new(
+                "n",
+                ShutdownOwner::Agent,
+                Timestamp::from_second(second).unwrap(),
+            );
             save_record(folder.path(), &record, 2).unwrap();
         }
-        let kept =
-            files_in(folder.path()).into_iter().map(|it| Some(read::<ShutdownRecord>(it)?.start_time.as_second()));
+        let kept = files_in(folder.path())
+            .into_iter()
+            .map(|it| Some(read::<ShutdownRecord>(it)?.start_time.as_second()));
         assert_eq!(kept.collect::<Vec<_>>(), [None, Some(5), Some(30)]);
     }
 }

@@ -1,4 +1,5 @@
-//! What the agent tells its service manager, and asks of it. Without systemd, all of it does nothing.
+//! What the agent tells its service manager, and asks of it. Without systemd, all of it does
+//! nothing.
 
 use std::{
     os::fd::{AsFd, RawFd},
@@ -45,10 +46,17 @@ pub async fn extend_stop_timeout() {
     }
 }
 
-/// Whether the machine is past the point at which a shutdown can be cancelled. It works without the system bus.
+/// Whether the machine is past the point at which a shutdown can be cancelled. It works without the
+/// system bus.
 pub async fn machine_is_stopping() -> bool {
-    let ask = || Command::new("systemctl").arg("is-system-running").env_remove("NOTIFY_SOCKET").output();
-    is_present() && matches!(tokio::task::spawn_blocking(ask).await, Ok(Ok(said)) if said.stdout == b"stopping\n")
+    let ask = || {
+        Command::new("systemctl")
+            .arg("is-system-running")
+            .env_remove("NOTIFY_SOCKET")
+            .output()
+    };
+    is_present()
+        && matches!(tokio::task::spawn_blocking(ask).await, Ok(Ok(said)) if said.stdout == b"stopping\n")
 }
 
 /// In the unit's stop hook: whether the agent failed, and so will be started again.
@@ -57,8 +65,8 @@ pub fn will_restart() -> bool {
     !matches!(&*variable("SERVICE_RESULT"), "" | "success") && variable("EXIT_STATUS") != "2"
 }
 
-/// The delay lock. systemd keeps a copy, so that a crash of the agent does not let the machine go down, and hands
-/// it to the next agent: logind gives out no new lock during a shutdown.
+/// The delay lock. systemd keeps a copy, so that a crash of the agent does not let the machine go
+/// down, and hands it to the next agent: logind gives out no new lock during a shutdown.
 pub struct DelayLock {
     own: Option<zbus::OwnedFd>,
     inherited: Vec<RawFd>,
@@ -66,7 +74,10 @@ pub struct DelayLock {
 
 impl DelayLock {
     pub fn inherit() -> Self {
-        Self { own: None, inherited: sd_notify::listen_fds().into_iter().flatten().collect() }
+        Self {
+            own: None,
+            inherited: sd_notify::listen_fds().into_iter().flatten().collect(),
+        }
     }
 
     /// Whether this process took it.
@@ -77,7 +88,11 @@ impl DelayLock {
     pub fn replace(&mut self, lock: zbus::OwnedFd) {
         self.release();
         if is_present() {
-            _ = sd_notify::notify_with_fds(false, &[NotifyState::FdStore, STORED_NAME], &[lock.as_fd()]);
+            _ = sd_notify::notify_with_fds(
+                false,
+                &[NotifyState::FdStore, STORED_NAME],
+                &[lock.as_fd()],
+            );
         }
         self.own = Some(lock);
     }
@@ -87,6 +102,8 @@ impl DelayLock {
             notify(&[NotifyState::FdStoreRemove, STORED_NAME]);
         }
         self.own = None;
-        self.inherited.drain(..).for_each(|lock| _ = nix::unistd::close(lock));
+        self.inherited
+            .drain(..)
+            .for_each(|lock| _ = nix::unistd::close(lock));
     }
 }

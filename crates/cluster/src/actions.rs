@@ -33,12 +33,19 @@ pub struct StopOptions {
 impl Cluster {
     /// Takes a client from [`winddown_input::live::client`].
     pub fn new(client: Client) -> Self {
-        Self { client, converter: Arc::default(), timeout: REQUEST_TIMEOUT }
+        Self {
+            client,
+            converter: Arc::default(),
+            timeout: REQUEST_TIMEOUT,
+        }
     }
 
     /// The same connection, giving up on each request after this long.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { timeout, ..self.clone() }
+        Self {
+            timeout,
+            ..self.clone()
+        }
     }
 
     /// It retries nothing by itself.
@@ -47,8 +54,13 @@ impl Cluster {
     }
 
     pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), Fault> {
-        let path = format!("/api/v1/nodes/{node}{}", if dry_run { "?dryRun=All" } else { "" });
-        self.patch(&path, &json!({"spec": {"unschedulable": true}})).await.map(drop)
+        let path = format!(
+            "/api/v1/nodes/{node}{}",
+            if dry_run { "?dryRun=All" } else { "" }
+        );
+        self.patch(&path, &json!({"spec": {"unschedulable": true}}))
+            .await
+            .map(drop)
     }
 
     /// Success means that the pod has begun to stop, not that it has gone.
@@ -58,31 +70,77 @@ impl Cluster {
             "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name, "annotations": {ORDERED_ANNOTATION: "true"}},
             "deleteOptions": delete_options(pod, options),
         });
-        self.send(Method::POST, &format!("{}/eviction", path_of(pod)), "application/json", &eviction).await.map(drop)
+        self.send(
+            Method::POST,
+            &format!("{}/eviction", path_of(pod)),
+            "application/json",
+            &eviction,
+        )
+        .await
+        .map(drop)
     }
 
     /// Passes every budget.
     pub async fn delete(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
-        self.send(Method::DELETE, &path_of(pod), "application/json", &delete_options(pod, options)).await.map(drop)
+        self.send(
+            Method::DELETE,
+            &path_of(pod),
+            "application/json",
+            &delete_options(pod, options),
+        )
+        .await
+        .map(drop)
     }
 
     /// Applies a strategic merge patch to a built-in object, and gives the answer's JSON.
     pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, Fault> {
-        self.send(Method::PATCH, path, "application/strategic-merge-patch+json", patch).await
+        self.send(
+            Method::PATCH,
+            path,
+            "application/strategic-merge-patch+json",
+            patch,
+        )
+        .await
     }
 
     /// Any request; `null` sends no body. Gives the answer's JSON.
-    pub async fn send(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<String, Fault> {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, media_type).body(body);
-        let reply = tokio::time::timeout(self.timeout, self.client.request_text(request.map_err(Fault::unanswered)?));
-        let silence = |_| Fault::unanswered(format!("no answer from the API server within {:?}", self.timeout));
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        media_type: &str,
+        body: &Value,
+    ) -> Result<String, Fault> {
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(CONTENT_TYPE, media_type)
+            .body(body);
+        let reply = tokio::time::timeout(
+            self.timeout,
+            self.client
+                .request_text(request.map_err(Fault::unanswered)?),
+        );
+        let silence = |_| {
+            Fault::unanswered(format!(
+                "no answer from the API server within {:?}",
+                self.timeout
+            ))
+        };
         Ok(reply.await.map_err(silence)??)
     }
 }
 
 fn path_of(pod: &Pod) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", pod.meta.namespace, pod.meta.name)
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        pod.meta.namespace, pod.meta.name
+    )
 }
 
 /// The UID keeps a retry from hitting a successor of the same name.

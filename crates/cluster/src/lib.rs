@@ -1,7 +1,8 @@
 //! Acts on a cluster through its API. Internal.
 //!
-//! A [`Cluster`] cordons, evicts, deletes and watches. Each action is one bounded request that is safe to repeat, and
-//! names its pod by UID. [`drain`] carries out the order of `winddown_core::order` with them.
+//! A [`Cluster`] cordons, evicts, deletes and watches. Each action is one bounded request that is
+//! safe to repeat, and names its pod by UID. [`drain`] carries out the order of
+//! `winddown_core::order` with them.
 
 mod actions;
 pub mod drain;

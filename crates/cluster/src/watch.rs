@@ -21,7 +21,8 @@ use crate::{Cluster, Fault, Refusal};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Each watch is renewed this often, which bounds how long a connection that died in silence goes unnoticed.
+/// Each watch is renewed this often, which bounds how long a connection that died in silence goes
+/// unnoticed.
 const RENEWAL_SECONDS: u32 = 60;
 
 #[derive(Debug)]
@@ -47,27 +48,41 @@ pub struct Scope {
 
 impl Scope {
     pub fn pods_on(node: &str) -> Self {
-        Self { field_selector: Some(format!("spec.nodeName={node}")), ..Self::default() }
+        Self {
+            field_selector: Some(format!("spec.nodeName={node}")),
+            ..Self::default()
+        }
     }
 }
 
 impl Cluster {
     pub fn watch_pods(&self, scope: &Scope) -> Changes<Pod> {
         let converter = Arc::clone(&self.converter);
-        self.watch_with(Kind::Pod, scope, move |json| converter.pod(json).map_err(Fault::unanswered))
+        self.watch_with(Kind::Pod, scope, move |json| {
+            converter.pod(json).map_err(Fault::unanswered)
+        })
     }
 
     pub fn watch_nodes(&self, scope: &Scope) -> Changes<Node> {
         let converter = Arc::clone(&self.converter);
-        self.watch_with(Kind::Node, scope, move |json| converter.node(json).map_err(Fault::unanswered))
+        self.watch_with(Kind::Node, scope, move |json| {
+            converter.node(json).map_err(Fault::unanswered)
+        })
     }
 
     /// For the types of the model that have the API's own shape, such as `Budget`.
-    pub fn watch<T: de::DeserializeOwned + Send + 'static>(&self, kind: Kind, scope: &Scope) -> Changes<T> {
-        self.watch_with(kind, scope, |json| serde_json::from_str(json).map_err(Fault::unanswered))
+    pub fn watch<T: de::DeserializeOwned + Send + 'static>(
+        &self,
+        kind: Kind,
+        scope: &Scope,
+    ) -> Changes<T> {
+        self.watch_with(kind, scope, |json| {
+            serde_json::from_str(json).map_err(Fault::unanswered)
+        })
     }
 
-    /// Frees what only departed pods shared. A process that watches for long calls this now and then.
+    /// Frees what only departed pods shared. A process that watches for long calls this now and
+    /// then.
     pub fn forget_unused(&self) {
         self.converter.forget_unused();
     }
@@ -88,7 +103,10 @@ impl Cluster {
         };
         let mut config = watcher::Config::default().timeout(RENEWAL_SECONDS);
         config.field_selector.clone_from(&scope.field_selector);
-        config.page_size = scope.page_size.or(config.page_size).filter(|size| *size > 0);
+        config.page_size = scope
+            .page_size
+            .or(config.page_size)
+            .filter(|size| *size > 0);
 
         let mut listed = Vec::new();
         let change = move |event| match event {
@@ -96,34 +114,53 @@ impl Cluster {
                 listed.clear();
                 None
             }
-            Ok(Event::InitApply(Wire { json, .. })) => {
-                convert(json.get()).map(|object| listed.push(object)).err().map(Change::Lost)
-            }
+            Ok(Event::InitApply(Wire { json, .. })) => convert(json.get())
+                .map(|object| listed.push(object))
+                .err()
+                .map(Change::Lost),
             Ok(Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listed))),
-            Ok(Event::Apply(Wire { json, .. })) => Some(convert(json.get()).map_or_else(Change::Lost, Change::Changed)),
+            Ok(Event::Apply(Wire { json, .. })) => {
+                Some(convert(json.get()).map_or_else(Change::Lost, Change::Changed))
+            }
             Ok(Event::Delete(Wire { json, .. })) => {
                 Some(convert(json.get()).map_or_else(Change::Lost, Change::Removed))
             }
             // An expired position is routine, and a new list follows.
-            Err(Fault { code: Some(410), .. }) => None,
+            Err(Fault {
+                code: Some(410), ..
+            }) => None,
             Err(fault) => Some(Change::Lost(fault)),
         };
-        events(api, config).map(change).filter_map(std::future::ready).boxed()
+        events(api, config)
+            .map(change)
+            .filter_map(std::future::ready)
+            .boxed()
     }
 }
 
-/// kube's watcher, with a short pause after each failure: a drain is waited for, so it should not back off for long.
-fn events(api: Api<Wire>, config: watcher::Config) -> BoxStream<'static, Result<Event<Wire>, Fault>> {
+/// kube's watcher, with a short pause after each failure: a drain is waited for, so it should not
+/// back off for long.
+fn events(
+    api: Api<Wire>,
+    config: watcher::Config,
+) -> BoxStream<'static, Result<Event<Wire>, Fault>> {
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
     let first = (start(), FIRST_PAUSE, false);
-    let next = move |(mut events, pause, failed): (BoxStream<'static, watcher::Result<_>>, Duration, bool)| {
+    let next = move |(mut events, pause, failed): (
+        BoxStream<'static, watcher::Result<_>>,
+        Duration,
+        bool,
+    )| {
         let start = start.clone();
         async move {
             if failed {
                 tokio::time::sleep(pause).await;
             }
             let event = events.next().await?.map_err(fault_of);
-            if event.as_ref().is_err_and(|fault| matches!(fault.refusal, Refusal::Forbidden | Refusal::NotFound)) {
+            if event
+                .as_ref()
+                .is_err_and(|fault| matches!(fault.refusal, Refusal::Forbidden | Refusal::NotFound))
+            {
                 events = start();
             }
             let pause = match &event {
@@ -167,7 +204,13 @@ impl<'de> Deserialize<'de> for Wire {
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let Object { metadata } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
-        Ok(Self { meta: ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() }, json })
+        Ok(Self {
+            meta: ObjectMeta {
+                resource_version: metadata.resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
     }
 }
 

@@ -26,7 +26,10 @@ const RENEWAL_ANNOTATION: &str = "winddown/renew-after";
 /// For an API server whose clock is behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, and is what the Kubernetes client uses")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, and is what the Kubernetes client uses"
+)]
 pub fn crypto() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
@@ -46,13 +49,25 @@ pub struct Certificate {
 impl Certificate {
     /// Reads a Secret with the keys that cert-manager writes too.
     pub fn read(secret: &Secret) -> Result<Self> {
-        let field = |key| secret.data.as_ref()?.get(key).map(|bytes| &bytes.0).filter(|bytes| !bytes.is_empty());
-        let (chain, key) =
-            (field("tls.crt").context("it has no tls.crt")?, field("tls.key").context("it has no tls.key")?);
-        let certificates =
-            CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().context("tls.crt is not PEM")?;
-        let key = PrivateKeyDer::from_pem_slice(key).context("tls.key is not a private key in PEM")?;
-        let key = CertifiedKey::from_der(certificates, key, &crypto()).context("tls.crt and tls.key are no pair")?;
+        let field = |key| {
+            secret
+                .data
+                .as_ref()?
+                .get(key)
+                .map(|bytes| &bytes.0)
+                .filter(|bytes| !bytes.is_empty())
+        };
+        let (chain, key) = (
+            field("tls.crt").context("it has no tls.crt")?,
+            field("tls.key").context("it has no tls.key")?,
+        );
+        let certificates = CertificateDer::pem_slice_iter(chain)
+            .collect::<Result<_, _>>()
+            .context("tls.crt is not PEM")?;
+        let key =
+            PrivateKeyDer::from_pem_slice(key).context("tls.key is not a private key in PEM")?;
+        let key = CertifiedKey::from_der(certificates, key, &crypto())
+            .context("tls.crt and tls.key are no pair")?;
         let annotation = |key| secret.metadata.annotations.as_ref()?.get(key);
         Ok(Self {
             chain: chain.clone(),
@@ -64,19 +79,26 @@ impl Certificate {
     }
 
     pub fn is_good_for(&self, host: &str) -> bool {
-        self.host.as_deref() == Some(host) && self.renew_after.is_some_and(|at| Timestamp::now() < at)
+        self.host.as_deref() == Some(host)
+            && self.renew_after.is_some_and(|at| Timestamp::now() < at)
     }
 
-    /// A Secret with a new self-signed certificate. Its bundle also trusts the one that replicas still serve.
+    /// A Secret with a new self-signed certificate. Its bundle also trusts the one that replicas
+    /// still serve.
     pub fn issue(host: &str, lifetime: Duration, outgoing: Option<&Self>) -> Result<Value> {
         let (now, key) = (SystemTime::now(), KeyPair::generate()?);
         let mut parameters = CertificateParams::new([host.to_owned()])?;
         parameters.distinguished_name.push(DnType::CommonName, NAME);
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        (parameters.not_before, parameters.not_after) = ((now - BACKDATING).into(), (now + lifetime).into());
+        (parameters.not_before, parameters.not_after) =
+            ((now - BACKDATING).into(), (now + lifetime).into());
         let chain = parameters.self_signed(&key)?.pem().into_bytes();
         let bundle = [&chain[..], outgoing.map_or(&[], |it| &it.chain)].concat();
-        let data = [("tls.crt", chain), ("tls.key", key.serialize_pem().into_bytes()), ("ca.crt", bundle)];
+        let data = [
+            ("tls.crt", chain),
+            ("tls.key", key.serialize_pem().into_bytes()),
+            ("ca.crt", bundle),
+        ];
         let renew_after = Timestamp::try_from(now + lifetime * 2 / 3)?;
         Ok(json!({
             "metadata": {"annotations": {HOST_ANNOTATION: host, RENEWAL_ANNOTATION: renew_after}},
@@ -95,7 +117,12 @@ impl Served {
     }
 
     pub fn switch_to(&self, certificate: Arc<Certificate>) {
-        if self.0.write().replace(certificate.clone()).is_none_or(|before| before.chain != certificate.chain) {
+        if self
+            .0
+            .write()
+            .replace(certificate.clone())
+            .is_none_or(|before| before.chain != certificate.chain)
+        {
             tracing::info!("serving a new certificate");
         }
     }

@@ -47,7 +47,10 @@ struct WrittenBand {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            policy: Policy { phase_timeout_seconds: Some(PHASE_TIMEOUT_SECONDS), ..Policy::untimed() },
+            policy: Policy {
+                phase_timeout_seconds: Some(PHASE_TIMEOUT_SECONDS),
+                ..Policy::untimed()
+            },
             phase_timeout_seconds: PHASE_TIMEOUT_SECONDS,
             idle_seconds: IDLE_TIMEOUT_SECONDS,
         }
@@ -60,30 +63,48 @@ impl Config {
         if value.is_null() {
             return Ok(Self::default());
         }
-        let written = decode_value(&value).map_err(|(pointer, cause)| InputError::at(&origin.at(&pointer), cause))?;
+        let written = decode_value(&value)
+            .map_err(|(pointer, cause)| InputError::at(&origin.at(&pointer), cause))?;
         Self::validated(written, &origin)
     }
 
     fn validated(written: Written, origin: &Origin) -> Result<Self, InputError> {
-        let refuse = |field: &str, cause: String| InputError::at(&origin.at(&format!("/{field}")), cause);
+        let refuse =
+            |field: &str, cause: String| InputError::at(&origin.at(&format!("/{field}")), cause);
         let timeout = |field, value: Option<GoDuration>| match value {
-            Some(value) if value.seconds() < 1 => Err(refuse(field, format!("{field} {value} must be >= 1 sec"))),
+            Some(value) if value.seconds() < 1 => {
+                Err(refuse(field, format!("{field} {value} must be >= 1 sec")))
+            }
             value => Ok(value.map(|value| value.seconds().min(LONGEST_SECONDS))),
         };
-        let (phase_timeout, idle) =
-            (timeout("phaseTimeout", written.phase_timeout)?, timeout("idleTimeout", written.idle_timeout)?);
+        let (phase_timeout, idle) = (
+            timeout("phaseTimeout", written.phase_timeout)?,
+            timeout("idleTimeout", written.idle_timeout)?,
+        );
 
         let listed = &written.shutdown_grace_period_by_pod_priority;
         for (at, band) in listed.iter().enumerate() {
             let entry = format!("{BY_PRIORITY_FIELD}/{at}");
             if band.shutdown_grace_period_seconds < 0 {
-                return Err(refuse(&entry, "shutdownGracePeriodSeconds must be >= 0".to_owned()));
+                return Err(refuse(
+                    &entry,
+                    "shutdownGracePeriodSeconds must be >= 0".to_owned(),
+                ));
             }
-            if listed[..at].iter().any(|earlier| earlier.priority == band.priority) {
-                return Err(refuse(&entry, format!("priority {} is listed twice", band.priority)));
+            if listed[..at]
+                .iter()
+                .any(|earlier| earlier.priority == band.priority)
+            {
+                return Err(refuse(
+                    &entry,
+                    format!("priority {} is listed twice", band.priority),
+                ));
             }
         }
-        let period = |&WrittenBand { priority, shutdown_grace_period_seconds }| PriorityPeriod {
+        let period = |&WrittenBand {
+                          priority,
+                          shutdown_grace_period_seconds,
+                      }| PriorityPeriod {
             priority,
             shutdown_grace_period_seconds,
         };
@@ -98,9 +119,19 @@ impl Config {
         }
         let phase_timeout_seconds = phase_timeout.unwrap_or(PHASE_TIMEOUT_SECONDS);
         let policy = match Bands::of_kubelet(&kubelet) {
-            Some(bands) => Policy { phase_timeout_seconds: phase_timeout, ..Policy::timed(bands) },
-            None => Policy { phase_timeout_seconds: Some(phase_timeout_seconds), ..Policy::untimed() },
+            Some(bands) => Policy {
+                phase_timeout_seconds: phase_timeout,
+                ..Policy::timed(bands)
+            },
+            None => Policy {
+                phase_timeout_seconds: Some(phase_timeout_seconds),
+                ..Policy::untimed()
+            },
         };
-        Ok(Self { policy, phase_timeout_seconds, idle_seconds: idle.unwrap_or(IDLE_TIMEOUT_SECONDS) })
+        Ok(Self {
+            policy,
+            phase_timeout_seconds,
+            idle_seconds: idle.unwrap_or(IDLE_TIMEOUT_SECONDS),
+        })
     }
 }

@@ -3,7 +3,8 @@
 use winddown_core::model::{KARPENTER_TAINT, Node, Pod};
 
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-/// Karpenter stops waiting for a pod this long after its grace has ended. No other drainer gains by waiting longer.
+/// Karpenter stops waiting for a pod this long after its grace has ended. No other drainer gains by
+/// waiting longer.
 const STUCK_MILLIS: i64 = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +27,20 @@ impl Drainer {
         }
     }
 
-    /// Whether the pod is part of the drain. Some drainers take DaemonSet pods, which shows only when they ask.
+    /// Whether the pod is part of the drain. Some drainers take DaemonSet pods, which shows only
+    /// when they ask.
     pub fn takes(self, pod: &Pod, was_asked: bool) -> bool {
         match self {
             _ if pod.is_static() || pod.is_controlled_by("Node") => false,
             Self::Karpenter => !pod.tolerates_karpenter(),
-            Self::Cordon | Self::ClusterAutoscaler => was_asked || !pod.is_controlled_by("DaemonSet"),
+            Self::Cordon | Self::ClusterAutoscaler => {
+                was_asked || !pod.is_controlled_by("DaemonSet")
+            }
         }
     }
 
-    /// How long a pod may be held. cluster-autoscaler abandons a drain after two minutes of refusals.
+    /// How long a pod may be held. cluster-autoscaler abandons a drain after two minutes of
+    /// refusals.
     pub fn patience_millis(self) -> Option<i64> {
         (self == Self::ClusterAutoscaler).then_some(90_000)
     }
@@ -43,5 +48,9 @@ impl Drainer {
 
 /// Nothing is gained by waiting for it.
 pub fn is_over(pod: &Pod, now: i64) -> bool {
-    pod.is_finished() || pod.meta.deletion_timestamp.is_some_and(|due| now > due.as_millisecond() + STUCK_MILLIS)
+    pod.is_finished()
+        || pod
+            .meta
+            .deletion_timestamp
+            .is_some_and(|due| now > due.as_millisecond() + STUCK_MILLIS)
 }

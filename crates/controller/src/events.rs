@@ -25,20 +25,48 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn normal(kind: &'static str, object: &Meta, reason: &'static str, message: String) -> Self {
-        Self { kind, object: object.clone(), reason, message, is_warning: false }
+    pub fn normal(
+        kind: &'static str,
+        object: &Meta,
+        reason: &'static str,
+        message: String,
+    ) -> Self {
+        Self {
+            kind,
+            object: object.clone(),
+            reason,
+            message,
+            is_warning: false,
+        }
     }
 
-    pub fn warning(kind: &'static str, object: &Meta, reason: &'static str, message: String) -> Self {
-        Self { is_warning: true, ..Self::normal(kind, object, reason, message) }
+    pub fn warning(
+        kind: &'static str,
+        object: &Meta,
+        reason: &'static str,
+        message: String,
+    ) -> Self {
+        Self {
+            is_warning: true,
+            ..Self::normal(kind, object, reason, message)
+        }
     }
 
     fn namespace(&self) -> &str {
-        if self.object.namespace.is_empty() { "default" } else { &self.object.namespace }
+        if self.object.namespace.is_empty() {
+            "default"
+        } else {
+            &self.object.namespace
+        }
     }
 
     fn to_json(&self) -> Value {
-        let Meta { namespace, name, uid, .. } = &self.object;
+        let Meta {
+            namespace,
+            name,
+            uid,
+            ..
+        } = &self.object;
         let version = match self.kind {
             "NodePool" => "karpenter.sh/v1",
             "ValidatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
@@ -66,7 +94,15 @@ impl Queue {
     }
 
     pub fn push(&self, event: Event) {
-        let (Event { kind, reason, message, .. }, key): (_, Text) = (&event, event.object.key());
+        let (
+            Event {
+                kind,
+                reason,
+                message,
+                ..
+            },
+            key,
+        ): (_, Text) = (&event, event.object.key());
         if event.is_warning {
             warn!(reason, object = format!("{kind}/{key}"), "{message}");
         } else {
@@ -78,12 +114,21 @@ impl Queue {
 
 pub async fn send(controller: Arc<Controller>, mut outbox: mpsc::Receiver<Event>) {
     let post = |event: Event| {
-        let (cluster, path) = (controller.cluster.clone(), format!("/api/v1/namespaces/{}/events", event.namespace()));
-        async move { cluster.send(Method::POST, &path, "application/json", &event.to_json()).await }
+        let (cluster, path) = (
+            controller.cluster.clone(),
+            format!("/api/v1/namespaces/{}/events", event.namespace()),
+        );
+        async move {
+            cluster
+                .send(Method::POST, &path, "application/json", &event.to_json())
+                .await
+        }
     };
     let events = futures::stream::poll_fn(|context| outbox.poll_recv(context));
-    let (mut replies, mut trouble) =
-        (events.map(post).buffered(CONCURRENT_REQUESTS), crate::Trouble::with("record events"));
+    let (mut replies, mut trouble) = (
+        events.map(post).buffered(CONCURRENT_REQUESTS),
+        crate::Trouble::with("record events"),
+    );
     while let Some(reply) = replies.next().await {
         trouble.note(reply);
     }

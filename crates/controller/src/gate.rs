@@ -26,8 +26,10 @@ use crate::{
 /// Leaves time to answer before the API server stops listening.
 const DECISION_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The chart puts these on the controller's pods.
-const OWN_LABELS: [(&str, &str); 2] =
-    [("app.kubernetes.io/name", "winddown"), ("app.kubernetes.io/component", "controller")];
+const OWN_LABELS: [(&str, &str); 2] = [
+    ("app.kubernetes.io/name", "winddown"),
+    ("app.kubernetes.io/component", "controller"),
+];
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
@@ -35,7 +37,8 @@ pub enum Decision {
     SelfTest,
     /// Its turn is still to come.
     Held(String),
-    /// The leader evicts it with a shorter grace. Once a pod is stopping, no later request hurries it.
+    /// The leader evicts it with a shorter grace. Once a pod is stopping, no later request hurries
+    /// it.
     TakenOver(String),
     InTurn,
     /// Nobody drains its node, or the drain does not take it.
@@ -65,12 +68,23 @@ impl Decision {
 impl Controller {
     pub async fn decide(&self, eviction: &Eviction) -> Decision {
         match eviction {
-            Eviction { is_self_test: true, .. } => Decision::SelfTest,
+            Eviction {
+                is_self_test: true, ..
+            } => Decision::SelfTest,
             // A dry run stops no pod, so its sender would wait for ever for the phase before.
-            Eviction { is_ordered: true, .. } | Eviction { is_dry_run: true, .. } => Decision::Exempt,
-            _ if !self.cache.read().is_current() => Decision::Unsure("the cache is not current".to_owned()),
+            Eviction {
+                is_ordered: true, ..
+            }
+            | Eviction {
+                is_dry_run: true, ..
+            } => Decision::Exempt,
+            _ if !self.cache.read().is_current() => {
+                Decision::Unsure("the cache is not current".to_owned())
+            }
             _ => match tokio::time::timeout(DECISION_TIMEOUT, self.look_up(eviction)).await {
-                Ok(decision) => decision.unwrap_or_else(|fault| Decision::Unsure(fault.to_string())),
+                Ok(decision) => {
+                    decision.unwrap_or_else(|fault| Decision::Unsure(fault.to_string()))
+                }
                 Err(_) => Decision::Unsure("the API server is slow to answer".to_owned()),
             },
         }
@@ -78,7 +92,9 @@ impl Controller {
 
     /// Reads from the API server whatever the cache could be too old to show.
     async fn look_up(&self, eviction: &Eviction) -> Result<Decision> {
-        let Some(pod) = self.pod_of(eviction).await? else { return Ok(Decision::UnknownPod) };
+        let Some(pod) = self.pod_of(eviction).await? else {
+            return Ok(Decision::UnknownPod);
+        };
         if self.is_own(&pod) {
             return Ok(Decision::Exempt);
         }
@@ -93,26 +109,50 @@ impl Controller {
                 None => return Ok(Decision::NotDrained),
             },
         };
-        let Some(drainer) = Drainer::of(&node) else { return Ok(Decision::NotDrained) };
+        let Some(drainer) = Drainer::of(&node) else {
+            return Ok(Decision::NotDrained);
+        };
         let rules = self.rules_of(&node, drainer).await?;
         Ok(self.judge(eviction, pod, &node, &rules))
     }
 
     async fn read(&self, path: &str) -> Result<Option<String>, Fault> {
-        match self.cluster.send(Method::GET, path, "application/json", &Value::Null).await {
+        match self
+            .cluster
+            .send(Method::GET, path, "application/json", &Value::Null)
+            .await
+        {
             Err(fault) if fault.refusal == Refusal::NotFound => Ok(None),
             reply => reply.map(Some),
         }
     }
 
-    async fn pod_of(&self, Eviction { namespace, name, uid, .. }: &Eviction) -> Result<Option<Arc<Pod>>> {
+    async fn pod_of(
+        &self,
+        Eviction {
+            namespace,
+            name,
+            uid,
+            ..
+        }: &Eviction,
+    ) -> Result<Option<Arc<Pod>>> {
         let is_meant = |pod: &Arc<Pod>| uid.as_ref().is_none_or(|uid| pod.meta.uid == *uid);
-        let cached = self.cache.read().pod(&format_text!("{namespace}/{name}")).filter(is_meant);
+        let cached = self
+            .cache
+            .read()
+            .pod(&format_text!("{namespace}/{name}"))
+            .filter(is_meant);
         if cached.is_some() {
             return Ok(cached);
         }
-        let json = self.read(&format!("/api/v1/namespaces/{namespace}/pods/{name}")).await?;
-        Ok(json.map(|json| Converter::default().pod(&json)).transpose()?.map(Arc::new).filter(is_meant))
+        let json = self
+            .read(&format!("/api/v1/namespaces/{namespace}/pods/{name}"))
+            .await?;
+        Ok(json
+            .map(|json| Converter::default().pod(&json))
+            .transpose()?
+            .map(Arc::new)
+            .filter(is_meant))
     }
 
     /// Whether a mark that has not reached the cache yet could not make the gate refuse the pod.
@@ -126,23 +166,39 @@ impl Controller {
                 None => cache.pods_on(node.name()).collect::<Vec<_>>(),
             }
         };
-        let others = neighbours.iter().map(|other| &**other).filter(|other| other.meta.uid != pod.meta.uid);
-        let pods: Vec<&Pod> = [pod].into_iter().chain(others.filter(|other| !other.is_static())).collect();
+        let others = neighbours
+            .iter()
+            .map(|other| &**other)
+            .filter(|other| other.meta.uid != pod.meta.uid);
+        let pods: Vec<&Pod> = [pod]
+            .into_iter()
+            .chain(others.filter(|other| !other.is_static()))
+            .collect();
         order(&pods, &Storage::default(), &self.options.config.policy).members[0].phase == 0
     }
 
     async fn rules_of(&self, node: &Node, drainer: Drainer) -> Result<Rules> {
         let config = &self.options.config;
-        let known = self.cache.read().karpenter_of(node).map(|(pool, claim)| (pool.clone(), claim.clone()));
+        let known = self
+            .cache
+            .read()
+            .karpenter_of(node)
+            .map(|(pool, claim)| (pool.clone(), claim.clone()));
         let Some((pool, mut claim)) = known.filter(|_| drainer == Drainer::Karpenter) else {
             return Ok(Rules::of_gate(drainer, config));
         };
         if claim.meta.deletion_timestamp.is_none()
-            && let Some(json) = self.read(&format!("/apis/karpenter.sh/v1/nodeclaims/{}", claim.meta.name)).await?
+            && let Some(json) = self
+                .read(&format!(
+                    "/apis/karpenter.sh/v1/nodeclaims/{}",
+                    claim.meta.name
+                ))
+                .await?
         {
             claim = Arc::new(serde_json::from_str::<NodeClaim>(&json)?);
         }
-        Ok(Rules::of_pool(&pool, &claim, node, config).unwrap_or_else(|| Rules::of_gate(drainer, config)))
+        Ok(Rules::of_pool(&pool, &claim, node, config)
+            .unwrap_or_else(|| Rules::of_gate(drainer, config)))
     }
 
     fn judge(&self, eviction: &Eviction, pod: Arc<Pod>, node: &Node, rules: &Rules) -> Decision {
@@ -150,17 +206,33 @@ impl Controller {
             return Decision::NotDrained;
         }
         let turns = self.turns_on(node, rules, Some(&pod));
-        let Some(at) = turns.position_of(&pod) else { return Decision::NotDrained };
+        let Some(at) = turns.position_of(&pod) else {
+            return Decision::NotDrained;
+        };
         if let Some(wait) = turns.wait_of(at) {
             let message = format!("node {} is drained in phases: {wait}", node.name());
-            if self.drains.lock().get_mut(node.name()).is_some_and(|drain| drain.report_hold(&pod)) {
-                self.events.push(Event::normal("Pod", &pod.meta, "EvictionHeld", format!("Held: {message}")));
+            if self
+                .drains
+                .lock()
+                .get_mut(node.name())
+                .is_some_and(|drain| drain.report_hold(&pod))
+            {
+                self.events.push(Event::normal(
+                    "Pod",
+                    &pod.meta,
+                    "EvictionHeld",
+                    format!("Held: {message}"),
+                ));
             }
             return Decision::Held(message);
         }
-        let leader_will = rules.leader_evicts() && turns.is_in_phase_under_way(at) && self.lease.lock().has_holder();
+        let leader_will = rules.leader_evicts()
+            && turns.is_in_phase_under_way(at)
+            && self.lease.lock().has_holder();
         match turns.due(at, now()).filter(|_| leader_will) {
-            Some(grace) if grace.seconds < eviction.grace_seconds.unwrap_or(pod.grace_seconds()) => {
+            Some(grace)
+                if grace.seconds < eviction.grace_seconds.unwrap_or(pod.grace_seconds()) =>
+            {
                 let (key, seconds) = (pod.key(), grace.seconds);
                 Decision::TakenOver(format!(
                     "winddown evicts {key} itself, with the {seconds} s of grace that fit its phase"
@@ -174,9 +246,16 @@ impl Controller {
     pub fn turns_on(&self, node: &Node, rules: &Rules, asked: Option<&Arc<Pod>>) -> Turns {
         let (mut pods, released_at) = {
             let cache = self.cache.read();
-            (self.pods_in_order(&cache, node), cache.released_at(node.name()))
+            (
+                self.pods_in_order(&cache, node),
+                cache.released_at(node.name()),
+            )
         };
-        pods.extend(asked.filter(|pod| pods.iter().all(|other| other.meta.uid != pod.meta.uid)).cloned());
+        pods.extend(
+            asked
+                .filter(|pod| pods.iter().all(|other| other.meta.uid != pod.meta.uid))
+                .cloned(),
+        );
         let (now, mut drains) = (now(), self.drains.lock());
         let drain = drains.entry(node.meta.name.clone()).or_default();
         if drain.progress.changed_at() < released_at {
@@ -188,7 +267,9 @@ impl Controller {
         for news in &turns.news {
             self.metrics.count_phase(news);
             self.events.push(match news {
-                News::PhaseBegan(message) => Event::normal("Node", &node.meta, "DrainPhase", message.clone()),
+                News::PhaseBegan(message) => {
+                    Event::normal("Node", &node.meta, "DrainPhase", message.clone())
+                }
                 News::PhaseTimedOut(message) => {
                     Event::warning("Node", &node.meta, "DrainPhaseTimedOut", message.clone())
                 }
@@ -198,11 +279,16 @@ impl Controller {
     }
 
     fn pods_in_order(&self, cache: &Cache, node: &Node) -> Vec<Arc<Pod>> {
-        cache.pods_on(node.name()).filter(|pod| !self.is_own(pod)).collect()
+        cache
+            .pods_on(node.name())
+            .filter(|pod| !self.is_own(pod))
+            .collect()
     }
 
     fn is_own(&self, pod: &Pod) -> bool {
         pod.meta.namespace == self.namespace
-            && OWN_LABELS.iter().all(|&(key, value)| pod.meta.labels.value(key) == Some(value))
+            && OWN_LABELS
+                .iter()
+                .all(|&(key, value)| pod.meta.labels.value(key) == Some(value))
     }
 }

@@ -1,7 +1,8 @@
 //! Picks the one replica that acts.
 //!
-//! A lease runs out by the observer's own clock, from when it last saw the object change, so skew between hosts does
-//! not matter. Two leaders for a moment would do no harm: all that a leader does is safe to repeat.
+//! A lease runs out by the observer's own clock, from when it last saw the object change, so skew
+//! between hosts does not matter. Two leaders for a moment would do no harm: all that a leader does
+//! is safe to repeat.
 
 use std::time::{Duration, Instant};
 
@@ -33,14 +34,22 @@ impl Standing {
 
     /// Whether some replica leads, or one is about to take over.
     pub fn has_holder(&self) -> bool {
-        self.leads() || self.seen.as_ref().is_some_and(|(_, since)| since.elapsed() < DURATION + 2 * LOOK_EVERY)
+        self.leads()
+            || self
+                .seen
+                .as_ref()
+                .is_some_and(|(_, since)| since.elapsed() < DURATION + 2 * LOOK_EVERY)
     }
 
     /// Notes another replica's term, and tells whether it still runs.
     fn observe(&mut self, term: &Value) -> bool {
         self.renewed_at = None;
         self.seen.take_if(|(seen, _)| seen != term);
-        self.seen.get_or_insert_with(|| (term.clone(), Instant::now())).1.elapsed() < DURATION
+        self.seen
+            .get_or_insert_with(|| (term.clone(), Instant::now()))
+            .1
+            .elapsed()
+            < DURATION
     }
 }
 
@@ -52,12 +61,22 @@ pub async fn campaign(controller: &Controller) {
     }
     loop {
         match try_to_lead(controller).await {
-            Err(fault) if fault.downcast_ref::<Fault>().is_some_and(|fault| fault.code == Some(409)) => {}
+            Err(fault)
+                if fault
+                    .downcast_ref::<Fault>()
+                    .is_some_and(|fault| fault.code == Some(409)) => {}
             outcome => trouble.note(outcome),
         }
         let leads = controller.lease.lock().leads();
         if std::mem::replace(&mut led, leads) != leads {
-            info!("{}", if leads { "leading" } else { "no longer leading" });
+            info!(
+                "{}",
+                if leads {
+                    "leading"
+                } else {
+                    "no longer leading"
+                }
+            );
         }
         tokio::time::sleep(if leads { RENEW_EVERY } else { LOOK_EVERY }).await;
     }
@@ -73,12 +92,17 @@ async fn try_to_lead(controller: &Controller) -> Result<()> {
     let (sent_at, now) = (Instant::now(), json!(format!("{:.6}", Timestamp::now())));
     let term = &mut lease["spec"];
     if !is_own {
-        let transitions = term["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
+        let transitions = term["leaseTransitions"]
+            .as_i64()
+            .map_or(0, |count| count + 1);
         *term = json!({"holderIdentity": controller.identity, "acquireTime": now, "leaseTransitions": transitions});
     }
     (term["renewTime"], term["leaseDurationSeconds"]) = (now, DURATION.as_secs().into());
     controller.replace(Own::Lease, lease).await?;
-    *controller.lease.lock() = Standing { renewed_at: Some(sent_at), seen: None };
+    *controller.lease.lock() = Standing {
+        renewed_at: Some(sent_at),
+        seen: None,
+    };
     Ok(())
 }
 

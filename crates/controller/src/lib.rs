@@ -1,11 +1,13 @@
 //! Gives other drainers winddown's order. Internal.
 //!
-//! Every replica keeps a `cache` of pods and nodes, and answers the API server's eviction reviews: `server` reads
-//! them, and `gate` decides by the `turns` of the pod's node. What a drain has done so far is its `progress`, which
-//! replicas exchange through a ConfigMap (`sharing`). The holder of the `lease` also keeps the `certificate` and the
-//! `registration` current, and evicts on nodes whose NodePool asks for it (`reserve`).
+//! Every replica keeps a `cache` of pods and nodes, and answers the API server's eviction reviews:
+//! `server` reads them, and `gate` decides by the `turns` of the pod's node. What a drain has done
+//! so far is its `progress`, which replicas exchange through a ConfigMap (`sharing`). The holder of
+//! the `lease` also keeps the `certificate` and the `registration` current, and evicts on nodes
+//! whose NodePool asks for it (`reserve`).
 //!
-//! Whatever is slow, missing or unsure lets the eviction pass. The process can be killed at any moment.
+//! Whatever is slow, missing or unsure lets the eviction pass. The process can be killed at any
+//! moment.
 
 mod cache;
 mod certificate;
@@ -49,7 +51,8 @@ use winddown_input::live::Connection;
 const NAME: &str = "winddown-controller";
 /// For housekeeping requests. Shorter than the lease, so that one lost request does not cost it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
-/// A Service sends reviews to a stopping pod for a moment longer, and each that went unanswered would pass.
+/// A Service sends reviews to a stopping pod for a moment longer, and each that went unanswered
+/// would pass.
 const SERVICE_LAG: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -87,8 +90,14 @@ struct Controller {
 pub async fn run(options: Options, connection: &Connection) -> Result<()> {
     // A library's debug lines can hold Secrets, and its warnings repeat ours.
     let ours = Targets::new().with_target(module_path!(), LevelFilter::INFO);
-    let log = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
-    tracing_subscriber::registry().with(log.with_writer(std::io::stderr)).with(ours).init();
+    let log = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false);
+    tracing_subscriber::registry()
+        .with(log.with_writer(std::io::stderr))
+        .with(ours)
+        .init();
 
     let (cluster, namespace) = connect(connection, options.namespace.clone()).await?;
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.to_owned());
@@ -96,7 +105,11 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
     let controller = Arc::new(Controller {
         options,
         namespace,
-        identity: format!("{host}_{}_{}", std::process::id(), Timestamp::now().as_microsecond()),
+        identity: format!(
+            "{host}_{}_{}",
+            std::process::id(),
+            Timestamp::now().as_microsecond()
+        ),
         cluster,
         cache: RwLock::default(),
         drains: Mutex::default(),
@@ -105,7 +118,10 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
         events,
         metrics: metrics::Metrics::default(),
     });
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
 
     let mut server = std::pin::pin!(server::Server::bind(&controller)?.serve());
     let mut tasks = JoinSet::new();
@@ -116,7 +132,11 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
     tasks.spawn(pools::report_bad_annotations(controller.clone()));
     tasks.spawn(self_test::repeat(controller.clone()));
     tasks.spawn(events::send(controller.clone(), outbox));
-    info!(identity = controller.identity, namespace = controller.namespace, "started");
+    info!(
+        identity = controller.identity,
+        namespace = controller.namespace,
+        "started"
+    );
 
     tokio::select! {
         () = lease::campaign(&controller) => {}
@@ -125,7 +145,11 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    let linger = if controller.options.webhook_url.is_none() { SERVICE_LAG } else { Duration::ZERO };
+    let linger = if controller.options.webhook_url.is_none() {
+        SERVICE_LAG
+    } else {
+        Duration::ZERO
+    };
     let leave = async { tokio::join!(lease::resign(&controller), tokio::time::sleep(linger)) };
     tokio::select! {
         _ = leave => {}
@@ -146,8 +170,14 @@ pub async fn uninstall(connection: &Connection, namespace: Option<String>) -> Re
 async fn connect(connection: &Connection, namespace: Option<String>) -> Result<(Cluster, String)> {
     let config = connection.config().await?;
     let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
-    anyhow::ensure!(review::is_name(&namespace), "{namespace:?} is not the name of a namespace");
-    Ok((Cluster::new(winddown_input::live::client(config)?).with_timeout(REQUEST_TIMEOUT), namespace))
+    anyhow::ensure!(
+        review::is_name(&namespace),
+        "{namespace:?} is not the name of a namespace"
+    );
+    Ok((
+        Cluster::new(winddown_input::live::client(config)?).with_timeout(REQUEST_TIMEOUT),
+        namespace,
+    ))
 }
 
 /// Replicas compare instants, so these are milliseconds of the calendar clock.

@@ -37,15 +37,51 @@ impl Default for Metrics {
         }
         let buckets = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.5];
         Self {
-            reviews: add!(Counters::default(), "reviews", "Eviction reviews answered, by decision"),
-            review_seconds: add!(Histogram::new(buckets), "review_duration_seconds", "Time taken to answer a review"),
-            phases: add!(Counters::default(), "phases", "Phases that this replica saw begin or time out"),
-            evictions: add!(Counters::default(), "evictions", "Evictions sent for a NodePool's phases, by result"),
-            reached: add!(Gauge::default(), "gate_reached", "1 if the last self-test reached the gate"),
-            bad_pools: add!(Gauge::default(), "invalid_node_pools", "NodePools with an invalid annotation"),
-            leader: add!(Gauge::default(), "leader", "1 if this replica holds the Lease"),
-            pods: add!(Gauge::default(), "cached_pods", "Pods in this replica's cache"),
-            drains: add!(Gauge::default(), "drains", "Marked nodes on which a drain has begun"),
+            reviews: add!(
+                Counters::default(),
+                "reviews",
+                "Eviction reviews answered, by decision"
+            ),
+            review_seconds: add!(
+                Histogram::new(buckets),
+                "review_duration_seconds",
+                "Time taken to answer a review"
+            ),
+            phases: add!(
+                Counters::default(),
+                "phases",
+                "Phases that this replica saw begin or time out"
+            ),
+            evictions: add!(
+                Counters::default(),
+                "evictions",
+                "Evictions sent for a NodePool's phases, by result"
+            ),
+            reached: add!(
+                Gauge::default(),
+                "gate_reached",
+                "1 if the last self-test reached the gate"
+            ),
+            bad_pools: add!(
+                Gauge::default(),
+                "invalid_node_pools",
+                "NodePools with an invalid annotation"
+            ),
+            leader: add!(
+                Gauge::default(),
+                "leader",
+                "1 if this replica holds the Lease"
+            ),
+            pods: add!(
+                Gauge::default(),
+                "cached_pods",
+                "Pods in this replica's cache"
+            ),
+            drains: add!(
+                Gauge::default(),
+                "drains",
+                "Marked nodes on which a drain has begun"
+            ),
             registry,
         }
     }

@@ -24,28 +24,40 @@ pub async fn report_bad_annotations(controller: Arc<Controller>) {
         let faults = faults(&controller.cache.read());
         controller.metrics.bad_pools.set(faults.len() as i64);
         reported.retain(|uid, (said, at)| {
-            at.elapsed() < REPEAT_AFTER && faults.get(uid).is_some_and(|(_, message)| message == said)
+            at.elapsed() < REPEAT_AFTER
+                && faults.get(uid).is_some_and(|(_, message)| message == said)
         });
         if !controller.lease.lock().leads() {
             continue;
         }
         for (uid, (pool, message)) in faults {
             reported.entry(uid).or_insert_with(|| {
-                controller.events.push(Event::warning("NodePool", &pool, "InvalidAnnotation", message.clone()));
+                controller.events.push(Event::warning(
+                    "NodePool",
+                    &pool,
+                    "InvalidAnnotation",
+                    message.clone(),
+                ));
                 (message, Instant::now())
             });
         }
     }
 }
 
-/// By the pool's UID. A claim keeps the deadline that its pool had when it was made, so each is checked too.
+/// By the pool's UID. A claim keeps the deadline that its pool had when it was made, so each is
+/// checked too.
 fn faults(cache: &Cache) -> HashMap<Text, (Meta, String)> {
     let fault = |pool: &NodePool, deadline, scope: &str| {
         let fault = Policy::of_node_pool(&pool.meta.annotations, deadline).err()?;
-        Some((pool.meta.uid.clone(), (pool.meta.clone(), format!("Ignored{scope}: {fault}"))))
+        Some((
+            pool.meta.uid.clone(),
+            (pool.meta.clone(), format!("Ignored{scope}: {fault}")),
+        ))
     };
-    let mut claims: Vec<_> =
-        cache.claims().filter_map(|claim| Some((claim, cache.annotated_pool(&claim.meta)?))).collect();
+    let mut claims: Vec<_> = cache
+        .claims()
+        .filter_map(|claim| Some((claim, cache.annotated_pool(&claim.meta)?)))
+        .collect();
     claims.retain(|(claim, pool)| {
         claim.spec.termination_grace_period != pool.spec.template.spec.termination_grace_period
     });
@@ -57,7 +69,9 @@ fn faults(cache: &Cache) -> HashMap<Text, (Meta, String)> {
             " on NodeClaims that predate the pool's terminationGracePeriod",
         )
     });
-    let of_pools = cache.pools().filter_map(|pool| fault(pool, pool.spec.template.spec.termination_grace_period, ""));
+    let of_pools = cache
+        .pools()
+        .filter_map(|pool| fault(pool, pool.spec.template.spec.termination_grace_period, ""));
     // The later entry wins.
     of_claims.chain(of_pools).collect()
 }

@@ -56,7 +56,8 @@ impl Progress {
         self.asked_at.max(self.phase_began_at)
     }
 
-    /// Gives the same result in any order and when repeated, so replicas agree without taking turns.
+    /// Gives the same result in any order and when repeated, so replicas agree without taking
+    /// turns.
     pub fn merge(&mut self, other: Self) {
         self.asked.add(other.asked);
         self.overdue.add(other.overdue);

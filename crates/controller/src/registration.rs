@@ -1,7 +1,7 @@
 //! Keeps the Secret, the webhook's configuration and the served certificate in step.
 //!
-//! A renewal leaves no gap: the leader registers a bundle that trusts the old certificate and the new, and a replica
-//! serves the new one only after it has seen that bundle registered.
+//! A renewal leaves no gap: the leader registers a bundle that trusts the old certificate and the
+//! new, and a replica serves the new one only after it has seen that bundle registered.
 
 use std::{str::FromStr, sync::Arc, time::Duration};
 
@@ -32,12 +32,21 @@ impl FromStr for WebhookUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = text.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
-        let authority = url.as_ref().and_then(Uri::authority).ok_or("write https://HOST:PORT")?;
+        let url = text
+            .parse::<Uri>()
+            .ok()
+            .filter(|url| url.scheme_str() == Some("https"));
+        let authority = url
+            .as_ref()
+            .and_then(Uri::authority)
+            .ok_or("write https://HOST:PORT")?;
         if text.contains(['?', '#']) || authority.as_str().contains('@') {
             return Err("the API server takes no user, query or fragment in it");
         }
-        Ok(Self { text: text.to_owned(), host: authority.host().trim_matches(['[', ']']).to_owned() })
+        Ok(Self {
+            text: text.to_owned(),
+            host: authority.host().trim_matches(['[', ']']).to_owned(),
+        })
     }
 }
 
@@ -47,7 +56,11 @@ pub async fn maintain(controller: Arc<Controller>) {
     loop {
         let leads = controller.lease.lock().leads();
         trouble.note(align(&controller, leads, &mut may_create).await);
-        let pause = if controller.served.current().is_some() { CHECK_EVERY } else { CHECK_EVERY / 6 };
+        let pause = if controller.served.current().is_some() {
+            CHECK_EVERY
+        } else {
+            CHECK_EVERY / 6
+        };
         let elected = async {
             while leads || !controller.lease.lock().leads() {
                 tokio::time::sleep(GLANCE_EVERY).await;
@@ -59,44 +72,70 @@ pub async fn maintain(controller: Arc<Controller>) {
 
 async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> Result<()> {
     let registered: Option<Value> = controller.get(Own::Webhook, NAME).await?;
-    // An uninstall removes the webhook a moment before the right to put it back, so a missing one waits a round.
+    // An uninstall removes the webhook a moment before the right to put it back, so a missing one
+    // waits a round.
     let may_write = std::mem::replace(may_create, registered.is_none()) || registered.is_some();
-    let Some(certificate) = certificate(controller, leads).await? else { return Ok(()) };
+    let Some(certificate) = certificate(controller, leads).await? else {
+        return Ok(());
+    };
     let wanted = webhook(controller, &certificate);
-    let webhooks = registered.as_ref().map_or(&Value::Null, |it| &it["webhooks"]);
+    let webhooks = registered
+        .as_ref()
+        .map_or(&Value::Null, |it| &it["webhooks"]);
     let is_trusted = webhooks[0]["clientConfig"]["caBundle"] == wanted["clientConfig"]["caBundle"];
     if is_trusted || controller.served.current().is_none() {
         controller.served.switch_to(certificate);
     }
-    let is_registered = wanted.as_object().into_iter().flatten().all(|(key, value)| webhooks[0][key] == *value);
+    let is_registered = wanted
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(key, value)| webhooks[0][key] == *value);
     if leads && may_write && !is_registered {
-        controller.apply(Own::Webhook, json!({"webhooks": [wanted]})).await?;
+        controller
+            .apply(Own::Webhook, json!({"webhooks": [wanted]}))
+            .await?;
         *may_create = false;
         info!("registered the webhook");
     }
     Ok(())
 }
 
-/// The Secret's certificate, which the leader first renews if it is due. `None` while there is none to be had.
+/// The Secret's certificate, which the leader first renews if it is due. `None` while there is none
+/// to be had.
 async fn certificate(controller: &Controller, leads: bool) -> Result<Option<Arc<Certificate>>> {
     if let Some(name) = &controller.options.certificate_secret {
-        let secret = controller.get(Own::Secret, name).await?.context("it does not exist");
+        let secret = controller
+            .get(Own::Secret, name)
+            .await?
+            .context("it does not exist");
         let certificate = secret.and_then(|secret| Certificate::read(&secret));
-        return Ok(Some(Arc::new(certificate.with_context(|| format!("Secret {}/{name}", controller.namespace))?)));
+        return Ok(Some(Arc::new(certificate.with_context(|| {
+            format!("Secret {}/{name}", controller.namespace)
+        })?)));
     }
     let host = match &controller.options.webhook_url {
         Some(url) => url.host.clone(),
         None => format!("{NAME}.{}.svc", controller.namespace),
     };
-    let stored = controller.get::<Secret>(Own::Secret, NAME).await?.and_then(|secret| Certificate::read(&secret).ok());
+    let stored = controller
+        .get::<Secret>(Own::Secret, NAME)
+        .await?
+        .and_then(|secret| Certificate::read(&secret).ok());
     if !leads || stored.as_ref().is_some_and(|it| it.is_good_for(&host)) {
         return Ok(stored.map(Arc::new));
     }
     let outgoing = controller.served.current();
-    let secret = Certificate::issue(&host, controller.options.certificate_lifetime, outgoing.as_deref())?;
+    let secret = Certificate::issue(
+        &host,
+        controller.options.certificate_lifetime,
+        outgoing.as_deref(),
+    )?;
     controller.apply(Own::Secret, secret.clone()).await?;
     info!(host, "issued a certificate");
-    Ok(Some(Arc::new(Certificate::read(&serde_json::from_value(secret)?)?)))
+    Ok(Some(Arc::new(Certificate::read(&serde_json::from_value(
+        secret,
+    )?)?)))
 }
 
 fn webhook(controller: &Controller, certificate: &Certificate) -> Value {

@@ -48,8 +48,15 @@ struct Leader<'a> {
 }
 
 pub async fn carry_out(controller: Arc<Controller>) {
-    let mut leader = Leader { controller: &controller, attempts: HashMap::new(), audited: HashSet::new() };
-    let (cluster, mut ticks) = (&controller.cluster.with_timeout(EVICTION_TIMEOUT), tokio::time::interval(LOOK_EVERY));
+    let mut leader = Leader {
+        controller: &controller,
+        attempts: HashMap::new(),
+        audited: HashSet::new(),
+    };
+    let (cluster, mut ticks) = (
+        &controller.cluster.with_timeout(EVICTION_TIMEOUT),
+        tokio::time::interval(LOOK_EVERY),
+    );
     let (mut waiting, mut requests) = (Vec::new(), FuturesUnordered::new());
     loop {
         tokio::select! {
@@ -60,7 +67,10 @@ pub async fn carry_out(controller: Arc<Controller>) {
             && let Some((pod, grace)) = waiting.pop()
         {
             leader.attempt(&pod).next_at = Instant::now() + EVICTION_TIMEOUT;
-            let options = StopOptions { grace_seconds: grace.limited_by.map(|_| grace.seconds), dry_run: false };
+            let options = StopOptions {
+                grace_seconds: grace.limited_by.map(|_| grace.seconds),
+                dry_run: false,
+            };
             requests.push(async move {
                 let reply = cluster.evict(&pod, options).await;
                 (pod, grace, reply)
@@ -71,11 +81,16 @@ pub async fn carry_out(controller: Arc<Controller>) {
 
 impl Leader<'_> {
     fn attempt(&mut self, pod: &Pod) -> &mut Attempt {
-        let first = Attempt { next_at: Instant::now(), pause: FIRST_PAUSE, refusal: None };
+        let first = Attempt {
+            next_at: Instant::now(),
+            pause: FIRST_PAUSE,
+            refusal: None,
+        };
         self.attempts.entry(pod.meta.uid.clone()).or_insert(first)
     }
 
-    /// The taint has to be there too, or the evicted pods' replacements would come back to the node.
+    /// The taint has to be there too, or the evicted pods' replacements would come back to the
+    /// node.
     fn committed_nodes(&self) -> Vec<(Arc<Node>, Rules)> {
         let cache = self.controller.cache.read();
         if !cache.is_current() || !self.controller.lease.lock().leads() {
@@ -83,16 +98,25 @@ impl Leader<'_> {
         }
         let rules_of = |node: &Arc<Node>| {
             let (pool, claim) = cache.karpenter_of(node)?;
-            Some((node.clone(), Rules::of_pool(pool, claim, node, &self.controller.options.config)?))
+            Some((
+                node.clone(),
+                Rules::of_pool(pool, claim, node, &self.controller.options.config)?,
+            ))
         };
-        cache.nodes().filter(|node| Drainer::of(node) == Some(Drainer::Karpenter)).filter_map(rules_of).collect()
+        cache
+            .nodes()
+            .filter(|node| Drainer::of(node) == Some(Drainer::Karpenter))
+            .filter_map(rules_of)
+            .collect()
     }
 
     /// The pods to evict now.
     fn due(&mut self) -> Vec<(Arc<Pod>, Grace)> {
         let (nodes, now, mut due) = (self.committed_nodes(), now(), Vec::new());
-        self.audited.retain(|uid| nodes.iter().any(|(node, _)| node.meta.uid == *uid));
-        self.attempts.retain(|_, attempt| attempt.next_at.elapsed() < EVICTION_TIMEOUT);
+        self.audited
+            .retain(|uid| nodes.iter().any(|(node, _)| node.meta.uid == *uid));
+        self.attempts
+            .retain(|_, attempt| attempt.next_at.elapsed() < EVICTION_TIMEOUT);
         for (node, rules) in &nodes {
             let turns = self.controller.turns_on(node, rules, None);
             if let Mode::Deadline { start, end } = rules.mode
@@ -101,39 +125,73 @@ impl Leader<'_> {
                 self.warn_of_early_deletes(node, &turns, (end - start) / 1000);
             }
             for (at, pod) in turns.pods.iter().enumerate() {
-                let is_paused = self.attempts.get(&pod.meta.uid).is_some_and(|it| it.next_at > Instant::now());
-                due.extend(turns.due(at, now).filter(|_| !is_paused).map(|grace| (pod.clone(), grace)));
+                let is_paused = self
+                    .attempts
+                    .get(&pod.meta.uid)
+                    .is_some_and(|it| it.next_at > Instant::now());
+                due.extend(
+                    turns
+                        .due(at, now)
+                        .filter(|_| !is_paused)
+                        .map(|grace| (pod.clone(), grace)),
+                );
             }
         }
         due
     }
 
-    /// Karpenter deletes a pod when only its own grace is left, and a delete does not pass the gate.
+    /// Karpenter deletes a pod when only its own grace is left, and a delete does not pass the
+    /// gate.
     fn warn_of_early_deletes(&self, node: &Node, turns: &Turns, total_seconds: i64) {
         let order = turns.state.order();
         let is_early = |&at: &usize| {
             let (member, is_held) = (&order.members[at], turns.state.stage(at) == Stage::Waiting);
-            is_held && total_seconds - member.requested_seconds < order.phases[member.phase].start_seconds
+            is_held
+                && total_seconds - member.requested_seconds
+                    < order.phases[member.phase].start_seconds
         };
-        let early = some_of((0..turns.pods.len()).filter(is_early).map(|at| turns.pods[at].key()));
+        let early = some_of(
+            (0..turns.pods.len())
+                .filter(is_early)
+                .map(|at| turns.pods[at].key()),
+        );
         if !early.is_empty() {
             let message = format!(
                 "Karpenter may delete {early} before earlier phases end: it starts each pod's own \
                  terminationGracePeriodSeconds before the deadline. Shorten that, or keep more time for the phase"
             );
-            self.controller.events.push(Event::warning("Node", &node.meta, "GraceExceedsPhase", message));
+            self.controller.events.push(Event::warning(
+                "Node",
+                &node.meta,
+                "GraceExceedsPhase",
+                message,
+            ));
         }
     }
 
     fn note(&mut self, pod: Arc<Pod>, grace: Grace, reply: Result<(), Fault>) {
-        let (Controller { events, metrics, .. }, attempt) = (self.controller, self.attempt(&pod));
+        let (
+            Controller {
+                events, metrics, ..
+            },
+            attempt,
+        ) = (self.controller, self.attempt(&pod));
         let Err(fault) = reply else {
             metrics.count_eviction("accepted");
-            let cut = grace.limited_by.map(|by| format!(" (it asked for {} s; limited by {by})", pod.grace_seconds()));
-            let message = format!("Evicted in its phase with {} s of grace{}", grace.seconds, cut.unwrap_or_default());
+            let cut = grace
+                .limited_by
+                .map(|by| format!(" (it asked for {} s; limited by {by})", pod.grace_seconds()));
+            let message = format!(
+                "Evicted in its phase with {} s of grace{}",
+                grace.seconds,
+                cut.unwrap_or_default()
+            );
             return events.push(Event::normal("Pod", &pod.meta, "EvictedInPhase", message));
         };
-        (attempt.next_at, attempt.pause) = (Instant::now() + attempt.pause, (attempt.pause * 2).min(LONGEST_PAUSE));
+        (attempt.next_at, attempt.pause) = (
+            Instant::now() + attempt.pause,
+            (attempt.pause * 2).min(LONGEST_PAUSE),
+        );
         metrics.count_eviction(match fault.refusal {
             Refusal::NotFound => return,
             Refusal::Budget => "budget",
@@ -141,7 +199,12 @@ impl Leader<'_> {
             Refusal::Passing | Refusal::Forbidden | Refusal::Permanent => "error",
         });
         if attempt.refusal.replace(fault.refusal) != Some(fault.refusal) {
-            events.push(Event::warning("Pod", &pod.meta, "EvictionRefused", format!("Still trying: {fault}")));
+            events.push(Event::warning(
+                "Pod",
+                &pod.meta,
+                "EvictionRefused",
+                format!("Still trying: {fault}"),
+            ));
         }
     }
 }

@@ -75,19 +75,30 @@ struct Preconditions {
 /// Whether it can name an object, and so stand in a path of the API.
 pub fn is_name(text: &str) -> bool {
     let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
-    text.len() <= 253 && text.starts_with(is_plain) && text.chars().all(|it| is_plain(it) || it == '-' || it == '.')
+    text.len() <= 253
+        && text.starts_with(is_plain)
+        && text
+            .chars()
+            .all(|it| is_plain(it) || it == '-' || it == '.')
 }
 
 impl Review {
     /// Fails only if there is no UID to answer to.
     pub fn parse(body: &[u8]) -> serde_json::Result<Self> {
-        let Envelope { request: Identified { uid } } = serde_json::from_slice(body)?;
-        let request = serde_json::from_slice::<Envelope<Request>>(body).map_err(|fault| fault.to_string());
-        Ok(Self { uid, eviction: request.and_then(|envelope| envelope.request.into_eviction()) })
+        let Envelope {
+            request: Identified { uid },
+        } = serde_json::from_slice(body)?;
+        let request =
+            serde_json::from_slice::<Envelope<Request>>(body).map_err(|fault| fault.to_string());
+        Ok(Self {
+            uid,
+            eviction: request.and_then(|envelope| envelope.request.into_eviction()),
+        })
     }
 
     pub fn answer(&self, decision: &Decision) -> Value {
-        // Any code but 429 is fatal to kubectl, and `retryAfterSeconds` makes its client retry past `--timeout`.
+        // Any code but 429 is fatal to kubectl, and `retryAfterSeconds` makes its client retry past
+        // `--timeout`.
         let refuse = |message: &str| {
             let status = json!({"status": "Failure", "code": 429, "reason": "TooManyRequests", "message": message});
             json!({"allowed": false, "status": status})
@@ -95,7 +106,9 @@ impl Review {
         let mut response = match decision {
             Decision::SelfTest => refuse(self_test::ANSWER),
             Decision::Held(message) | Decision::TakenOver(message) => refuse(message),
-            Decision::Unsure(why) => json!({"allowed": true, "warnings": [format!("winddown keeps no order: {why}")]}),
+            Decision::Unsure(why) => {
+                json!({"allowed": true, "warnings": [format!("winddown keeps no order: {why}")]})
+            }
             _ => json!({"allowed": true}),
         };
         response["uid"] = self.uid.as_str().into();
@@ -111,7 +124,10 @@ impl Request {
         if !is_name(&self.namespace) || !is_name(&self.name) {
             return Err("no pod can have this name".to_owned());
         }
-        let Object { metadata, delete_options } = self.object.unwrap_or_default();
+        let Object {
+            metadata,
+            delete_options,
+        } = self.object.unwrap_or_default();
         let annotations = metadata.and_then(|it| it.annotations).unwrap_or_default();
         let is_marked = |key: &str| annotations.get(key).is_some_and(|value| value == "true");
         let options = delete_options.unwrap_or_default();
@@ -121,7 +137,8 @@ impl Request {
             uid: options.preconditions.and_then(|it| it.uid),
             grace_seconds: options.grace_period_seconds,
             // kubectl's dry run shows only in the options.
-            is_dry_run: self.dry_run == Some(true) || options.dry_run.is_some_and(|modes| !modes.is_empty()),
+            is_dry_run: self.dry_run == Some(true)
+                || options.dry_run.is_some_and(|modes| !modes.is_empty()),
             is_ordered: is_marked(ORDERED_ANNOTATION),
             is_self_test: is_marked(self_test::ANNOTATION),
         })

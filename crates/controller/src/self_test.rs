@@ -1,7 +1,8 @@
-//! Finds out whether the API server really asks the gate, which under `failurePolicy: Ignore` nothing else shows.
+//! Finds out whether the API server really asks the gate, which under `failurePolicy: Ignore`
+//! nothing else shows.
 //!
-//! It sends a dry run of an eviction for a pod that does not exist. Admission comes first, so the answer is the gate's
-//! refusal if the gate was asked, and "not found" if it was skipped.
+//! It sends a dry run of an eviction for a pod that does not exist. Admission comes first, so the
+//! answer is the gate's refusal if the gate was asked, and "not found" if it was skipped.
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,11 +31,18 @@ pub async fn repeat(controller: Arc<Controller>) {
     loop {
         let outcome = probe(&controller).await;
         let was_reached = controller.metrics.reached.set(outcome.is_ok().into()) == 1;
-        failures = if outcome.is_ok() { 0 } else { failures.wrapping_add(1) };
+        failures = if outcome.is_ok() {
+            0
+        } else {
+            failures.wrapping_add(1)
+        };
         match outcome {
             Ok(()) if !was_reached => info!("the API server asks the gate"),
             Err(why) if failures % FAILURES_BETWEEN_WARNINGS == FAILURES_BEFORE_WARNING => {
-                let webhook = Meta { name: NAME.into(), ..Meta::default() };
+                let webhook = Meta {
+                    name: NAME.into(),
+                    ..Meta::default()
+                };
                 let message = format!("Evictions may pass in no order: {why}");
                 controller.events.push(Event::warning(
                     "ValidatingWebhookConfiguration",
@@ -45,7 +53,12 @@ pub async fn repeat(controller: Arc<Controller>) {
             }
             _ => {}
         }
-        tokio::time::sleep(if failures == 0 { WHILE_PASSING } else { WHILE_FAILING }).await;
+        tokio::time::sleep(if failures == 0 {
+            WHILE_PASSING
+        } else {
+            WHILE_FAILING
+        })
+        .await;
     }
 }
 
@@ -56,7 +69,11 @@ async fn probe(controller: &Controller) -> Result<(), String> {
         "metadata": {"namespace": namespace, "name": POD, "annotations": {ANNOTATION: "true"}},
     });
     let path = format!("/api/v1/namespaces/{namespace}/pods/{POD}/eviction?dryRun=All");
-    match controller.cluster.send(Method::POST, &path, "application/json", &eviction).await {
+    match controller
+        .cluster
+        .send(Method::POST, &path, "application/json", &eviction)
+        .await
+    {
         Err(fault) if fault.message.contains(ANSWER) => Ok(()),
         Err(fault) if fault.code != Some(404) => Err(format!("the self-test failed: {fault}")),
         _ => Err(format!(

@@ -42,15 +42,24 @@ pub struct Server {
 impl Server {
     pub fn bind(controller: &Arc<Controller>) -> Result<Self> {
         let bind = |addresses: &[SocketAddr]| {
-            let listener =
-                TcpListener::bind(addresses).with_context(|| format!("cannot listen on {}", some_of(addresses)))?;
+            let listener = TcpListener::bind(addresses)
+                .with_context(|| format!("cannot listen on {}", some_of(addresses)))?;
             listener.set_nonblocking(true)?;
             info!(address = %listener.local_addr()?, "listening");
             anyhow::Ok(listener)
         };
         let secure = bind(&controller.options.listen)?;
-        let plain = controller.options.metrics_listen.as_deref().map(bind).transpose()?;
-        Ok(Self { controller: controller.clone(), secure, plain })
+        let plain = controller
+            .options
+            .metrics_listen
+            .as_deref()
+            .map(bind)
+            .transpose()?;
+        Ok(Self {
+            controller: controller.clone(),
+            secure,
+            plain,
+        })
     }
 
     pub async fn serve(self) -> io::Result<()> {
@@ -60,18 +69,28 @@ impl Server {
             .route("/metrics", get(metrics))
             .with_state(self.controller.clone());
         // `--webhook-url` may have any path.
-        let all = status.clone().fallback_service(post(review).with_state(self.controller.clone()));
+        let all = status
+            .clone()
+            .fallback_service(post(review).with_state(self.controller.clone()));
 
-        let tls = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions();
-        let mut tls =
-            tls.map_err(io::Error::other)?.with_no_client_auth().with_cert_resolver(self.controller.served.clone());
+        let tls = ServerConfig::builder_with_provider(crypto().into())
+            .with_safe_default_protocol_versions();
+        let mut tls = tls
+            .map_err(io::Error::other)?
+            .with_no_client_auth()
+            .with_cert_resolver(self.controller.served.clone());
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(tls))).acceptor(NoDelayAcceptor);
-        let secure = axum_server::from_tcp(self.secure)?.acceptor(acceptor).serve(all.into_make_service());
+        let acceptor =
+            RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(tls))).acceptor(NoDelayAcceptor);
+        let secure = axum_server::from_tcp(self.secure)?
+            .acceptor(acceptor)
+            .serve(all.into_make_service());
         match self.plain {
-            Some(plain) => {
-                tokio::try_join!(secure, axum_server::from_tcp(plain)?.serve(status.into_make_service())).map(drop)
-            }
+            Some(plain) => tokio::try_join!(
+                secure,
+                axum_server::from_tcp(plain)?.serve(status.into_make_service())
+            )
+            .map(drop),
             None => secure.await,
         }
     }
@@ -80,7 +99,10 @@ impl Server {
 /// The self-test is left out: it goes through the Service, which has only ready replicas.
 async fn readiness(State(controller): Shared) -> (StatusCode, &'static str) {
     if !controller.cache.read().is_filled() {
-        (StatusCode::SERVICE_UNAVAILABLE, "still reading pods and nodes\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "still reading pods and nodes\n",
+        )
     } else if controller.served.current().is_none() {
         (StatusCode::SERVICE_UNAVAILABLE, "no certificate yet\n")
     } else {
@@ -98,7 +120,9 @@ async fn review(State(controller): Shared, body: Body) -> Response {
         Ok(review) => review,
         // The API server lets the eviction pass on any status but 200.
         Err(refusal) => {
-            controller.metrics.count_review("malformed", began.elapsed());
+            controller
+                .metrics
+                .count_review("malformed", began.elapsed());
             return refusal.into_response();
         }
     };
@@ -107,20 +131,43 @@ async fn review(State(controller): Shared, body: Body) -> Response {
         Err(why) => Decision::Unsure(why.clone()),
     };
     if let (Decision::Unsure(why), Ok(eviction)) = (&decision, &review.eviction) {
-        warn!(pod = format!("{}/{}", eviction.namespace, eviction.name), why, "let an eviction pass unchecked");
+        warn!(
+            pod = format!("{}/{}", eviction.namespace, eviction.name),
+            why, "let an eviction pass unchecked"
+        );
     }
-    controller.metrics.count_review(decision.label(), began.elapsed());
-    ([(CONTENT_TYPE, "application/json")], review.answer(&decision).to_string()).into_response()
+    controller
+        .metrics
+        .count_review(decision.label(), began.elapsed());
+    (
+        [(CONTENT_TYPE, "application/json")],
+        review.answer(&decision).to_string(),
+    )
+        .into_response()
 }
 
 async fn read(body: Body) -> Result<Review, (StatusCode, String)> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review must arrive whole, in {LARGEST_REVIEW} bytes at most\n"));
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("a review must arrive whole, in {LARGEST_REVIEW} bytes at most\n"),
+        )
+    };
     if body.size_hint().lower() > LARGEST_REVIEW as u64 {
         return Err(too_large());
     }
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_REVIEW)).await;
-    let bytes = bytes.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".to_owned()))?;
-    Review::parse(&bytes.map_err(|_| too_large())?)
-        .map_err(|fault| (StatusCode::BAD_REQUEST, format!("this is not an AdmissionReview: {fault}\n")))
+    let bytes =
+        tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_REVIEW)).await;
+    let bytes = bytes.map_err(|_| {
+        (
+            StatusCode::REQUEST_TIMEOUT,
+            "the body did not arrive in time\n".to_owned(),
+        )
+    })?;
+    Review::parse(&bytes.map_err(|_| too_large())?).map_err(|fault| {
+        (
+            StatusCode::BAD_REQUEST,
+            format!("this is not an AdmissionReview: {fault}\n"),
+        )
+    })
 }

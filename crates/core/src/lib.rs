@@ -1,7 +1,7 @@
 //! The model, the planners and the rules. Internal: winddown offers no library API.
 //!
-//! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into phases of pods,
-//! and the [`rules`] read both. Nothing here does I/O or reads a clock.
+//! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into
+//! phases of pods, and the [`rules`] read both. Nothing here does I/O or reads a clock.
 
 pub mod model;
 pub mod order;

@@ -11,7 +11,11 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const NAMED: usize = 3;
     let mut items = items.into_iter();
-    let mut names: Vec<String> = items.by_ref().take(NAMED + 1).map(|item| item.to_string()).collect();
+    let mut names: Vec<String> = items
+        .by_ref()
+        .take(NAMED + 1)
+        .map(|item| item.to_string())
+        .collect();
     if let more @ 1.. = items.count() {
         names[NAMED] = format!("{} more", more + 1);
     }
@@ -24,7 +28,9 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// The known name that is most like a mistyped one.
 pub fn nearest<T: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
-    known.into_iter().min_by_key(|name| strsim::damerau_levenshtein(typed, name.as_ref()))
+    known
+        .into_iter()
+        .min_by_key(|name| strsim::damerau_levenshtein(typed, name.as_ref()))
 }
 
 /// A name that the user gave and the input does not hold.
@@ -37,8 +43,16 @@ pub struct NotFound {
 }
 
 impl NotFound {
-    pub fn among<T: AsRef<str>>(what: &'static str, name: &str, known: impl IntoIterator<Item = T>) -> Self {
-        Self { what, name: name.to_owned(), nearest: nearest(name, known).map(|name| name.as_ref().to_owned()) }
+    pub fn among<T: AsRef<str>>(
+        what: &'static str,
+        name: &str,
+        known: impl IntoIterator<Item = T>,
+    ) -> Self {
+        Self {
+            what,
+            name: name.to_owned(),
+            nearest: nearest(name, known).map(|name| name.as_ref().to_owned()),
+        }
     }
 }
 

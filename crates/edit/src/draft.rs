@@ -32,16 +32,28 @@ impl Draft {
     /// `None` unless the source is a file whose text was kept.
     pub(crate) fn of(source: &Arc<Source>) -> Option<Self> {
         source.path.as_ref().filter(|path| path.is_file())?;
-        Some(Self { source: source.clone(), text: source.text.clone()?, growth: BTreeMap::new() })
+        Some(Self {
+            source: source.clone(),
+            text: source.text.clone()?,
+            growth: BTreeMap::new(),
+        })
     }
 
     /// `None`, and no change, if the edit cannot be made safely.
     pub(crate) fn apply(&mut self, edit: &Edit) -> Option<()> {
         let old = &edit.origin.range;
-        let moved = |at: usize| at.checked_add_signed(self.growth.range(..at).map(|(_, bytes)| bytes).sum());
+        let moved = |at: usize| {
+            at.checked_add_signed(self.growth.range(..at).map(|(_, bytes)| bytes).sum())
+        };
         let steps: Vec<String> = edit.origin.at(&edit.path).steps().collect();
-        let text = splice(&self.text, moved(old.start)?..moved(old.end)?, &steps, &edit.change)?;
-        *self.growth.entry(old.start).or_default() += text.len() as isize - self.text.len() as isize;
+        let text = splice(
+            &self.text,
+            moved(old.start)?..moved(old.end)?,
+            &steps,
+            &edit.change,
+        )?;
+        *self.growth.entry(old.start).or_default() +=
+            text.len() as isize - self.text.len() as isize;
         self.text = text;
         Some(())
     }
@@ -56,10 +68,13 @@ impl Draft {
 
     pub fn diff(&self) -> String {
         let diff = similar::TextDiff::from_lines(self.old_text(), &self.text);
-        diff.unified_diff().header(self.name(), self.name()).to_string()
+        diff.unified_diff()
+            .header(self.name(), self.name())
+            .to_string()
     }
 
-    /// Replaces the file in one step, or the file that it links to. Its encoding, mode and owner stay.
+    /// Replaces the file in one step, or the file that it links to. Its encoding, mode and owner
+    /// stay.
     pub fn write(&self) -> Result<(), WriteError> {
         match self.replace_if_unchanged() {
             Ok(true) => Ok(()),
@@ -71,8 +86,11 @@ impl Draft {
     fn replace_if_unchanged(&self) -> io::Result<bool> {
         let path = fs::canonicalize(self.source.path.as_deref().unwrap_or(Path::new("")))?;
         let (old, metadata) = (fs::read(&path)?, fs::metadata(&path)?);
-        // The kubelet passes over a name that starts with a dot. On an error the file is removed when it is dropped.
-        let mut file = tempfile::Builder::new().prefix(".winddown-").tempfile_in(path.parent().unwrap_or(&path))?;
+        // The kubelet passes over a name that starts with a dot. On an error the file is removed
+        // when it is dropped.
+        let mut file = tempfile::Builder::new()
+            .prefix(".winddown-")
+            .tempfile_in(path.parent().unwrap_or(&path))?;
         file.write_all(&encode_like(&old, &self.text))?;
         #[cfg(unix)]
         {
@@ -91,7 +109,13 @@ impl Draft {
 
 /// By the byte order mark, as the text was decoded.
 fn encode_like(model: &[u8], text: &str) -> Vec<u8> {
-    let wide = |bytes: fn(u16) -> [u8; 2]| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(bytes).collect();
+    let wide = |bytes: fn(u16) -> [u8; 2]| {
+        [0xfeff]
+            .into_iter()
+            .chain(text.encode_utf16())
+            .flat_map(bytes)
+            .collect()
+    };
     match model {
         [0xff, 0xfe, ..] => wide(u16::to_le_bytes),
         [0xfe, 0xff, ..] => wide(u16::to_be_bytes),

@@ -1,7 +1,8 @@
 //! Turns the edits of findings into changed files and patches. Internal.
 //!
-//! [`plan`] tries each finding's edits on a copy of the snapshot (`revise`) and checks that copy. An edit that holds
-//! is spliced into a [`Draft`] of its file, or else becomes a patch. Only [`Draft::write`] touches the disk.
+//! [`plan`] tries each finding's edits on a copy of the snapshot (`revise`) and checks that copy.
+//! An edit that holds is spliced into a [`Draft`] of its file, or else becomes a patch. Only
+//! [`Draft::write`] touches the disk.
 
 mod draft;
 mod effects;

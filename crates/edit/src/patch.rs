@@ -1,4 +1,5 @@
-//! The change to make by hand, in the form that the distribution takes, where winddown must not edit.
+//! The change to make by hand, in the form that the distribution takes, where winddown must not
+//! edit.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +15,27 @@ use crate::revise::family_of;
 const GENERATED: [(&str, Generator); 9] = [
     ("k0s/kubelet", Generator::Of(Distribution::K0s)),
     ("00-k3s-defaults.conf", Generator::Of(Distribution::K3s)),
-    ("k3s/agent/etc/kubelet.conf.d/10-cli-config", Generator::Of(Distribution::K3s)),
-    ("k3s/agent/etc/kubelet.conf.d/20-cli-config", Generator::Of(Distribution::K3s)),
+    (
+        "k3s/agent/etc/kubelet.conf.d/10-cli-config",
+        Generator::Of(Distribution::K3s),
+    ),
+    (
+        "k3s/agent/etc/kubelet.conf.d/20-cli-config",
+        Generator::Of(Distribution::K3s),
+    ),
     ("00-rke2-defaults.conf", Generator::Of(Distribution::Rke2)),
-    ("rke2/agent/etc/kubelet.conf.d/10-cli-config", Generator::Of(Distribution::Rke2)),
-    ("rke2/agent/etc/kubelet.conf.d/20-cli-config", Generator::Of(Distribution::Rke2)),
-    ("rke2/agent/pod-manifests", Generator::Of(Distribution::Rke2)),
+    (
+        "rke2/agent/etc/kubelet.conf.d/10-cli-config",
+        Generator::Of(Distribution::Rke2),
+    ),
+    (
+        "rke2/agent/etc/kubelet.conf.d/20-cli-config",
+        Generator::Of(Distribution::Rke2),
+    ),
+    (
+        "rke2/agent/pod-manifests",
+        Generator::Of(Distribution::Rke2),
+    ),
     ("etc/kubernetes/kubelet/config.json", Generator::Nodeadm),
 ];
 
@@ -31,19 +47,36 @@ enum Generator {
 
 fn generator(edit: &Edit) -> Option<Generator> {
     let source = &edit.origin.source;
-    let path = source.path.as_ref().and_then(|path| std::path::absolute(path).ok());
-    let path = path.as_ref().and_then(|path| path.to_str()).unwrap_or(&source.name);
-    GENERATED.iter().find(|(part, _)| path.contains(part)).map(|(_, generator)| *generator)
+    let path = source
+        .path
+        .as_ref()
+        .and_then(|path| std::path::absolute(path).ok());
+    let path = path
+        .as_ref()
+        .and_then(|path| path.to_str())
+        .unwrap_or(&source.name);
+    GENERATED
+        .iter()
+        .find(|(part, _)| path.contains(part))
+        .map(|(_, generator)| *generator)
 }
 
 /// Whether people write this file: it is no dump, and nothing generates it.
 pub fn is_editable(edit: &Edit) -> bool {
     // A snapshot holds raw manifests as they were given.
-    let is_snapshot = edit.origin.source.text.as_ref().is_some_and(|text| text.contains("SnapshotRecord"));
+    let is_snapshot = edit
+        .origin
+        .source
+        .text
+        .as_ref()
+        .is_some_and(|text| text.contains("SnapshotRecord"));
     generator(edit).is_none()
         && !is_snapshot
         && match edit.subject {
-            Subject::Kubelet { form, .. } => matches!(form, LayerKind::File | LayerKind::Profile | LayerKind::DropIn),
+            Subject::Kubelet { form, .. } => matches!(
+                form,
+                LayerKind::File | LayerKind::Profile | LayerKind::DropIn
+            ),
             Subject::StaticPod { from_manifest, .. } => from_manifest,
             Subject::Pods { admitted, .. } => !admitted,
         }
@@ -51,7 +84,10 @@ pub fn is_editable(edit: &Edit) -> bool {
 
 /// One patch for each subject, however many nodes share it.
 pub fn patches(edits: &[&Edit]) -> Vec<Patch> {
-    let (mut patches, mut by_subject) = (Vec::new(), BTreeMap::<_, (&Edit, BTreeMap<&str, Value>)>::new());
+    let (mut patches, mut by_subject) = (
+        Vec::new(),
+        BTreeMap::<_, (&Edit, BTreeMap<&str, Value>)>::new(),
+    );
     for edit in edits {
         let key = edit.path.rsplit('/').next().unwrap_or_default();
         match &edit.change {
@@ -70,9 +106,13 @@ pub fn patches(edits: &[&Edit]) -> Vec<Patch> {
     }
     for ((subject, generator), (edit, fields)) in by_subject {
         let fields: Vec<_> = fields.into_iter().collect();
-        let written_by = |distribution: &Distribution| generator.unwrap_or(Generator::Of(*distribution));
+        let written_by =
+            |distribution: &Distribution| generator.unwrap_or(Generator::Of(*distribution));
         patches.push(match subject {
-            Subject::Kubelet { form: LayerKind::Flags, .. } => of_flags(edit, &fields),
+            Subject::Kubelet {
+                form: LayerKind::Flags,
+                ..
+            } => of_flags(edit, &fields),
             Subject::Kubelet { distribution, .. } => of_kubelet(written_by(distribution), &fields),
             Subject::StaticPod { distribution, .. } => {
                 of_static_pod(family_of(edit).1, written_by(distribution), &fields)
@@ -84,19 +124,49 @@ pub fn patches(edits: &[&Edit]) -> Vec<Patch> {
 }
 
 /// `head` ends in the key under which the fields go, indented by `depth`.
-fn patch(instruction: impl Into<String>, head: &[&str], depth: usize, fields: &[(&str, Value)]) -> Patch {
-    let body = yaml_lines(fields).into_iter().map(|line| format!("{:depth$}{line}", ""));
-    Patch { instruction: instruction.into(), lines: head.iter().map(|line| line.to_string()).chain(body).collect() }
+fn patch(
+    instruction: impl Into<String>,
+    head: &[&str],
+    depth: usize,
+    fields: &[(&str, Value)],
+) -> Patch {
+    let body = yaml_lines(fields)
+        .into_iter()
+        .map(|line| format!("{:depth$}{line}", ""));
+    Patch {
+        instruction: instruction.into(),
+        lines: head
+            .iter()
+            .map(|line| line.to_string())
+            .chain(body)
+            .collect(),
+    }
 }
 
 fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
-    const FILE: [&str; 2] = ["apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration"];
-    let drop_in =
-        |name| format!("Write /var/lib/rancher/{name}/agent/etc/kubelet.conf.d/90-shutdown.conf, and restart {name}:");
+    const FILE: [&str; 2] = [
+        "apiVersion: kubelet.config.k8s.io/v1beta1",
+        "kind: KubeletConfiguration",
+    ];
+    let drop_in = |name| {
+        format!(
+            "Write /var/lib/rancher/{name}/agent/etc/kubelet.conf.d/90-shutdown.conf, and restart {name}:"
+        )
+    };
     match generator {
         Generator::Of(Distribution::K0s) => {
-            let head = ["spec:", "  workerProfiles:", "  - name: default # or the workers' own profile", "    values:"];
-            patch("Merge this into k0s.yaml, and restart the controllers and then the workers:", &head, 6, fields)
+            let head = [
+                "spec:",
+                "  workerProfiles:",
+                "  - name: default # or the workers' own profile",
+                "    values:",
+            ];
+            patch(
+                "Merge this into k0s.yaml, and restart the controllers and then the workers:",
+                &head,
+                6,
+                fields,
+            )
         }
         Generator::Of(Distribution::Talos) => patch(
             "Apply this with talosctl patch machineconfig:",
@@ -111,11 +181,20 @@ fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
                                upgrade node phase kubelet-config` and restart the kubelet:";
             patch(instruction, &[], 0, fields)
         }
-        Generator::Of(Distribution::Unknown) => {
-            patch("Set this in the kubelet's configuration file:", &FILE, 0, fields)
-        }
+        Generator::Of(Distribution::Unknown) => patch(
+            "Set this in the kubelet's configuration file:",
+            &FILE,
+            0,
+            fields,
+        ),
         Generator::Nodeadm => {
-            let head = ["apiVersion: node.eks.aws/v1alpha1", "kind: NodeConfig", "spec:", "  kubelet:", "    config:"];
+            let head = [
+                "apiVersion: node.eks.aws/v1alpha1",
+                "kind: NodeConfig",
+                "spec:",
+                "  kubelet:",
+                "    config:",
+            ];
             patch("Merge this into the nodes' user data:", &head, 6, fields)
         }
     }
@@ -123,16 +202,36 @@ fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
 
 fn of_flags(edit: &Edit, fields: &[(&str, Value)]) -> Patch {
     let flag = |(field, value): &(&str, Value)| {
-        let name: String =
-            field.chars().map(|c| if c.is_uppercase() { format!("-{}", c.to_lowercase()) } else { c.into() }).collect();
-        let pairs = |map: &serde_json::Map<_, Value>| {
-            Vec::from_iter(map.iter().map(|(signal, level)| format!("{signal}<{}", level.as_str().unwrap_or_default())))
+        let name: String = field
+            .chars()
+            .map(|c| {
+                if c.is_uppercase() {
+                    format!("-{}", c.to_lowercase())
+                } else {
+                    c.into()
+                }
+            })
+            .collect();
+        let pairs =
+            |map: &serde_json::Map<_, Value>| {
+                Vec::from_iter(map.iter().map(|(signal, level)| {
+                    format!("{signal}<{}", level.as_str().unwrap_or_default())
+                }))
                 .join(",")
-        };
-        format!("--{name}={}", value.as_object().map_or_else(|| value.to_string(), pairs))
+            };
+        format!(
+            "--{name}={}",
+            value.as_object().map_or_else(|| value.to_string(), pairs)
+        )
     };
-    let instruction = format!("Change the kubelet's flag in {}, which wins over its files:", edit.origin.source.name);
-    Patch { instruction, lines: fields.iter().map(flag).collect() }
+    let instruction = format!(
+        "Change the kubelet's flag in {}, which wins over its files:",
+        edit.origin.source.name
+    );
+    Patch {
+        instruction,
+        lines: fields.iter().map(flag).collect(),
+    }
 }
 
 fn of_static_pod(name: &str, generator: Generator, fields: &[(&str, Value)]) -> Patch {
@@ -151,7 +250,10 @@ fn of_static_pod(name: &str, generator: Generator, fields: &[(&str, Value)]) -> 
 
 fn of_pods(edit: &Edit, kind: &str, admitted: bool, fields: &[(&str, Value)]) -> Patch {
     let (namespace, name) = family_of(edit);
-    let spec: serde_json::Map<_, _> = fields.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
+    let spec: serde_json::Map<_, _> = fields
+        .iter()
+        .map(|(key, value)| (key.to_string(), value.clone()))
+        .collect();
     let template = json!({"spec": {"template": {"spec": spec}}});
     let body = match kind {
         "Deployment" | "StatefulSet" | "DaemonSet" => Some(template),
@@ -163,9 +265,15 @@ fn of_pods(edit: &Edit, kind: &str, admitted: bool, fields: &[(&str, Value)]) ->
         shlex::try_join(["kubectl", "-n", namespace, "patch", &object, "-p", &body]).ok()
     });
     match command {
-        Some(command) => {
-            Patch { instruction: "Run this, and make the same change in its source:".into(), lines: vec![command] }
-        }
-        None => patch(format!("Set this in the pod spec of the {kind} {namespace}/{name}:"), &[], 0, fields),
+        Some(command) => Patch {
+            instruction: "Run this, and make the same change in its source:".into(),
+            lines: vec![command],
+        },
+        None => patch(
+            format!("Set this in the pod spec of the {kind} {namespace}/{name}:"),
+            &[],
+            0,
+            fields,
+        ),
     }
 }

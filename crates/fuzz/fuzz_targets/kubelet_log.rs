@@ -11,6 +11,9 @@ use winddown_report::Page;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut logs = Logs::default();
     if logs.read(Source::default(), bytes).is_ok() {
-        winddown_report::replay::write(&mut Page::default(), &replay(&logs.testimonies, Context::default()));
+        winddown_report::replay::write(
+            &mut Page::default(),
+            &replay(&logs.testimonies, Context::default()),
+        );
     }
 });

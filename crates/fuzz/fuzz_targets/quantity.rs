@@ -10,6 +10,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert!(quantity <= Quantity::ZERO || (quantity + quantity).units() >= quantity.units());
     }
     if let Ok(duration) = text.parse::<GoDuration>() {
-        assert_eq!(duration.to_string().parse::<GoDuration>().unwrap(), duration);
+        assert_eq!(
+            duration.to_string().parse::<GoDuration>().unwrap(),
+            duration
+        );
     }
 });

@@ -15,12 +15,19 @@ pub struct InputError {
 
 impl InputError {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), place: None, excerpt: None }
+        Self {
+            cause: cause.into(),
+            place: None,
+            excerpt: None,
+        }
     }
 
     /// About a whole file or endpoint.
     pub fn about(place: impl ToString, cause: impl ToString) -> Self {
-        Self { place: Some(place.to_string()), ..Self::new(cause.to_string()) }
+        Self {
+            place: Some(place.to_string()),
+            ..Self::new(cause.to_string())
+        }
     }
 
     /// About some bytes of a text.
@@ -37,6 +44,10 @@ impl InputError {
     }
 
     fn with_excerpt(excerpt: Excerpt, cause: String) -> Self {
-        Self { cause, place: Some(format!("{}:{}", excerpt.name, excerpt.line)), excerpt: Some(Box::new(excerpt)) }
+        Self {
+            cause,
+            place: Some(format!("{}:{}", excerpt.name, excerpt.line)),
+            excerpt: Some(Box::new(excerpt)),
+        }
     }
 }

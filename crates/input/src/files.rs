@@ -21,11 +21,23 @@ use crate::{
 /// Reads a file, or standard input for `-`, as UTF-8 or, after a byte order mark, UTF-16.
 pub fn read_text(path: &Path) -> Result<Source, InputError> {
     let from_stdin = path == Path::new("-");
-    let name = if from_stdin { "standard input".to_owned() } else { path.display().to_string() };
-    let bytes = if from_stdin { read_limited(io::stdin().lock(), 0) } else { read_file(path) };
+    let name = if from_stdin {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    };
+    let bytes = if from_stdin {
+        read_limited(io::stdin().lock(), 0)
+    } else {
+        read_file(path)
+    };
     let bytes = bytes.map_err(|fault| InputError::about(&name, fault))?;
     let text = decode(&name, bytes)?;
-    Ok(Source { name, path: (!from_stdin).then(|| path.to_owned()), text: Some(text) })
+    Ok(Source {
+        name,
+        path: (!from_stdin).then(|| path.to_owned()),
+        text: Some(text),
+    })
 }
 
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {
@@ -41,14 +53,25 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn read_limited(reader: impl Read, expected_bytes: u64) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::other(format!("is larger than the limit of {} GiB", limits::FILE_BYTES >> 30));
+    let too_large = || {
+        io::Error::other(format!(
+            "is larger than the limit of {} GiB",
+            limits::FILE_BYTES >> 30
+        ))
+    };
     if expected_bytes > limits::FILE_BYTES {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(expected_bytes as usize)?;
-    reader.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limits::FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    reader
+        .take(limits::FILE_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limits::FILE_BYTES {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 fn decode(name: &str, bytes: Vec<u8>) -> Result<String, InputError> {
@@ -69,59 +92,100 @@ fn decode(name: &str, bytes: Vec<u8>) -> Result<String, InputError> {
 }
 
 fn has_data_name(name: &str) -> bool {
-    [".yaml", ".yml", ".json", ".jsonl"].iter().any(|ending| name.to_lowercase().ends_with(ending))
+    [".yaml", ".yml", ".json", ".jsonl"]
+        .iter()
+        .any(|ending| name.to_lowercase().ends_with(ending))
 }
 
 fn is_hidden(entry: &walkdir::DirEntry) -> bool {
     entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 
-pub(crate) fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<walkdir::DirEntry, InputError>> {
-    let entries = WalkDir::new(folder).follow_links(true).max_depth(depth).sort_by_file_name().into_iter();
+pub(crate) fn walk(
+    folder: &Path,
+    depth: usize,
+) -> impl Iterator<Item = Result<walkdir::DirEntry, InputError>> {
+    let entries = WalkDir::new(folder)
+        .follow_links(true)
+        .max_depth(depth)
+        .sort_by_file_name()
+        .into_iter();
     let is_dangling = |fault: &walkdir::Error| {
-        fault.depth() > 0 && fault.io_error().is_some_and(|fault| fault.kind() == io::ErrorKind::NotFound)
+        fault.depth() > 0
+            && fault
+                .io_error()
+                .is_some_and(|fault| fault.kind() == io::ErrorKind::NotFound)
     };
-    entries.filter_entry(|entry| !is_hidden(entry)).filter_map(move |entry| match entry {
-        Ok(entry) => entry.file_type().is_file().then_some(Ok(entry)),
-        Err(fault) => (!is_dangling(&fault)).then(|| Err(InputError::new(fault.to_string()))),
-    })
+    entries
+        .filter_entry(|entry| !is_hidden(entry))
+        .filter_map(move |entry| match entry {
+            Ok(entry) => entry.file_type().is_file().then_some(Ok(entry)),
+            Err(fault) => (!is_dangling(&fault)).then(|| Err(InputError::new(fault.to_string()))),
+        })
 }
 
 impl Loader {
-    /// Reads a file, `-`, or every file below a folder. In a folder, files that hold something else are passed over.
+    /// Reads a file, `-`, or every file below a folder. In a folder, files that hold something else
+    /// are passed over.
     pub fn read_path(&mut self, path: &Path) -> Result<(), InputError> {
         if !path.is_dir() {
-            return if self.read_long_list(path) { Ok(()) } else { self.read_source(read_text(path)?) };
+            return if self.read_long_list(path) {
+                Ok(())
+            } else {
+                self.read_source(read_text(path)?)
+            };
         }
         let (mut templates, first_pod) = (Vec::new(), self.found.pods.len());
         for entry in walk(path, usize::MAX) {
             let entry = entry?;
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-            if self.static_pod_folder.is_some() && real_path(path.parent()) == self.static_pod_folder {
+            if self.static_pod_folder.is_some()
+                && real_path(path.parent()) == self.static_pod_folder
+            {
                 continue;
             }
             if has_data_name(&name) && self.read_long_list(path) {
                 continue;
             }
             let source = read_text(path);
-            let text = source.as_ref().ok().and_then(|source| source.text.as_deref()).unwrap_or_default();
+            let text = source
+                .as_ref()
+                .ok()
+                .and_then(|source| source.text.as_deref())
+                .unwrap_or_default();
             let names_a_kind = text.contains("apiVersion") || text.contains("kubeletconfig");
             if text.contains("{{") && is_in_chart(path) {
                 templates.extend(names_a_kind.then(|| path.display().to_string()));
                 continue;
             }
-            let is_prose = [".md", ".rst", ".adoc"].iter().any(|ending| name.ends_with(ending));
-            match source.and_then(|source| if is_prose { Ok(false) } else { self.read_any(source) }) {
-                Err(fault) if has_data_name(&name) || name.ends_with(".conf") && names_a_kind => return Err(fault),
-                Err(fault) if names_a_kind => self.assume(format!("A file was passed over: {fault}.")),
+            let is_prose = [".md", ".rst", ".adoc"]
+                .iter()
+                .any(|ending| name.ends_with(ending));
+            match source.and_then(|source| {
+                if is_prose {
+                    Ok(false)
+                } else {
+                    self.read_any(source)
+                }
+            }) {
+                Err(fault) if has_data_name(&name) || name.ends_with(".conf") && names_a_kind => {
+                    return Err(fault);
+                }
+                Err(fault) if names_a_kind => {
+                    self.assume(format!("A file was passed over: {fault}."))
+                }
                 _ => {}
             }
         }
         if !templates.is_empty() {
             let names = winddown_core::wording::some_of(templates);
-            self.assume(format!("Helm templates were passed over ({names}); pipe `helm template` into `-f -`."));
+            self.assume(format!(
+                "Helm templates were passed over ({names}); pipe `helm template` into `-f -`."
+            ));
         }
-        let folders = self.found.pods[first_pod..].iter().filter_map(folder_if_likely_static);
+        let folders = self.found.pods[first_pod..]
+            .iter()
+            .filter_map(folder_if_likely_static);
         for folder in BTreeSet::from_iter(folders.map(|folder| folder.display().to_string())) {
             self.assume(format!(
                 "The pods in {folder} are taken as ordinary pods. If they are static, a kubelet ranks them \
@@ -131,8 +195,8 @@ impl Loader {
         Ok(())
     }
 
-    /// Reads a static pod folder as the kubelet does: every file whose name does not start with a dot. A later
-    /// [`Self::read_path`] passes that folder over.
+    /// Reads a static pod folder as the kubelet does: every file whose name does not start with a
+    /// dot. A later [`Self::read_path`] passes that folder over.
     pub fn read_static_pods(&mut self, folder: &Path) -> Result<(), InputError> {
         self.static_pod_folder = real_path(Some(folder));
         for entry in walk(folder, 1) {
@@ -151,21 +215,31 @@ impl Loader {
     pub fn read_manifest(&mut self, source: Source) -> Result<(), InputError> {
         let source = Arc::new(source);
         let input = Input::whole(&source, source.text.as_deref().unwrap_or_default());
-        let whole = Origin { source: source.clone(), range: 0..input.text.len(), ..Origin::default() };
+        let whole = Origin {
+            source: source.clone(),
+            range: 0..input.text.len(),
+            ..Origin::default()
+        };
         let read = || -> Result<Result<_, &str>, InputError> {
             if input.text.len() > limits::STATIC_MANIFEST_BYTES {
                 return Ok(Err("it is larger than the kubelet's limit of 10 MiB"));
             }
-            match input.first()?.filter(|document| Kind::of(&document.type_name) == Some(Kind::Pod)) {
-                Some(document) => {
-                    Ok(Ok((self.converter.read_pod(&document)?, snapshot_file::cut_manifest(&document)?)))
-                }
+            match input
+                .first()?
+                .filter(|document| Kind::of(&document.type_name) == Some(Kind::Pod))
+            {
+                Some(document) => Ok(Ok((
+                    self.converter.read_pod(&document)?,
+                    snapshot_file::cut_manifest(&document)?,
+                ))),
                 None => Ok(Err("it does not start with a Pod")),
             }
         };
         let item = match read() {
             Ok(Ok((pod, cut))) => {
-                self.cut_items.iter_mut().for_each(|items| items.push(cut.clone()));
+                self.cut_items
+                    .iter_mut()
+                    .for_each(|items| items.push(cut.clone()));
                 Item::Manifest(pod.origin.clone(), Ok(Box::new(pod)))
             }
             Ok(Err(why)) => Item::Manifest(whole, Err(why.to_owned())),
@@ -183,10 +257,17 @@ fn real_path(folder: Option<&Path>) -> Option<PathBuf> {
 
 fn folder_if_likely_static(pod: &Pod) -> Option<&Path> {
     let is_system = pod.spec.host_network || pod.meta.namespace == "kube-system";
-    let folder = pod.origin.source.path.as_deref().filter(|_| !pod.meta.is_admitted() && is_system)?.parent()?;
+    let folder = pod
+        .origin
+        .source
+        .path
+        .as_deref()
+        .filter(|_| !pod.meta.is_admitted() && is_system)?
+        .parent()?;
     (folder.ends_with("manifests") || folder.ends_with("pod-manifests")).then_some(folder)
 }
 
 fn is_in_chart(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").exists())
+    path.ancestors()
+        .any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").exists())
 }

@@ -1,7 +1,8 @@
 //! Files and live clusters become a [`Snapshot`](winddown_core::model::Snapshot). Internal.
 //!
-//! `parse` splits text into documents, `objects` turns each into an item of the model, a [`Loader`] gathers the items
-//! from every source, and `assemble` joins them: mirrors with their static pods, nodes with their kubelets' settings.
+//! `parse` splits text into documents, `objects` turns each into an item of the model, a [`Loader`]
+//! gathers the items from every source, and `assemble` joins them: mirrors with their static pods,
+//! nodes with their kubelets' settings.
 
 mod assemble;
 mod error;

@@ -1,4 +1,5 @@
-//! Input past these limits is refused. All lie well above the largest cluster that Kubernetes supports.
+//! Input past these limits is refused. All lie well above the largest cluster that Kubernetes
+//! supports.
 
 pub const FILE_BYTES: u64 = 2 << 30;
 /// One YAML document or list item is parsed as a whole, at some twenty times its size in memory.

@@ -57,24 +57,45 @@ pub(crate) struct Converted {
 
 impl Converted {
     pub fn pod(pod: Pod) -> Self {
-        Self { item: Item::Pod(pod), kind: Some(Kind::Pod), cut: None }
+        Self {
+            item: Item::Pod(pod),
+            kind: Some(Kind::Pod),
+            cut: None,
+        }
     }
 }
 
 impl Loader {
     /// A loader that can also [write a snapshot file](Self::write_snapshot).
     pub fn for_snapshot_file() -> Self {
-        Self { cut_items: Some(Vec::new()), ..Self::default() }
+        Self {
+            cut_items: Some(Vec::new()),
+            ..Self::default()
+        }
     }
 
     pub fn into_snapshot(self, options: &Options) -> Result<Snapshot, InputError> {
         assemble::assemble(self.found, options)
     }
 
-    /// The objects as they were written, before admission and placement, and beside them the priority classes.
+    /// The objects as they were written, before admission and placement, and beside them the
+    /// priority classes.
     pub fn into_manifests(self) -> (Snapshot, Vec<PriorityClass>) {
-        let Found { pods, workloads, classes, snapshot, .. } = self.found;
-        (Snapshot { pods, workloads, ..snapshot }, classes)
+        let Found {
+            pods,
+            workloads,
+            classes,
+            snapshot,
+            ..
+        } = self.found;
+        (
+            Snapshot {
+                pods,
+                workloads,
+                ..snapshot
+            },
+            classes,
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -93,18 +114,36 @@ impl Loader {
     /// Reads a text of any supported kind. It is an error if the text is something else altogether.
     pub fn read_source(&mut self, source: Source) -> Result<(), InputError> {
         let name = source.name.clone();
-        if source.text.as_ref().is_none_or(|text| text.trim().is_empty()) {
-            self.assume(format!("{name} is empty; the command that wrote it may have failed."));
+        if source
+            .text
+            .as_ref()
+            .is_none_or(|text| text.trim().is_empty())
+        {
+            self.assume(format!(
+                "{name} is empty; the command that wrote it may have failed."
+            ));
         }
         let cause = "holds no Kubernetes object or kubelet setting; save objects with `kubectl get -o yaml`";
-        if self.read_any(source)? { Ok(()) } else { Err(InputError::about(name, cause)) }
+        if self.read_any(source)? {
+            Ok(())
+        } else {
+            Err(InputError::about(name, cause))
+        }
     }
 
     /// Whether the text was understood; an empty one is.
     pub(crate) fn read_any(&mut self, mut source: Source) -> Result<bool, InputError> {
-        let large = source.text.take_if(|text| text.len() > limits::KEPT_TEXT_BYTES);
+        let large = source
+            .text
+            .take_if(|text| text.len() > limits::KEPT_TEXT_BYTES);
         let source = Arc::new(source);
-        let input = Input::whole(&source, large.as_deref().or(source.text.as_deref()).unwrap_or_default());
+        let input = Input::whole(
+            &source,
+            large
+                .as_deref()
+                .or(source.text.as_deref())
+                .unwrap_or_default(),
+        );
         if let Some(flags) = kubelet::find_flags(input)? {
             self.add_layer(flags);
             return Ok(true);
@@ -117,31 +156,56 @@ impl Loader {
         for top in input.split()? {
             match top {
                 Top::Single(piece) => singles.push(piece),
-                Top::List { type_name, items } => strange |= self.read_list(input, &type_name, items)?,
+                Top::List { type_name, items } => {
+                    strange |= self.read_list(input, &type_name, items)?
+                }
             }
         }
         strange |= self.read_pieces(input, None, singles)?;
         Ok(self.objects > before || !strange)
     }
 
-    fn read_list<'a>(&mut self, input: Input<'a>, list: &TypeName, items: Vec<Piece<'a>>) -> Result<bool, InputError> {
+    fn read_list<'a>(
+        &mut self,
+        input: Input<'a>,
+        list: &TypeName,
+        items: Vec<Piece<'a>>,
+    ) -> Result<bool, InputError> {
         self.objects += usize::from(!list.kind.is_empty());
         let of_items = list.of_items();
-        self.file_list(of_items.as_ref(), |loader| loader.read_pieces(input, of_items.as_ref(), items))
+        self.file_list(of_items.as_ref(), |loader| {
+            loader.read_pieces(input, of_items.as_ref(), items)
+        })
     }
 
     /// Notes what a list tells beyond its items.
-    pub(crate) fn file_list<T>(&mut self, of_items: Option<&TypeName>, file_items: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn file_list<T>(
+        &mut self,
+        of_items: Option<&TypeName>,
+        file_items: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let kind = of_items.and_then(Kind::of);
-        self.found.record.collected.extend(kind.map(|kind| kind.name().into()));
-        let (first_pod, first_cut) = (self.found.pods.len(), self.cut_items.as_ref().map_or(0, Vec::len));
+        self.found
+            .record
+            .collected
+            .extend(kind.map(|kind| kind.name().into()));
+        let (first_pod, first_cut) = (
+            self.found.pods.len(),
+            self.cut_items.as_ref().map_or(0, Vec::len),
+        );
         let filed = file_items(self);
 
         // The API's own list of nothing but mirror pods has the first annotation too.
-        let from_kubelet = |pod: &Pod| pod.meta.annotations.has("kubernetes.io/config.source") && !pod.is_static();
+        let from_kubelet =
+            |pod: &Pod| pod.meta.annotations.has("kubernetes.io/config.source") && !pod.is_static();
         if kind == Some(Kind::Pod) && self.found.pods[first_pod..].iter().all(from_kubelet) {
-            self.found.kubelet_pods.extend(self.found.pods.drain(first_pod..));
-            self.cut_items.iter_mut().flat_map(|cut| &mut cut[first_cut..]).for_each(snapshot_file::mark_kubelet_pod);
+            self.found
+                .kubelet_pods
+                .extend(self.found.pods.drain(first_pod..));
+            self.cut_items
+                .iter_mut()
+                .flat_map(|cut| &mut cut[first_cut..])
+                .for_each(snapshot_file::mark_kubelet_pod);
         }
         filed
     }
@@ -154,20 +218,29 @@ impl Loader {
         pieces: Vec<Piece<'a>>,
     ) -> Result<bool, InputError> {
         if self.objects + pieces.len() > limits::OBJECTS {
-            let cause = format!("the input holds more than the limit of {} objects", limits::OBJECTS);
+            let cause = format!(
+                "the input holds more than the limit of {} objects",
+                limits::OBJECTS
+            );
             return Err(InputError::about(&input.source.name, cause));
         }
-        // A large dump is nearly all pods, and a list that doubles as it grows would leave their size unused.
+        // A large dump is nearly all pods, and a list that doubles as it grows would leave their
+        // size unused.
         if pieces.len() > BATCH {
             self.found.pods.reserve(pieces.len());
         }
         let (mut pieces, mut strange) = (pieces.into_iter(), false);
         while pieces.len() > 0 {
             let batch: Vec<Piece> = pieces.by_ref().take(BATCH).collect();
-            let read: Vec<_> = batch.into_par_iter().map(|piece| self.convert(input.parse(piece, of_items)?)).collect();
+            let read: Vec<_> = batch
+                .into_par_iter()
+                .map(|piece| self.convert(input.parse(piece, of_items)?))
+                .collect();
             for read in read {
                 match read? {
-                    Read::List(type_name, items) => strange |= self.read_list(input, &type_name, items)?,
+                    Read::List(type_name, items) => {
+                        strange |= self.read_list(input, &type_name, items)?
+                    }
                     Read::Item(converted) => {
                         strange |= matches!(converted.item, Item::Other);
                         self.file_converted(converted);
@@ -187,13 +260,20 @@ impl Loader {
             _ => Kind::of(&document.type_name),
         };
         let item = self.converter.item(&document, kind)?;
-        let cut = if self.cut_items.is_some() { snapshot_file::cut(&document, kind, &item)? } else { None };
+        let cut = if self.cut_items.is_some() {
+            snapshot_file::cut(&document, kind, &item)?
+        } else {
+            None
+        };
         Ok(Read::Item(Converted { item, kind, cut }))
     }
 
     pub(crate) fn file_converted(&mut self, Converted { item, kind, cut }: Converted) {
         self.note_collected(kind);
-        self.cut_items.iter_mut().zip(cut).for_each(|(items, cut)| items.push(cut));
+        self.cut_items
+            .iter_mut()
+            .zip(cut)
+            .for_each(|(items, cut)| items.push(cut));
         self.file(item);
     }
 

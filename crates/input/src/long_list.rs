@@ -1,7 +1,9 @@
-//! Reads a file that is one long JSON list in parts: on every core, and without ever holding all of it.
+//! Reads a file that is one long JSON list in parts: on every core, and without ever holding all of
+//! it.
 //!
-//! The file is cut where an item seems to start. If each part then turns out to be whole items, every cut was right.
-//! Anything else, faults included, is left to the reader of whole texts, which gives the same result or the message.
+//! The file is cut where an item seems to start. If each part then turns out to be whole items,
+//! every cut was right. Anything else, faults included, is left to the reader of whole texts, which
+//! gives the same result or the message.
 
 use std::{
     fs::File,
@@ -36,7 +38,8 @@ impl Loader {
     /// Whether the file was such a list. If not, nothing has been read.
     pub(crate) fn read_long_list(&mut self, path: &Path) -> bool {
         let sizes = limits::KEPT_TEXT_BYTES as u64 + 1..=limits::FILE_BYTES;
-        path.metadata().is_ok_and(|file| file.is_file() && sizes.contains(&file.len()))
+        path.metadata()
+            .is_ok_and(|file| file.is_file() && sizes.contains(&file.len()))
             && self.read_in_parts(path, PART_BYTES).is_some()
     }
 
@@ -47,7 +50,11 @@ impl Loader {
         let (parts, objects) = (list.parts(part_bytes)?, AtomicUsize::new(self.objects));
         let read_part = |buffer: &mut Vec<u8>, part: Range<usize>| {
             let text = str::from_utf8(list.read(part.clone(), buffer)?).ok()?;
-            let input = Input { source: &list.source, text, offset: part.start };
+            let input = Input {
+                source: &list.source,
+                text,
+                offset: part.start,
+            };
             let (items, rest) = self.convert_items(input, of_items.as_ref(), &objects)?;
             let is_whole = match part.end == list.length {
                 true => list.type_name(rest)?.of_items() == of_items,
@@ -55,10 +62,16 @@ impl Loader {
             };
             is_whole.then_some(items)
         };
-        let parts: Vec<_> = parts.into_par_iter().map_init(Vec::new, read_part).collect::<Option<_>>()?;
+        let parts: Vec<_> = parts
+            .into_par_iter()
+            .map_init(Vec::new, read_part)
+            .collect::<Option<_>>()?;
         self.found.pods.reserve(parts.iter().map(Vec::len).sum());
         self.file_list(of_items.as_ref(), |loader| {
-            parts.into_iter().flatten().for_each(|it| loader.file_converted(it))
+            parts
+                .into_iter()
+                .flatten()
+                .for_each(|it| loader.file_converted(it))
         });
         Some(())
     }
@@ -84,7 +97,12 @@ impl Loader {
     }
 
     /// The item that starts here, and where it ends.
-    fn convert_item(&self, input: Input, start: usize, of_items: Option<&TypeName>) -> Option<(Converted, usize)> {
+    fn convert_item(
+        &self,
+        input: Input,
+        start: usize,
+        of_items: Option<&TypeName>,
+    ) -> Option<(Converted, usize)> {
         // A dump is nearly all pods, so their ends are found as they are decoded.
         if self.cut_items.is_none()
             && let Some((pod, end)) = self.converter.pod_at(input, start, of_items)
@@ -92,8 +110,13 @@ impl Loader {
             return Some((Converted::pod(pod), end));
         }
         let end = start + json::first::<IgnoredAny>(&input.text[start..])?.1;
-        match self.convert(input.parse(Piece::Json(start..end), of_items).ok()?).ok()? {
-            Read::Item(converted) if !matches!(converted.item, Item::Other) => Some((converted, end)),
+        match self
+            .convert(input.parse(Piece::Json(start..end), of_items).ok()?)
+            .ok()?
+        {
+            Read::Item(converted) if !matches!(converted.item, Item::Other) => {
+                Some((converted, end))
+            }
             _ => None,
         }
     }
@@ -110,12 +133,28 @@ struct ListFile {
 impl ListFile {
     fn open(path: &Path) -> Option<Self> {
         let file = File::open(path).ok()?;
-        let source = Arc::new(Source { name: path.display().to_string(), path: Some(path.to_owned()), text: None });
-        let list = Self { length: file.metadata().ok()?.len() as usize, file, source, head: String::new() };
+        let source = Arc::new(Source {
+            name: path.display().to_string(),
+            path: Some(path.to_owned()),
+            text: None,
+        });
+        let list = Self {
+            length: file.metadata().ok()?.len() as usize,
+            file,
+            source,
+            head: String::new(),
+        };
         let mut buffer = Vec::new();
-        let start = list.read(0..PROBE_BYTES, &mut buffer)?.utf8_chunks().next()?.valid();
+        let start = list
+            .read(0..PROBE_BYTES, &mut buffer)?
+            .utf8_chunks()
+            .next()?
+            .valid();
         let items = json::past(json::past(start.split_once(r#""items""#)?.1, ":")?, "[")?;
-        Some(Self { head: start[..start.len() - items.len()].to_owned(), ..list })
+        Some(Self {
+            head: start[..start.len() - items.len()].to_owned(),
+            ..list
+        })
     }
 
     fn read<'b>(&self, range: Range<usize>, buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
@@ -133,9 +172,12 @@ impl ListFile {
     }
 
     fn parts(&self, part_bytes: usize) -> Option<Vec<Range<usize>>> {
-        let cut =
-            |buffer: &mut Vec<u8>, at: usize| Some(at + first_stored_object(self.read(at..at + PROBE_BYTES, buffer)?)?);
-        let places = (self.head.len() + part_bytes..self.length).into_par_iter().step_by(part_bytes);
+        let cut = |buffer: &mut Vec<u8>, at: usize| {
+            Some(at + first_stored_object(self.read(at..at + PROBE_BYTES, buffer)?)?)
+        };
+        let places = (self.head.len() + part_bytes..self.length)
+            .into_par_iter()
+            .step_by(part_bytes);
         let mut cuts: Vec<usize> = places.map_init(Vec::new, cut).flatten().collect();
         cuts.extend([self.head.len(), self.length]);
         cuts.sort_unstable();
@@ -162,9 +204,15 @@ fn first_stored_object(text: &[u8]) -> Option<usize> {
     // Each turn moves past what it has read, so no text takes long.
     loop {
         at += memchr::memchr(b'{', text.get(at..)?)?;
-        let mut values = serde_json::Deserializer::from_slice(&text[at..]).into_iter::<IgnoredAny>();
+        let mut values =
+            serde_json::Deserializer::from_slice(&text[at..]).into_iter::<IgnoredAny>();
         at += match values.next()? {
-            Ok(_) if serde_json::from_slice::<Object>(&text[at..at + values.byte_offset()]).is_ok() => return Some(at),
+            Ok(_)
+                if serde_json::from_slice::<Object>(&text[at..at + values.byte_offset()])
+                    .is_ok() =>
+            {
+                return Some(at);
+            }
             Ok(_) => values.byte_offset(),
             // A brace inside a string.
             Err(fault) if fault.is_syntax() && fault.line() == 1 => fault.column().max(1),
@@ -187,8 +235,22 @@ mod tests {
         let (mut in_parts, mut whole) = (Loader::default(), Loader::default());
         let was_read = in_parts.read_in_parts(file.path(), part_bytes).is_some();
         assert_eq!(was_read, !in_parts.is_empty());
-        [(was_read, in_parts), (whole.read_path(file.path()).is_ok(), whole)].map(|(was_read, Loader { found, .. })| {
-            was_read.then(|| format!("{:?}", (found.pods, found.kubelet_pods, found.snapshot, found.record.collected)))
+        [
+            (was_read, in_parts),
+            (whole.read_path(file.path()).is_ok(), whole),
+        ]
+        .map(|(was_read, Loader { found, .. })| {
+            was_read.then(|| {
+                format!(
+                    "{:?}",
+                    (
+                        found.pods,
+                        found.kubelet_pods,
+                        found.snapshot,
+                        found.record.collected
+                    )
+                )
+            })
         })
     }
 
@@ -229,7 +291,10 @@ mod tests {
     #[test]
     fn a_typed_list_gives_its_items_their_kind() {
         let pod = r#"{"metadata": {"name": "a", "uid": "1", "annotations": {"kubernetes.io/config.source": "api"}}}"#;
-        let [in_parts, whole] = both_ways(&format!(r#"{{"kind": "PodList", "items": [{pod}, {pod}]}}"#), 20);
+        let [in_parts, whole] = both_ways(
+            &format!(r#"{{"kind": "PodList", "items": [{pod}, {pod}]}}"#),
+            20,
+        );
         assert!(in_parts.is_some() && in_parts == whole);
     }
 

@@ -25,33 +25,73 @@ const LONGEST_LIST: usize = 20;
 
 pub fn write(page: &mut Page, plan: &DrainPlan) {
     let answer = &plan.answer;
-    let by = if answer.drainer == Drainer::Winddown { String::new() } else { format!(" by {}", answer.drainer.name()) };
+    let by = if answer.drainer == Drainer::Winddown {
+        String::new()
+    } else {
+        format!(" by {}", answer.drainer.name())
+    };
     let subject = match &plan.nodes[..] {
         [only] => only.name.to_string(),
         nodes => count(nodes.len(), "node"),
     };
     let (style, verdict) = match answer.verdict {
-        Verdict::Drains => (GOOD.bold(), format!("ends within {}", seconds(answer.duration_seconds))),
-        Verdict::Blocked => {
-            (BAD, format!("blocked by {}", count(answer.blockers.iter().filter(|it| it.class.blocks()).count(), "pod")))
-        }
+        Verdict::Drains => (
+            GOOD.bold(),
+            format!("ends within {}", seconds(answer.duration_seconds)),
+        ),
+        Verdict::Blocked => (
+            BAD,
+            format!(
+                "blocked by {}",
+                count(
+                    answer
+                        .blockers
+                        .iter()
+                        .filter(|it| it.class.blocks())
+                        .count(),
+                    "pod"
+                )
+            ),
+        ),
     };
     page.text(0, style, &format!("Drain of {subject}{by}: {verdict}"));
     write_blockers(page, plan);
     if plan.nodes.len() > TIMELINES {
         write_schedule(page, &plan.nodes);
     } else {
-        plan.nodes.iter().for_each(|node| write_node(page, node, plan.nodes.len() > 1 || !answer.blockers.is_empty()));
+        plan.nodes.iter().for_each(|node| {
+            write_node(
+                page,
+                node,
+                plan.nodes.len() > 1 || !answer.blockers.is_empty(),
+            )
+        });
     }
 
     let mut pending = BTreeMap::<_, usize>::new();
-    answer.pending.iter().for_each(|it| *pending.entry((&it.family, &it.reason)).or_default() += 1);
-    let pending = pending.into_iter().map(|((family, why), pods)| format!("{} of {family}: {why}", count(pods, "pod")));
+    answer
+        .pending
+        .iter()
+        .for_each(|it| *pending.entry((&it.family, &it.reason)).or_default() += 1);
+    let pending = pending
+        .into_iter()
+        .map(|((family, why), pods)| format!("{} of {family}: {why}", count(pods, "pod")));
     page.list("Replacements that stay Pending", shortened(pending));
     let outages = answer.outages.iter().map(|it| {
-        format!("{}, {}", it.service, if it.recovers { "until a replacement is Ready" } else { "and none comes back" })
+        format!(
+            "{}, {}",
+            it.service,
+            if it.recovers {
+                "until a replacement is Ready"
+            } else {
+                "and none comes back"
+            }
+        )
     });
-    page.list("Services that lose their last ready pod", shortened(outages));
+    page.list(
+        "Services that lose their last ready pod",
+        shortened(outages),
+    );
     page.list("Webhooks that may refuse an eviction", &answer.webhooks);
     findings::write(page, &plan.findings);
     findings::assumptions(page, &plan.assumptions);
@@ -61,15 +101,29 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
 pub fn write_blockers(page: &mut Page, plan: &DrainPlan) {
     let mut by_cause = BTreeMap::<_, Vec<&Blocker>>::new();
     for blocker in &plan.answer.blockers {
-        by_cause.entry((blocker.class, &blocker.message, &blocker.remedy)).or_default().push(blocker);
+        by_cause
+            .entry((blocker.class, &blocker.message, &blocker.remedy))
+            .or_default()
+            .push(blocker);
     }
     let hidden = by_cause.len().saturating_sub(LONGEST_LIST);
     for ((class, message, remedy), blockers) in by_cause.into_iter().take(LONGEST_LIST) {
         let nodes: BTreeSet<_> = blockers.iter().map(|it| &it.node).collect();
-        let place = if plan.nodes.len() > 1 { format!(" on {}", some_of(nodes)) } else { String::new() };
+        let place = if plan.nodes.len() > 1 {
+            format!(" on {}", some_of(nodes))
+        } else {
+            String::new()
+        };
         let pods = format!("{}{place}", some_of(blockers.iter().map(|it| &it.pod)));
         page.gap();
-        page.paragraph((if class.blocks() { BAD } else { WARY }, &format!("{}: ", class.name())), STRONG, &pods);
+        page.paragraph(
+            (
+                if class.blocks() { BAD } else { WARY },
+                &format!("{}: ", class.name()),
+            ),
+            STRONG,
+            &pods,
+        );
         page.text(2, PLAIN, message);
         let owners: BTreeSet<_> = blockers.iter().filter_map(|it| it.owner.as_ref()).collect();
         if !owners.is_empty() {
@@ -78,7 +132,11 @@ pub fn write_blockers(page: &mut Page, plan: &DrainPlan) {
         page.paragraph((ACCENT, "  help: "), PLAIN, remedy);
     }
     if hidden > 0 {
-        page.text(0, FAINT, &format!("and {}; -o json lists all", count(hidden, "more cause")));
+        page.text(
+            0,
+            FAINT,
+            &format!("and {}; -o json lists all", count(hidden, "more cause")),
+        );
     }
 }
 
@@ -94,53 +152,96 @@ fn write_node(page: &mut Page, node: &NodeDrainPlan, with_heading: bool) {
     }
     Timeline::new(node, marks).write(page);
     if let Some(deadline) = node.detail.deadline_seconds {
-        page.text(3, FAINT, &format!("the node's deadline is at {}", seconds(deadline)));
+        page.text(
+            3,
+            FAINT,
+            &format!("the node's deadline is at {}", seconds(deadline)),
+        );
     }
     page.gap();
     write_lapses(page, &node.detail.dependencies);
     write_spared(page, &node.spared);
-    let Some(then) = &node.detail.then_shutdown else { return };
+    let Some(then) = &node.detail.then_shutdown else {
+        return;
+    };
     page.heading("Then, when the machine is shut down");
     match then.detail.graceful_shutdown {
         State::On => Timeline::new(then, shutdown::marks).write(page),
-        State::Off => page.text(3, WARY, "graceful shutdown is off, so the pods that are left end with the machine"),
-        State::Invalid | State::Unknown => page.text(3, FAINT, &format!("unknown; {}", then.detail.reason)),
+        State::Off => page.text(
+            3,
+            WARY,
+            "graceful shutdown is off, so the pods that are left end with the machine",
+        ),
+        State::Invalid | State::Unknown => {
+            page.text(3, FAINT, &format!("unknown; {}", then.detail.reason))
+        }
     }
 }
 
 fn marks(_: &Phase<PodDrain>, pod: &PlannedPod<PodDrain>) -> Marks {
     let tag = if pod.detail.deleted { "(deleted)" } else { "" };
-    Marks { tag, stopping: Some((pod.detail.start_seconds, pod.detail.end_seconds)), notes: Vec::new() }
+    Marks {
+        tag,
+        stopping: Some((pod.detail.start_seconds, pod.detail.end_seconds)),
+        notes: Vec::new(),
+    }
 }
 
 /// Where there are too many, the blocked nodes and the slowest.
 fn write_schedule(page: &mut Page, nodes: &[NodeDrainPlan]) {
     let mut shown: Vec<_> = nodes.iter().collect();
-    shown.sort_by_key(|node| (node.detail.verdict == Verdict::Drains, -node.detail.duration_seconds));
+    shown.sort_by_key(|node| {
+        (
+            node.detail.verdict == Verdict::Drains,
+            -node.detail.duration_seconds,
+        )
+    });
     shown.truncate(LONGEST_LIST);
     shown.sort_by_key(|node| node.detail.start_seconds);
     page.gap();
-    page.line([(FAINT, format!("{:46}{:>6}{:>9}{:>8}", "", "pods", "starts", "takes"))]);
+    page.line([(
+        FAINT,
+        format!("{:46}{:>6}{:>9}{:>8}", "", "pods", "starts", "takes"),
+    )]);
     for node in &shown {
-        let (start, duration) = (seconds(node.detail.start_seconds), seconds(node.detail.duration_seconds));
-        let row = format!("{}{:>6}{start:>9}{duration:>8}  ", fit(&node.name, 46), node.pods().count());
+        let (start, duration) = (
+            seconds(node.detail.start_seconds),
+            seconds(node.detail.duration_seconds),
+        );
+        let row = format!(
+            "{}{:>6}{start:>9}{duration:>8}  ",
+            fit(&node.name, 46),
+            node.pods().count()
+        );
         page.line([
             (PLAIN, &*row),
-            if node.detail.verdict == Verdict::Blocked { (BAD, "blocked") } else { (GOOD, "drains") },
+            if node.detail.verdict == Verdict::Blocked {
+                (BAD, "blocked")
+            } else {
+                (GOOD, "drains")
+            },
         ]);
     }
     if nodes.len() > shown.len() {
         page.text(
             0,
             FAINT,
-            &format!("and {}; name one to see its timeline", count(nodes.len() - shown.len(), "more node")),
+            &format!(
+                "and {}; name one to see its timeline",
+                count(nodes.len() - shown.len(), "more node")
+            ),
         );
     }
     page.gap();
-    write_lapses(page, nodes.iter().flat_map(|node| &node.detail.dependencies));
+    write_lapses(
+        page,
+        nodes.iter().flat_map(|node| &node.detail.dependencies),
+    );
 }
 
 fn shortened(items: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
     let hidden = items.len().saturating_sub(LONGEST_LIST);
-    items.take(LONGEST_LIST).chain((hidden > 0).then(|| format!("and {hidden} more; -o json lists all")))
+    items
+        .take(LONGEST_LIST)
+        .chain((hidden > 0).then(|| format!("and {hidden} more; -o json lists all")))
 }

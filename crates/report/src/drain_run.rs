@@ -16,43 +16,89 @@ pub fn write_warning(page: &mut Page, text: &str) {
 
 /// For a drain that is not started.
 pub fn write_refusal(page: &mut Page, plan: &DrainPlan) {
-    let blocking = plan.answer.blockers.iter().filter(|blocker| blocker.class.blocks());
+    let blocking = plan
+        .answer
+        .blockers
+        .iter()
+        .filter(|blocker| blocker.class.blocks());
     let pods = some_of(blocking.map(|blocker| &blocker.pod));
-    page.line([(BAD, "error"), (PLAIN, &format!(": the drain cannot end because of {pods}; nothing was changed"))]);
+    page.line([
+        (BAD, "error"),
+        (
+            PLAIN,
+            &format!(": the drain cannot end because of {pods}; nothing was changed"),
+        ),
+    ]);
     page.line([(PLAIN, "To go ahead all the same, add --ignore-blockers.")]);
 }
 
-/// What the plan foresees for a drain that goes ahead. `unseen` is what could not be read of the cluster.
+/// What the plan foresees for a drain that goes ahead. `unseen` is what could not be read of the
+/// cluster.
 pub fn write_forewarnings(page: &mut Page, plan: &DrainPlan, unseen: &[String]) {
     let answer = &plan.answer;
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-    answer.blockers.iter().for_each(|it| by_cause.entry((it.class, &it.message)).or_default().push(&it.pod));
+    answer.blockers.iter().for_each(|it| {
+        by_cause
+            .entry((it.class, &it.message))
+            .or_default()
+            .push(&it.pod)
+    });
     for ((class, message), pods) in by_cause {
-        write_warning(page, &format!("{}: {}: {message}", class.name(), some_of(pods)));
+        write_warning(
+            page,
+            &format!("{}: {}: {message}", class.name(), some_of(pods)),
+        );
     }
     let lists: [(_, BTreeSet<_>); 3] = [
-        ("replacements will stay Pending", answer.pending.iter().map(|it| &it.family).collect()),
-        ("services will lose their last ready pod", answer.outages.iter().map(|it| &it.service).collect()),
-        ("webhooks may refuse an eviction", answer.webhooks.iter().collect()),
+        (
+            "replacements will stay Pending",
+            answer.pending.iter().map(|it| &it.family).collect(),
+        ),
+        (
+            "services will lose their last ready pod",
+            answer.outages.iter().map(|it| &it.service).collect(),
+        ),
+        (
+            "webhooks may refuse an eviction",
+            answer.webhooks.iter().collect(),
+        ),
     ];
     for (what, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
         write_warning(page, &format!("{what}: {}", some_of(names)));
     }
-    unseen.iter().for_each(|assumption| write_warning(page, assumption));
+    unseen
+        .iter()
+        .for_each(|assumption| write_warning(page, assumption));
 }
 
 pub fn write_cordon(page: &mut Page, node: &str, cordon: Cordon, dry_run: DryRun) {
-    let already = if cordon == Cordon::AlreadyCordoned { "already " } else { "" };
-    page.line([(PLAIN, format!("node/{node} {already}cordoned{}", dry_run.suffix()))]);
+    let already = if cordon == Cordon::AlreadyCordoned {
+        "already "
+    } else {
+        ""
+    };
+    page.line([(
+        PLAIN,
+        format!("node/{node} {already}cordoned{}", dry_run.suffix()),
+    )]);
 }
 
 /// A row for each pod. Names are never shortened, as this is the record that people search.
 pub fn write_node(page: &mut Page, node: &NodeRecord, dry_run: DryRun) {
     if let Some(width) = node.pods().map(|(_, pod)| pod.pod.len()).max() {
-        page.line([(FAINT, format!("   {:width$} {:>6} {:>6} {:>7}", "", "asked", "given", "used"))]);
+        page.line([(
+            FAINT,
+            format!(
+                "   {:width$} {:>6} {:>6} {:>7}",
+                "", "asked", "given", "used"
+            ),
+        )]);
         for (index, phase) in node.phases.iter().enumerate() {
             page.line([(STRONG, format!("{:<2} {}", index + 1, phase.title))]);
-            phase.pods.iter().for_each(|pod| write_pod(page, pod, width, dry_run));
+            phase
+                .pods
+                .iter()
+                .for_each(|pod| write_pod(page, pod, width, dry_run));
         }
     }
     write_spared(page, &node.spared);
@@ -60,13 +106,25 @@ pub fn write_node(page: &mut Page, node: &NodeRecord, dry_run: DryRun) {
         RunOutcome::Drained => (GOOD, "drained"),
         _ => (BAD, "not drained"),
     };
-    page.line([(style, format!("node/{} {word}{}", node.name, dry_run.suffix()))]);
+    page.line([(
+        style,
+        format!("node/{} {word}{}", node.name, dry_run.suffix()),
+    )]);
 }
 
 fn write_pod(page: &mut Page, pod: &PlannedPod<PodRun>, width: usize, dry_run: DryRun) {
-    let PodRun { outcome, used_seconds, note, .. } = &pod.detail;
+    let PodRun {
+        outcome,
+        used_seconds,
+        note,
+        ..
+    } = &pod.detail;
     let was_given = !matches!(outcome, PodOutcome::Refused | PodOutcome::NotAsked);
-    let given = if was_given { seconds(pod.grace_seconds) } else { "-".to_owned() };
+    let given = if was_given {
+        seconds(pod.grace_seconds)
+    } else {
+        "-".to_owned()
+    };
     let used = used_seconds.map_or_else(|| "-".to_owned(), |used| format!("{used:.1}s"));
     let (style, suffix) = match outcome {
         PodOutcome::Evicted | PodOutcome::Deleted => (PLAIN, dry_run.suffix()),
@@ -74,8 +132,22 @@ fn write_pod(page: &mut Page, pod: &PlannedPod<PodRun>, width: usize, dry_run: D
         _ => (WARY, ""),
     };
     page.line([
-        (PLAIN, format!("   {:width$} {:>6} ", pod.pod, seconds(pod.requested_grace_seconds))),
-        (if pod.grace_seconds < pod.requested_grace_seconds { WARY } else { PLAIN }, format!("{given:>6}")),
+        (
+            PLAIN,
+            format!(
+                "   {:width$} {:>6} ",
+                pod.pod,
+                seconds(pod.requested_grace_seconds)
+            ),
+        ),
+        (
+            if pod.grace_seconds < pod.requested_grace_seconds {
+                WARY
+            } else {
+                PLAIN
+            },
+            format!("{given:>6}"),
+        ),
         (PLAIN, format!(" {used:>7}  ")),
         (style, format!("{}{suffix}", outcome.words())),
     ]);
@@ -84,24 +156,56 @@ fn write_pod(page: &mut Page, pod: &PlannedPod<PodRun>, width: usize, dry_run: D
     }
 }
 
-/// After a drain that did not end: why, and how to resume or back out. `kubectl` is the words that start that program.
+/// After a drain that did not end: why, and how to resume or back out. `kubectl` is the words that
+/// start that program.
 pub fn write_way_on(page: &mut Page, record: &DrainRecord, kubectl: &[String]) {
-    for node in record.nodes.iter().filter(|node| node.detail.outcome != RunOutcome::Drained) {
-        page.line([(BAD, "error"), (PLAIN, &format!(": node/{} is not drained: {}", node.name, node.detail.reason))]);
+    for node in record
+        .nodes
+        .iter()
+        .filter(|node| node.detail.outcome != RunOutcome::Drained)
+    {
+        page.line([
+            (BAD, "error"),
+            (
+                PLAIN,
+                &format!(
+                    ": node/{} is not drained: {}",
+                    node.name, node.detail.reason
+                ),
+            ),
+        ]);
     }
     if record.answer.dry_run != DryRun::None {
         return;
     }
-    page.line([(PLAIN, "To resume, run the same command again. Pods that have begun to stop go on stopping.")]);
+    page.line([(
+        PLAIN,
+        "To resume, run the same command again. Pods that have begun to stop go on stopping.",
+    )]);
     let offers = [
         (Cordon::Cordoned, "To back out, which brings no pod back:"),
-        (Cordon::AlreadyCordoned, "To lift the cordons that were there before this run:"),
+        (
+            Cordon::AlreadyCordoned,
+            "To lift the cordons that were there before this run:",
+        ),
     ];
     for (cordon, lead) in offers {
-        let nodes = record.nodes.iter().filter(|node| node.detail.cordon == cordon).map(|node| node.name.as_str());
+        let nodes = record
+            .nodes
+            .iter()
+            .filter(|node| node.detail.cordon == cordon)
+            .map(|node| node.name.as_str());
         if nodes.clone().next().is_some() {
-            let words = kubectl.iter().map(String::as_str).chain(["uncordon"]).chain(nodes);
-            page.line([(PLAIN, lead), (PLAIN, " "), (ACCENT, &shlex::try_join(words).unwrap_or_default())]);
+            let words = kubectl
+                .iter()
+                .map(String::as_str)
+                .chain(["uncordon"])
+                .chain(nodes);
+            page.line([
+                (PLAIN, lead),
+                (PLAIN, " "),
+                (ACCENT, &shlex::try_join(words).unwrap_or_default()),
+            ]);
         }
     }
 }

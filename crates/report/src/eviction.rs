@@ -5,7 +5,10 @@ use winddown_core::{
     model::kubelet::Signal,
     plan::{
         PlannedPod,
-        eviction::{DiskLayout, EvictionPlan, Headroom, Measure, NodeEvictionPlan, PodEviction, RankKey, Relief},
+        eviction::{
+            DiskLayout, EvictionPlan, Headroom, Measure, NodeEvictionPlan, PodEviction, RankKey,
+            Relief,
+        },
     },
     wording::count,
 };
@@ -21,7 +24,9 @@ pub fn write(page: &mut Page, plan: &EvictionPlan) {
     if plan.nodes.len() > MOST_PLANS {
         write_overview(page, &plan.nodes, signal);
     } else {
-        plan.nodes.iter().for_each(|node| write_node(page, node, signal));
+        plan.nodes
+            .iter()
+            .for_each(|node| write_node(page, node, signal));
     }
     findings::write(page, &plan.findings);
     findings::assumptions(page, &plan.assumptions);
@@ -48,12 +53,19 @@ fn level(threshold: &Headroom) -> String {
 }
 
 fn grace(pod: &PlannedPod<PodEviction>) -> String {
-    format!("{} of {}", seconds(pod.grace_seconds), seconds(pod.requested_grace_seconds))
+    format!(
+        "{} of {}",
+        seconds(pod.grace_seconds),
+        seconds(pod.requested_grace_seconds)
+    )
 }
 
 fn write_overview(page: &mut Page, nodes: &[NodeEvictionPlan], signal: Signal) {
     let headroom = |node| deciding(node).and_then(|it| it.headroom);
-    let pressed = nodes.iter().filter(|node| node.detail.relief.is_some()).count();
+    let pressed = nodes
+        .iter()
+        .filter(|node| node.detail.relief.is_some())
+        .count();
     page.heading(&format!(
         "Eviction for {signal}: {pressed} of {} known to be under pressure",
         count(nodes.len(), "node")
@@ -61,7 +73,10 @@ fn write_overview(page: &mut Page, nodes: &[NodeEvictionPlan], signal: Signal) {
     let mut nodes: Vec<_> = nodes.iter().collect();
     nodes.sort_by_key(|node| headroom(node).unwrap_or(i64::MAX));
     let row = |node| {
-        let (threshold, first) = (deciding(node), NodeEvictionPlan::pods(node).next().map(|(_, pod)| pod));
+        let (threshold, first) = (
+            deciding(node),
+            NodeEvictionPlan::pods(node).next().map(|(_, pod)| pod),
+        );
         let cells = [
             node.name.to_string(),
             threshold.map_or("none".to_owned(), level),
@@ -69,33 +84,81 @@ fn write_overview(page: &mut Page, nodes: &[NodeEvictionPlan], signal: Signal) {
             first.map_or("none".to_owned(), |it| it.pod.to_string()),
             first.map(grace).unwrap_or_default(),
         ];
-        (if node.detail.relief.is_some() { BAD } else { PLAIN }, cells)
+        (
+            if node.detail.relief.is_some() {
+                BAD
+            } else {
+                PLAIN
+            },
+            cells,
+        )
     };
     page.gap();
     let rows = nodes.iter().copied().take(MOST_LINES).map(row).collect();
-    write_table(page, ["NODE", "THRESHOLD", ">HEADROOM", "FIRST VICTIM", "GRACE"], rows);
+    write_table(
+        page,
+        ["NODE", "THRESHOLD", ">HEADROOM", "FIRST VICTIM", "GRACE"],
+        rows,
+    );
     page.gap();
-    let cut = if nodes.len() > MOST_LINES { "Those with the least headroom are shown. " } else { "" };
-    page.text(3, FAINT, &format!("{cut}Name a node to see its whole plan."));
+    let cut = if nodes.len() > MOST_LINES {
+        "Those with the least headroom are shown. "
+    } else {
+        ""
+    };
+    page.text(
+        3,
+        FAINT,
+        &format!("{cut}Name a node to see its whole plan."),
+    );
     write_over_limit(page, &nodes);
 }
 
 fn write_node(page: &mut Page, node: &NodeEvictionPlan, signal: Signal) {
     let detail = &node.detail;
-    page.heading(&format!("Eviction on {} for {signal} (Kubernetes {})", node.name, detail.kubernetes_version));
-    page.text(3, if detail.relief.is_some() { BAD } else { PLAIN }, &verdict(node, signal));
+    page.heading(&format!(
+        "Eviction on {} for {signal} (Kubernetes {})",
+        node.name, detail.kubernetes_version
+    ));
+    page.text(
+        3,
+        if detail.relief.is_some() { BAD } else { PLAIN },
+        &verdict(node, signal),
+    );
     page.gap();
     write_ranking(page, node, signal);
     page.gap();
-    let is_cut = node.pods().any(|(_, pod)| pod.grace_seconds < pod.requested_grace_seconds);
-    page.paragraph((STRONG, "   Grace: "), if is_cut { WARY } else { PLAIN }, &format!("{}.", detail.grace_rule));
-    let is_met = |hard| detail.thresholds.iter().any(|it| (it.signal, it.hard, it.met) == (signal, hard, Some(true)));
+    let is_cut = node
+        .pods()
+        .any(|(_, pod)| pod.grace_seconds < pod.requested_grace_seconds);
+    page.paragraph(
+        (STRONG, "   Grace: "),
+        if is_cut { WARY } else { PLAIN },
+        &format!("{}.", detail.grace_rule),
+    );
+    let is_met = |hard| {
+        detail
+            .thresholds
+            .iter()
+            .any(|it| (it.signal, it.hard, it.met) == (signal, hard, Some(true)))
+    };
     if is_met(true) && is_met(false) {
-        page.text(10, PLAIN, "The soft threshold is met too. Once its wait is over, the kubelet follows either.");
+        page.text(
+            10,
+            PLAIN,
+            "The soft threshold is met too. Once its wait is over, the kubelet follows either.",
+        );
     }
     write_spared(page, &node.spared);
     for setting in &detail.settings {
-        page.text(3, FAINT, &format!("{}: {} from {}", setting.name, setting.value, setting.source));
+        page.text(
+            3,
+            FAINT,
+            &format!(
+                "{}: {} from {}",
+                setting.name, setting.value, setting.source
+            ),
+        );
     }
     write_over_limit(page, &[node]);
     write_thresholds(page, node);
@@ -107,30 +170,57 @@ fn verdict(node: &NodeEvictionPlan, signal: Signal) -> String {
                 would be the order."
             .to_owned();
     };
-    let (name, show) =
-        (format!("{} threshold of {}", kind(threshold), threshold.threshold), |number| amount(signal, Some(number)));
-    let Some(Relief { needed, reclaimable, evictions }) = node.detail.relief else {
+    let (name, show) = (
+        format!("{} threshold of {}", kind(threshold), threshold.threshold),
+        |number| amount(signal, Some(number)),
+    );
+    let Some(Relief {
+        needed,
+        reclaimable,
+        evictions,
+    }) = node.detail.relief
+    else {
         return match threshold.headroom {
-            Some(headroom) => format!("No pressure now: {} is left above the {name}.", show(headroom)),
+            Some(headroom) => format!(
+                "No pressure now: {} is left above the {name}.",
+                show(headroom)
+            ),
             None => format!("Once the {name} is met, pods go in this order."),
         };
     };
     let end = match evictions {
         Some(pods) => format!("Evicting {} would end the pressure.", count(pods, "pod")),
-        None => format!("Evicting every pod would not end the pressure: together they use {}.", show(reclaimable)),
+        None => format!(
+            "Evicting every pod would not end the pressure: together they use {}.",
+            show(reclaimable)
+        ),
     };
     let is_disk = matches!(signal.measure(), Measure::DiskBytes | Measure::Inodes);
-    let first = if is_disk { " Unused images and dead containers on that disk are removed first." } else { "" };
-    format!("The {name} is met, and {} must be freed. {end}{first}", show(needed))
+    let first = if is_disk {
+        " Unused images and dead containers on that disk are removed first."
+    } else {
+        ""
+    };
+    format!(
+        "The {name} is met, and {} must be freed. {end}{first}",
+        show(needed)
+    )
 }
 
 fn write_ranking(page: &mut Page, node: &NodeEvictionPlan, signal: Signal) {
     if node.phases.is_empty() {
         return page.text(3, PLAIN, "No pod here can be evicted.");
     }
-    let doomed = node.detail.relief.map_or(0, |relief| relief.evictions.unwrap_or(usize::MAX));
+    let doomed = node
+        .detail
+        .relief
+        .map_or(0, |relief| relief.evictions.unwrap_or(usize::MAX));
     let row = |(place, (_, pod)): (usize, (_, &PlannedPod<PodEviction>))| {
-        let PodEviction { usage, request, ranked_by } = pod.detail;
+        let PodEviction {
+            usage,
+            request,
+            ranked_by,
+        } = pod.detail;
         let key = match ranked_by {
             RankKey::NoStatistics => "no figures",
             RankKey::Request if usage.is_none() && request == Some(0) => "no request",
@@ -144,23 +234,56 @@ fn write_ranking(page: &mut Page, node: &NodeEvictionPlan, signal: Signal) {
         };
         let request = request.filter(|it| *it > 0).map_or("-".to_owned(), bytes);
         let (number, priority) = ((place + 1).to_string(), pod.priority.to_string());
-        let cells = [number, pod.pod.to_string(), amount(signal, usage), request, priority, grace(pod), key.to_owned()];
+        let cells = [
+            number,
+            pod.pod.to_string(),
+            amount(signal, usage),
+            request,
+            priority,
+            grace(pod),
+            key.to_owned(),
+        ];
         (if place < doomed { BAD } else { PLAIN }, cells)
     };
     let rows = node.pods().enumerate().map(row).collect();
-    write_table(page, [">#", "POD", ">USAGE", ">REQUEST", ">PRIORITY", "GRACE", "PLACED BY"], rows);
+    write_table(
+        page,
+        [
+            ">#",
+            "POD",
+            ">USAGE",
+            ">REQUEST",
+            ">PRIORITY",
+            "GRACE",
+            "PLACED BY",
+        ],
+        rows,
+    );
 }
 
 fn write_over_limit(page: &mut Page, nodes: &[&NodeEvictionPlan]) {
-    let items = nodes.iter().flat_map(|node| &node.detail.over_storage_limit).map(|it| {
-        let (usage, limit, grace) = (bytes(it.usage), bytes(it.limit), seconds(it.grace_seconds));
-        format!("{}: the {} uses {usage} of {limit}; it gets {grace}", it.pod, it.scope)
-    });
+    let items = nodes
+        .iter()
+        .flat_map(|node| &node.detail.over_storage_limit)
+        .map(|it| {
+            let (usage, limit, grace) =
+                (bytes(it.usage), bytes(it.limit), seconds(it.grace_seconds));
+            format!(
+                "{}: the {} uses {usage} of {limit}; it gets {grace}",
+                it.pod, it.scope
+            )
+        });
     page.list("Evicted now, for their own storage limits", items);
 }
 
 fn write_thresholds(page: &mut Page, node: &NodeEvictionPlan) {
-    let Some(layout) = node.detail.disk_layout.filter(|_| !node.detail.thresholds.is_empty()) else { return };
+    let Some(layout) = node
+        .detail
+        .disk_layout
+        .filter(|_| !node.detail.thresholds.is_empty())
+    else {
+        return;
+    };
     let disks = match layout {
         DiskLayout::OneDisk => "one disk",
         DiskLayout::ImageDisk => "images and writable layers on a disk of their own",
@@ -168,11 +291,29 @@ fn write_thresholds(page: &mut Page, node: &NodeEvictionPlan) {
     };
     page.heading(&format!("Thresholds ({disks})"));
     let row = |it: &Headroom| {
-        let wait = if it.hard { String::new() } else { format!(" for {}", seconds(it.wait_seconds)) };
-        let cells =
-            [it.signal.to_string(), level(it) + &wait, amount(it.signal, it.available), amount(it.signal, it.headroom)];
+        let wait = if it.hard {
+            String::new()
+        } else {
+            format!(" for {}", seconds(it.wait_seconds))
+        };
+        let cells = [
+            it.signal.to_string(),
+            level(it) + &wait,
+            amount(it.signal, it.available),
+            amount(it.signal, it.headroom),
+        ];
         (if it.met == Some(true) { BAD } else { PLAIN }, cells)
     };
-    let rows = node.detail.thresholds.iter().filter(|it| it.available.is_some() || it.decides).map(row).collect();
-    write_table(page, ["SIGNAL", "THRESHOLD", ">AVAILABLE", ">HEADROOM"], rows);
+    let rows = node
+        .detail
+        .thresholds
+        .iter()
+        .filter(|it| it.available.is_some() || it.decides)
+        .map(row)
+        .collect();
+    write_table(
+        page,
+        ["SIGNAL", "THRESHOLD", ">AVAILABLE", ">HEADROOM"],
+        rows,
+    );
 }

@@ -1,6 +1,7 @@
 //! Prints plans and findings. Internal.
 //!
-//! Text is written to a [`Page`] of 80 columns, with colours that the caller strips where they are not wanted.
+//! Text is written to a [`Page`] of 80 columns, with colours that the caller strips where they are
+//! not wanted.
 
 pub mod check;
 pub mod drain;

@@ -1,4 +1,5 @@
-//! Styled text of a fixed width. Whatever comes from the input stays text: control characters are escaped.
+//! Styled text of a fixed width. Whatever comes from the input stays text: control characters are
+//! escaped.
 
 use std::{borrow::Cow, fmt::Write};
 
@@ -31,8 +32,18 @@ impl Page {
     /// Wraps `text` to the page. `lead` starts the first line, and the others are indented as far.
     pub fn paragraph(&mut self, (lead_style, lead): (Style, &str), style: Style, text: &str) {
         let indent = " ".repeat(display_width(lead));
-        for (index, line) in wrap(text, WIDTH - indent.len().min(WIDTH / 2)).into_iter().enumerate() {
-            self.line([if index == 0 { (lead_style, lead) } else { (PLAIN, &*indent) }, (style, &line)]);
+        for (index, line) in wrap(text, WIDTH - indent.len().min(WIDTH / 2))
+            .into_iter()
+            .enumerate()
+        {
+            self.line([
+                if index == 0 {
+                    (lead_style, lead)
+                } else {
+                    (PLAIN, &*indent)
+                },
+                (style, &line),
+            ]);
         }
     }
 
@@ -74,17 +85,30 @@ impl Page {
 
 /// Breaks only at spaces, so that names and paths can be copied whole.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(&printable(text), options).into_iter().map(Cow::into_owned).collect()
+    let options =
+        textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&printable(text), options)
+        .into_iter()
+        .map(Cow::into_owned)
+        .collect()
 }
 
 /// Escapes what a terminal would obey: control characters and changes of writing direction.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_obeyed =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_obeyed) {
         return text.into();
     }
-    text.chars().map(|c| if is_obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_obeyed(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Exactly `width` columns: padded, or with the middle left out.
@@ -92,7 +116,10 @@ pub fn fit(text: &str, width: usize) -> String {
     let text = printable(text);
     let mut kept: Vec<char> = text.chars().collect();
     if display_width(&text) > width {
-        let tail = kept.len().saturating_sub(width / 2).max(width.div_ceil(2).saturating_sub(1).min(kept.len()));
+        let tail = kept
+            .len()
+            .saturating_sub(width / 2)
+            .max(width.div_ceil(2).saturating_sub(1).min(kept.len()));
         kept.splice(width.div_ceil(2).saturating_sub(1).min(tail)..tail, ['…']);
     }
     let mut fitted = String::from_iter(kept);

@@ -4,8 +4,8 @@ use winddown_core::{
     plan::{
         NodePlan, PlannedPod,
         preemption::{
-            Alternative, Candidate, Chance, Choice, Criterion, NodePreemption, Outcome, Preemption, PreemptionPlan,
-            Replacement, Victim,
+            Alternative, Candidate, Chance, Choice, Criterion, NodePreemption, Outcome, Preemption,
+            PreemptionPlan, Replacement, Victim,
         },
     },
     wording::{count, some_of},
@@ -22,33 +22,66 @@ const MOST_ALTERNATIVES: usize = 5;
 const MOST_REASONS: usize = 8;
 
 pub fn write(page: &mut Page, plan: &PreemptionPlan) {
-    let Preemption { outcome, incoming, kubernetes_version, reason, fits_on, choice, ruled_out } = &plan.answer;
+    let Preemption {
+        outcome,
+        incoming,
+        kubernetes_version,
+        reason,
+        fits_on,
+        choice,
+        ruled_out,
+    } = &plan.answer;
     let verdict = match (plan.nodes.first(), outcome) {
-        (Some(node), _) => format!("preempts {} on {}", count(node.pods().count(), "pod"), node.name),
+        (Some(node), _) => format!(
+            "preempts {} on {}",
+            count(node.pods().count(), "pod"),
+            node.name
+        ),
         (None, Outcome::Fits) => format!("fits on {} without preemption", some_of(fits_on)),
         (None, _) => format!("cannot be scheduled: {reason}"),
     };
     page.heading(&format!("{} {verdict}", incoming.pod));
-    let requests = incoming.requests.iter().map(|(name, amount)| match name.as_str() {
-        "cpu" => format!("cpu {}", *amount as f64 / 1000.0),
-        _ if name.contains('/') => format!("{name} {amount}"),
-        _ => format!("{name} {}", bytes(*amount)),
-    });
-    let requests = if incoming.requests.is_empty() { "nothing".to_owned() } else { some_of(requests) };
+    let requests = incoming
+        .requests
+        .iter()
+        .map(|(name, amount)| match name.as_str() {
+            "cpu" => format!("cpu {}", *amount as f64 / 1000.0),
+            _ if name.contains('/') => format!("{name} {amount}"),
+            _ => format!("{name} {}", bytes(*amount)),
+        });
+    let requests = if incoming.requests.is_empty() {
+        "nothing".to_owned()
+    } else {
+        some_of(requests)
+    };
     page.text(
         3,
         FAINT,
-        &format!("Priority {}; requests {requests}; Kubernetes {kubernetes_version}", incoming.priority),
+        &format!(
+            "Priority {}; requests {requests}; Kubernetes {kubernetes_version}",
+            incoming.priority
+        ),
     );
     if let (Some(node), Some(choice)) = (plan.nodes.first(), choice) {
         write_victims(page, node, choice);
         write_comparison(page, choice);
         write_chance(page, choice);
     }
-    let shown = if ruled_out.len() > MOST_REASONS + 1 { MOST_REASONS } else { ruled_out.len() };
+    let shown = if ruled_out.len() > MOST_REASONS + 1 {
+        MOST_REASONS
+    } else {
+        ruled_out.len()
+    };
     let rest: usize = ruled_out[shown..].iter().map(|it| it.nodes.len()).sum();
-    let reasons = ruled_out[..shown].iter().map(|it| format!("{}: {}", some_of(&it.nodes), it.reason));
-    let rest = (rest > 0).then(|| format!("{} for other reasons; -o json has them all", count(rest, "node")));
+    let reasons = ruled_out[..shown]
+        .iter()
+        .map(|it| format!("{}: {}", some_of(&it.nodes), it.reason));
+    let rest = (rest > 0).then(|| {
+        format!(
+            "{} for other reasons; -o json has them all",
+            count(rest, "node")
+        )
+    });
     page.list("Nodes ruled out", reasons.chain(rest));
     findings::write(page, &plan.findings);
     findings::assumptions(page, &plan.assumptions);
@@ -63,34 +96,80 @@ fn write_victims(page: &mut Page, node: &NodePlan<NodePreemption, Victim>, choic
             Replacement::None => (WARY, "none is made".to_owned()),
             Replacement::Mirror => (WARY, "only the mirror is deleted".to_owned()),
         };
-        (style, [pod.pod.to_string(), pod.priority.to_string(), seconds(pod.grace_seconds), replacement])
+        (
+            style,
+            [
+                pod.pod.to_string(),
+                pod.priority.to_string(),
+                seconds(pod.grace_seconds),
+                replacement,
+            ],
+        )
     };
     page.gap();
-    write_table(page, ["VICTIM", ">PRIORITY", ">GRACE", "REPLACEMENT"], node.pods().map(row).collect());
+    write_table(
+        page,
+        ["VICTIM", ">PRIORITY", ">GRACE", "REPLACEMENT"],
+        node.pods().map(row).collect(),
+    );
     page.gap();
     let mut broken = std::collections::BTreeMap::<_, Vec<_>>::new();
     for (_, pod) in node.pods() {
-        pod.detail.broken_budgets.iter().for_each(|budget| broken.entry(budget).or_default().push(&pod.pod));
+        pod.detail
+            .broken_budgets
+            .iter()
+            .for_each(|budget| broken.entry(budget).or_default().push(&pod.pod));
     }
     for (budget, pods) in broken {
-        page.text(3, BAD, &format!("The budget {budget} is broken, by taking {}.", some_of(pods)));
+        page.text(
+            3,
+            BAD,
+            &format!(
+                "The budget {budget} is broken, by taking {}.",
+                some_of(pods)
+            ),
+        );
     }
     if let Some(inversion) = &choice.inversion {
         page.text(3, WARY, &inversion.message);
         page.text(3, PLAIN, &inversion.help);
     }
     page.gap();
-    let lead = if node.spared.is_empty() { "" } else { " Spared there:" };
-    page.text(3, FAINT, &format!("The obstacle on {}: {}.{lead}", node.name, node.detail.shortage));
+    let lead = if node.spared.is_empty() {
+        ""
+    } else {
+        " Spared there:"
+    };
+    page.text(
+        3,
+        FAINT,
+        &format!(
+            "The obstacle on {}: {}.{lead}",
+            node.name, node.detail.shortage
+        ),
+    );
     write_spared(page, &node.spared);
 }
 
-fn write_comparison(page: &mut Page, Choice { decided_by, winner, runner_up, candidate_count, .. }: &Choice) {
+fn write_comparison(
+    page: &mut Page,
+    Choice {
+        decided_by,
+        winner,
+        runner_up,
+        candidate_count,
+        ..
+    }: &Choice,
+) {
     let why = match decided_by {
         Criterion::OnlyCandidate => "it is the only node where preemption helps",
         Criterion::BudgetViolations => "it breaks fewer budgets",
         Criterion::HighestPriority => "its most important victim has the lower priority",
-        Criterion::PrioritySum if runner_up.as_ref().is_some_and(|it| it.victims.len() > winner.victims.len()) => {
+        Criterion::PrioritySum
+            if runner_up
+                .as_ref()
+                .is_some_and(|it| it.victims.len() > winner.victims.len()) =>
+        {
             "it has fewer victims, each of which adds 2^31 to the sum"
         }
         Criterion::PrioritySum => "its victims' priorities add up to less",
@@ -100,30 +179,81 @@ fn write_comparison(page: &mut Page, Choice { decided_by, winner, runner_up, can
     };
     page.heading(&format!("Why {}: {why}", winner.node));
     let Some(runner_up) = runner_up else { return };
-    let started =
-        |it: &Candidate| it.start_time.map_or("unknown".to_owned(), |time| time.strftime("%F %T").to_string());
+    let started = |it: &Candidate| {
+        it.start_time.map_or("unknown".to_owned(), |time| {
+            time.strftime("%F %T").to_string()
+        })
+    };
     let both = |show: &dyn Fn(&Candidate) -> String| [show(winner), show(runner_up)];
     let criteria = [
-        (Criterion::BudgetViolations, "budget violations", both(&|it| it.budget_violations.to_string())),
-        (Criterion::HighestPriority, "highest priority", both(&|it| it.highest_priority.to_string())),
-        (Criterion::PrioritySum, "sum of priorities", both(&|it| it.priority_sum.to_string())),
-        (Criterion::VictimCount, "victims", both(&|it| it.victims.len().to_string())),
+        (
+            Criterion::BudgetViolations,
+            "budget violations",
+            both(&|it| it.budget_violations.to_string()),
+        ),
+        (
+            Criterion::HighestPriority,
+            "highest priority",
+            both(&|it| it.highest_priority.to_string()),
+        ),
+        (
+            Criterion::PrioritySum,
+            "sum of priorities",
+            both(&|it| it.priority_sum.to_string()),
+        ),
+        (
+            Criterion::VictimCount,
+            "victims",
+            both(&|it| it.victims.len().to_string()),
+        ),
         (Criterion::StartTime, "started", both(&started)),
     ];
-    let decisive = criteria.iter().position(|(criterion, ..)| criterion == decided_by).unwrap_or(criteria.len());
-    let row = |(at, (_, name, [own, other])): (usize, (_, &str, [String; 2]))| match at.cmp(&decisive) {
-        std::cmp::Ordering::Less => (PLAIN, [name.to_owned(), own, other, String::new()]),
-        std::cmp::Ordering::Equal => (STRONG, [name.to_owned(), own, other, "<- decides".to_owned()]),
-        std::cmp::Ordering::Greater => (FAINT, [name.to_owned(), own, other, String::new()]),
-    };
-    let headings = ["IN ORDER", &format!(">{}", winner.node), &format!(">{}", runner_up.node), ""];
-    write_table(page, headings, criteria.into_iter().enumerate().map(row).collect());
+    let decisive = criteria
+        .iter()
+        .position(|(criterion, ..)| criterion == decided_by)
+        .unwrap_or(criteria.len());
+    let row =
+        |(at, (_, name, [own, other])): (usize, (_, &str, [String; 2]))| match at.cmp(&decisive) {
+            std::cmp::Ordering::Less => (PLAIN, [name.to_owned(), own, other, String::new()]),
+            std::cmp::Ordering::Equal => (
+                STRONG,
+                [name.to_owned(), own, other, "<- decides".to_owned()],
+            ),
+            std::cmp::Ordering::Greater => (FAINT, [name.to_owned(), own, other, String::new()]),
+        };
+    let headings = [
+        "IN ORDER",
+        &format!(">{}", winner.node),
+        &format!(">{}", runner_up.node),
+        "",
+    ];
+    write_table(
+        page,
+        headings,
+        criteria.into_iter().enumerate().map(row).collect(),
+    );
     let (node, victims) = (&runner_up.node, some_of(&runner_up.victims));
-    page.text(3, FAINT, &format!("The runner-up of {candidate_count} candidates, {node}, would lose {victims}."));
+    page.text(
+        3,
+        FAINT,
+        &format!("The runner-up of {candidate_count} candidates, {node}, would lose {victims}."),
+    );
 }
 
-fn write_chance(page: &mut Page, Choice { alternatives, sample_size, candidate_count, .. }: &Choice) {
-    let describe = |Alternative { node, victims, cause }: &Alternative| {
+fn write_chance(
+    page: &mut Page,
+    Choice {
+        alternatives,
+        sample_size,
+        candidate_count,
+        ..
+    }: &Choice,
+) {
+    let describe = |Alternative {
+                        node,
+                        victims,
+                        cause,
+                    }: &Alternative| {
         let cause = match cause {
             Chance::NodeTie => "the nodes tie",
             Chance::PodTie => "pods tie on priority and start time",
@@ -131,9 +261,17 @@ fn write_chance(page: &mut Page, Choice { alternatives, sample_size, candidate_c
         };
         format!("{node}, taking {} ({cause})", some_of(victims))
     };
-    let more = (alternatives.len() > MOST_ALTERNATIVES).then(|| "and more; -o json lists up to 100".to_owned());
-    let items = alternatives.iter().take(MOST_ALTERNATIVES).map(describe).chain(more);
-    page.list("The scheduler's choice is partly random. It may also pick", items);
+    let more = (alternatives.len() > MOST_ALTERNATIVES)
+        .then(|| "and more; -o json lists up to 100".to_owned());
+    let items = alternatives
+        .iter()
+        .take(MOST_ALTERNATIVES)
+        .map(describe)
+        .chain(more);
+    page.list(
+        "The scheduler's choice is partly random. It may also pick",
+        items,
+    );
     if let Some(sample) = sample_size {
         let note = format!(
             "By default it compares only about {sample} of the {candidate_count} candidates, starting at a random \

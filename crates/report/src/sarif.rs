@@ -9,16 +9,34 @@ use winddown_core::{
     rules::{Finding, Rule},
 };
 
-const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
-/// Of the places and of the objects of one finding. Code scanning refuses a result with more than 1,000.
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+/// Of the places and of the objects of one finding. Code scanning refuses a result with more than
+/// 1,000.
 const MOST_LOCATIONS: usize = 100;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
-/// Files below `working_folder` get relative URIs, which code scanning joins to the repository's root.
+/// Files below `working_folder` get relative URIs, which code scanning joins to the repository's
+/// root.
 pub fn log(findings: &[Finding], assumptions: &[String], working_folder: &Path) -> Value {
-    let rules = Vec::from_iter(BTreeSet::from_iter(findings.iter().map(|finding| finding.rule)));
-    let results = findings.iter().map(|it| result(it, rules.partition_point(|rule| *rule < it.rule), working_folder));
-    let notes = assumptions.iter().map(|text| json!({"level": "note", "message": {"text": text}}));
+    let rules = Vec::from_iter(BTreeSet::from_iter(
+        findings.iter().map(|finding| finding.rule),
+    ));
+    let results = findings.iter().map(|it| {
+        result(
+            it,
+            rules.partition_point(|rule| *rule < it.rule),
+            working_folder,
+        )
+    });
+    let notes = assumptions
+        .iter()
+        .map(|text| json!({"level": "note", "message": {"text": text}}));
     json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
@@ -36,7 +54,9 @@ pub fn log(findings: &[Finding], assumptions: &[String], working_folder: &Path) 
 }
 
 fn rule(name: &str) -> Value {
-    let Ok(rule) = Rule::named(name) else { return json!({"id": name}) };
+    let Ok(rule) = Rule::named(name) else {
+        return json!({"id": name});
+    };
     json!({
         "id": name,
         "shortDescription": {"text": rule.summary},
@@ -48,15 +68,24 @@ fn rule(name: &str) -> Value {
 }
 
 fn result(finding: &Finding, rule_index: usize, working_folder: &Path) -> Value {
-    let mut places = finding.places.iter().take(MOST_LOCATIONS).map(|place| physical_location(place, working_folder));
-    // Code scanning refuses a result without a physical location, so an object that is in no file stands for one.
+    let mut places = finding
+        .places
+        .iter()
+        .take(MOST_LOCATIONS)
+        .map(|place| physical_location(place, working_folder));
+    // Code scanning refuses a result without a physical location, so an object that is in no file
+    // stands for one.
     let first = places.next().unwrap_or_else(|| {
         let name = finding.objects.first().map_or("cluster", String::as_str);
         json!({"artifactLocation": {"uri": encoded(name.as_bytes())}, "region": {"startLine": 1}})
     });
     let objects = BTreeSet::from_iter(finding.objects.iter().take(MOST_LOCATIONS));
-    let objects = objects.into_iter().map(|name| json!({"fullyQualifiedName": name, "kind": "resource"}));
-    let related = places.enumerate().map(|(id, place)| json!({"id": id + 1, "physicalLocation": place}));
+    let objects = objects
+        .into_iter()
+        .map(|name| json!({"fullyQualifiedName": name, "kind": "resource"}));
+    let related = places
+        .enumerate()
+        .map(|(id, place)| json!({"id": id + 1, "physicalLocation": place}));
     json!({
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
@@ -72,7 +101,10 @@ fn message(finding: &Finding) -> String {
     if !finding.help.is_empty() {
         text += &format!("\nhelp: {}", finding.help);
     }
-    finding.lines.iter().for_each(|line| text += &format!("\n    {line}"));
+    finding
+        .lines
+        .iter()
+        .for_each(|line| text += &format!("\n    {line}"));
     // Viewers make a link of `[text](target)`.
     text.replace("](", "\\](")
 }

@@ -17,7 +17,8 @@ use crate::{
     timeline::{Marks, Timeline, write_lapses, write_spared},
 };
 
-/// Past this many different plans, nodes with the same settings and phases fold although their pods differ.
+/// Past this many different plans, nodes with the same settings and phases fold although their pods
+/// differ.
 const MOST_PLANS: usize = 6;
 
 struct Folded<'a> {
@@ -38,24 +39,40 @@ pub fn write(page: &mut Page, plan: &ShutdownPlan) {
 fn fold(nodes: &[NodeShutdownPlan]) -> (Vec<Folded<'_>>, bool) {
     let settings = |node: &NodeShutdownPlan| {
         let detail = &node.detail;
-        let values: Vec<_> = detail.settings.iter().map(|it| (it.value.clone(), anonymous(&it.source, node))).collect();
+        let values: Vec<_> = detail
+            .settings
+            .iter()
+            .map(|it| (it.value.clone(), anonymous(&it.source, node)))
+            .collect();
         (detail.kubernetes_version, detail.reason.clone(), values)
     };
     let mut alike = BTreeMap::<_, Vec<_>>::new();
-    nodes.iter().for_each(|node| alike.entry((settings(node), Timeline::new(node, marks))).or_default().push(node));
+    nodes.iter().for_each(|node| {
+        alike
+            .entry((settings(node), Timeline::new(node, marks)))
+            .or_default()
+            .push(node)
+    });
     let summed = alike.len() > MOST_PLANS;
     let mut folded = BTreeMap::<_, Folded>::new();
     for (position, ((settings, timeline), nodes)) in alike.into_iter().enumerate() {
-        let key = (settings, timeline.outline(), if summed { 0 } else { position });
+        let key = (
+            settings,
+            timeline.outline(),
+            if summed { 0 } else { position },
+        );
         let mut copies = std::iter::repeat_n(timeline, if summed { nodes.len() } else { 1 });
-        let group = folded
-            .entry(key)
-            .or_insert_with(|| Folded { nodes: Vec::new(), timeline: copies.next().unwrap_or_default() });
+        let group = folded.entry(key).or_insert_with(|| Folded {
+            nodes: Vec::new(),
+            timeline: copies.next().unwrap_or_default(),
+        });
         copies.for_each(|timeline| group.timeline.absorb(timeline));
         group.nodes.extend(nodes);
     }
     let mut folded: Vec<Folded> = folded.into_values().collect();
-    folded.iter_mut().for_each(|group| group.nodes.sort_by_key(|node| &node.name));
+    folded
+        .iter_mut()
+        .for_each(|group| group.nodes.sort_by_key(|node| &node.name));
     folded.sort_by_key(|group| &group.nodes[0].name);
     (folded, summed)
 }
@@ -73,9 +90,16 @@ fn write_nodes(page: &mut Page, nodes: &[&NodeShutdownPlan], timeline: &Timeline
         State::Invalid => "the kubelet would not start".to_owned(),
         State::Unknown => "unknown".to_owned(),
     };
-    page.heading(&format!("Shutdown of {names} (Kubernetes {}): {verdict}", detail.kubernetes_version));
+    page.heading(&format!(
+        "Shutdown of {names} (Kubernetes {}): {verdict}",
+        detail.kubernetes_version
+    ));
     if summed && nodes.len() > 1 && detail.graceful_shutdown == State::On {
-        page.text(3, FAINT, &format!("Pods are counted over all {} nodes.", nodes.len()));
+        page.text(
+            3,
+            FAINT,
+            &format!("Pods are counted over all {} nodes.", nodes.len()),
+        );
     }
     match detail.graceful_shutdown {
         State::On => {
@@ -90,27 +114,55 @@ fn write_nodes(page: &mut Page, nodes: &[&NodeShutdownPlan], timeline: &Timeline
         State::Invalid | State::Unknown => page.text(3, WARY, &detail.reason),
     }
     page.gap();
-    write_lapses(page, nodes.iter().flat_map(|node| &node.detail.dependencies));
+    write_lapses(
+        page,
+        nodes.iter().flat_map(|node| &node.detail.dependencies),
+    );
     write_spared(page, nodes.iter().flat_map(|node| &node.spared));
     for setting in &detail.settings {
-        let source = if nodes.len() > 1 { anonymous(&setting.source, first) } else { setting.source.clone() };
-        page.text(3, FAINT, &format!("{}: {} from {source}", setting.name, setting.value));
+        let source = if nodes.len() > 1 {
+            anonymous(&setting.source, first)
+        } else {
+            setting.source.clone()
+        };
+        page.text(
+            3,
+            FAINT,
+            &format!("{}: {} from {source}", setting.name, setting.value),
+        );
     }
 }
 
 pub(crate) fn marks(phase: &Phase<PodShutdown>, pod: &PlannedPod<PodShutdown>) -> Marks {
-    let PodShutdown { priority_source, end_seconds, containers, awaits_unmount, .. } = &pod.detail;
+    let PodShutdown {
+        priority_source,
+        end_seconds,
+        containers,
+        awaits_unmount,
+        ..
+    } = &pod.detail;
     let mut notes: Vec<String> = containers.iter().filter_map(container_note).collect();
     let phase_end = phase.start_seconds + phase.duration_seconds;
     if !containers.is_empty() && *end_seconds > phase_end {
-        notes.push(format!("can run {} past its phase", seconds(end_seconds - phase_end)));
+        notes.push(format!(
+            "can run {} past its phase",
+            seconds(end_seconds - phase_end)
+        ));
     }
     notes.extend(awaits_unmount.map(|waits| match waits {
         true => "its volumes' unmount is awaited, within the phase's limit".to_owned(),
         false => "its volumes' unmount is not awaited before Kubernetes 1.32".to_owned(),
     }));
-    let tag = if priority_source.is_some() { "(static)" } else { "" };
-    Marks { tag, stopping: Some((phase.start_seconds, *end_seconds)), notes }
+    let tag = if priority_source.is_some() {
+        "(static)"
+    } else {
+        ""
+    };
+    Marks {
+        tag,
+        stopping: Some((phase.start_seconds, *end_seconds)),
+        notes,
+    }
 }
 
 fn container_note(stop: &ContainerStop) -> Option<String> {
@@ -122,5 +174,8 @@ fn container_note(stop: &ContainerStop) -> Option<String> {
     };
     let role = if stop.sidecar { "sidecar " } else { "" };
     let (signal, grace) = (seconds(stop.signal_seconds), seconds(stop.grace_seconds));
-    Some(format!("{role}{}: {hook}SIGTERM by +{signal}, then {grace} to exit", stop.name))
+    Some(format!(
+        "{role}{}: {hook}SIGTERM by +{signal}, then {grace} to exit",
+        stop.name
+    ))
 }

@@ -9,13 +9,34 @@ const INDENT: &str = "   ";
 const GUTTER: &str = "  ";
 const NARROWEST: usize = 12;
 
-/// A heading that starts with `>` is aligned right. Where the page is too narrow, the widest columns give way.
-pub fn write_table<const N: usize>(page: &mut Page, headings: [&str; N], rows: Vec<(Style, [String; N])>) {
-    let rows = [vec![(FAINT, headings.map(|it| it.trim_start_matches('>').to_owned()))], rows].concat();
-    let widest = |column: usize| rows.iter().map(|(_, cells)| display_width(&printable(&cells[column]))).max();
+/// A heading that starts with `>` is aligned right. Where the page is too narrow, the widest
+/// columns give way.
+pub fn write_table<const N: usize>(
+    page: &mut Page,
+    headings: [&str; N],
+    rows: Vec<(Style, [String; N])>,
+) {
+    let rows = [
+        vec![(
+            FAINT,
+            headings.map(|it| it.trim_start_matches('>').to_owned()),
+        )],
+        rows,
+    ]
+    .concat();
+    let widest = |column: usize| {
+        rows.iter()
+            .map(|(_, cells)| display_width(&printable(&cells[column])))
+            .max()
+    };
     let mut widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
     for _ in WIDTH..INDENT.len() + widths.iter().sum::<usize>() + GUTTER.len() * (N - 1) {
-        widths.iter_mut().filter(|width| **width > NARROWEST).max().into_iter().for_each(|width| *width -= 1);
+        widths
+            .iter_mut()
+            .filter(|width| **width > NARROWEST)
+            .max()
+            .into_iter()
+            .for_each(|width| *width -= 1);
     }
     for (style, cells) in &rows {
         let cell = |column: usize| match (headings[column].starts_with('>'), widths[column]) {
@@ -32,7 +53,11 @@ pub fn bytes(amount: i64) -> String {
     let power = amount.unsigned_abs().max(1).ilog2() as usize / 10;
     let scaled = amount as f64 / (1u64 << (10 * power)) as f64;
     let number = format!("{scaled:.*}", usize::from(scaled.abs() < 100.0));
-    format!("{}{}", number.trim_end_matches(".0"), ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power])
+    format!(
+        "{}{}",
+        number.trim_end_matches(".0"),
+        ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power]
+    )
 }
 
 #[cfg(test)]

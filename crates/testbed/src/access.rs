@@ -20,10 +20,15 @@ impl Bed {
     /// The administrator's kubeconfig for another address of the API, such as a balancer's.
     pub fn kubeconfig_via(&self, server: &str) -> PathBuf {
         let name = server.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-        self.write_kubeconfig(&format!("via-{name}.kubeconfig"), server, json!({"token": ADMIN_TOKEN}))
+        self.write_kubeconfig(
+            &format!("via-{name}.kubeconfig"),
+            server,
+            json!({"token": ADMIN_TOKEN}),
+        )
     }
 
-    /// A kubeconfig with a token of a service account, which is created if need be. Its rights are those bound to it.
+    /// A kubeconfig with a token of a service account, which is created if need be. Its rights are
+    /// those bound to it.
     pub fn kubeconfig_for_account(&self, namespace: &str, name: &str) -> PathBuf {
         let metadata = json!({"namespace": namespace, "name": name});
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
@@ -31,12 +36,16 @@ impl Bed {
         if self.find(&path).is_none() {
             self.create(&account);
         }
-        let issued = self.post(&format!("{path}/token"), &json!({"spec": {"expirationSeconds": 86400}}));
+        let issued = self.post(
+            &format!("{path}/token"),
+            &json!({"spec": {"expirationSeconds": 86400}}),
+        );
         let user = json!({"token": text_at(&issued, "/status/token")});
         self.write_kubeconfig(&format!("{namespace}.{name}.kubeconfig"), API_SERVER, user)
     }
 
-    /// A kubeconfig for a new account in `default` with just these ClusterRole rules. They hold when it returns.
+    /// A kubeconfig for a new account in `default` with just these ClusterRole rules. They hold
+    /// when it returns.
     pub fn kubeconfig_with_rules(&self, name: &str, rules: Value) -> PathBuf {
         let kubeconfig = self.kubeconfig_for_account("default", name);
         // A right that serves nothing, by which to tell that the authorizer has seen the role.
@@ -57,7 +66,9 @@ impl Bed {
                 "nonResourceAttributes": {"path": marker, "verb": "get"},
             },
         });
-        self.wait_until(&format!("the rights of {name}"), || self.create(&review)["status"]["allowed"] == true);
+        self.wait_until(&format!("the rights of {name}"), || {
+            self.create(&review)["status"]["allowed"] == true
+        });
         kubeconfig
     }
 

@@ -25,8 +25,8 @@ pub struct Reply {
     pub body: Value,
 }
 
-/// Paths are the API's own, such as `/api/v1/namespaces/default/pods/web`. Unless a method says otherwise, it panics
-/// when the request is refused.
+/// Paths are the API's own, such as `/api/v1/namespaces/default/pods/web`. Unless a method says
+/// otherwise, it panics when the request is refused.
 #[derive(Clone)]
 pub struct Api {
     agent: Agent,
@@ -40,20 +40,33 @@ impl Api {
             Ok(PemItem::Certificate(certificate)) => Some(certificate),
             _ => None,
         });
-        #[allow(deprecated, reason = "post-quantum key exchange is of no use on loopback")]
+        #[allow(
+            deprecated,
+            reason = "post-quantum key exchange is of no use on loopback"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls =
-            TlsConfig::builder().root_certs(RootCerts::from(trusted)).unversioned_rustls_crypto_provider(provider);
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::from(trusted))
+            .unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)
             .max_idle_connections(2 * WRITERS)
             .max_idle_connections_per_host(2 * WRITERS)
             .timeout_connect(Some(Duration::from_secs(30)));
-        Self { agent: config.build().new_agent(), resources: Arc::default() }
+        Self {
+            agent: config.build().new_agent(),
+            resources: Arc::default(),
+        }
     }
 
-    fn open(&self, method: &str, path: &str, kind: &str, body: &Value) -> Result<http::Response<Body>, ureq::Error> {
+    fn open(
+        &self,
+        method: &str,
+        path: &str,
+        kind: &str,
+        body: &Value,
+    ) -> Result<http::Response<Body>, ureq::Error> {
         let request = http::Request::builder()
             .method(method)
             .uri(format!("{API_SERVER}{path}"))
@@ -65,12 +78,27 @@ impl Api {
         }
     }
 
-    /// Sends a body of the given media type, or none for `null`. Only a failure to get an answer is an error.
-    pub fn send(&self, method: &str, path: &str, media_type: &str, body: &Value) -> Result<Reply, ureq::Error> {
+    /// Sends a body of the given media type, or none for `null`. Only a failure to get an answer is
+    /// an error.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        media_type: &str,
+        body: &Value,
+    ) -> Result<Reply, ureq::Error> {
         let mut response = self.open(method, path, media_type, body)?;
-        let bytes = response.body_mut().with_config().limit(u64::MAX).read_to_vec()?;
-        let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-        Ok(Reply { status: response.status().as_u16(), body })
+        let bytes = response
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_vec()?;
+        let body = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        Ok(Reply {
+            status: response.status().as_u16(),
+            body,
+        })
     }
 
     /// Sends JSON, and returns the answer even if it is a refusal.
@@ -85,8 +113,14 @@ impl Api {
     #[track_caller]
     fn demand(&self, method: &str, path: &str, media_type: &str, body: &Value) -> Value {
         match self.send(method, path, media_type, body) {
-            Ok(Reply { status: 200..300, body }) => body,
-            Ok(Reply { status, body }) => panic!("{method} {path}: {status} {}", body.get("message").unwrap_or(&body)),
+            Ok(Reply {
+                status: 200..300,
+                body,
+            }) => body,
+            Ok(Reply { status, body }) => panic!(
+                "{method} {path}: {status} {}",
+                body.get("message").unwrap_or(&body)
+            ),
             Err(error) => panic!("{method} {path}: {error}"),
         }
     }
@@ -108,7 +142,10 @@ impl Api {
 
     /// The object, or `None` for any failure. For waiting on a server that may be down.
     pub(crate) fn probe(&self, path: &str) -> Option<Value> {
-        self.send("GET", path, JSON, &Value::Null).ok().filter(|reply| reply.status == 200).map(|reply| reply.body)
+        self.send("GET", path, JSON, &Value::Null)
+            .ok()
+            .filter(|reply| reply.status == 200)
+            .map(|reply| reply.body)
     }
 
     /// The pod, or `None` if it does not exist.
@@ -158,7 +195,10 @@ impl Api {
     pub fn create_all_with_status(&self, objects: &[Value]) {
         in_parallel(objects, |object| {
             self.create(object);
-            self.patch(&format!("{}/status", self.path_of(object)), &json!({"status": object["status"]}));
+            self.patch(
+                &format!("{}/status", self.path_of(object)),
+                &json!({"status": object["status"]}),
+            );
         });
     }
 
@@ -172,7 +212,8 @@ impl Api {
     /// Applies each document of a YAML text, in order.
     #[track_caller]
     pub fn apply_yaml(&self, text: &str) {
-        for object in serde_saphyr::from_multiple::<Value>(text).expect("the manifest is not YAML") {
+        for object in serde_saphyr::from_multiple::<Value>(text).expect("the manifest is not YAML")
+        {
             self.apply(&object);
         }
     }
@@ -180,18 +221,28 @@ impl Api {
     /// The path of an object that has `apiVersion`, `kind` and a name.
     #[track_caller]
     pub fn path_of(&self, object: &Value) -> String {
-        format!("{}/{}", self.collection_of(object), text_at(object, "/metadata/name"))
+        format!(
+            "{}/{}",
+            self.collection_of(object),
+            text_at(object, "/metadata/name")
+        )
     }
 
     #[track_caller]
     fn collection_of(&self, object: &Value) -> String {
         let (version, kind) = (text_at(object, "/apiVersion"), text_at(object, "/kind"));
-        let root = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+        let root = format!(
+            "/{}/{version}",
+            if version.contains('/') { "apis" } else { "api" }
+        );
         let collection = |discovery: &Value| {
             let mut resources = discovery["resources"].as_array()?.iter();
-            let resource = resources.find(|one| one["kind"] == kind && !text_at(one, "/name").contains('/'))?;
+            let resource = resources
+                .find(|one| one["kind"] == kind && !text_at(one, "/name").contains('/'))?;
             let plural = text_at(resource, "/name");
-            let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+            let namespace = object["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or("default");
             Some(match resource["namespaced"].as_bool()? {
                 true => format!("{root}/namespaces/{namespace}/{plural}"),
                 false => format!("{root}/{plural}"),
@@ -211,7 +262,10 @@ impl Api {
 
     /// The events of a collection, starting with its present members, until the connection ends.
     pub fn watch(&self, path: &str) -> Result<impl Iterator<Item = Value> + use<>, ureq::Error> {
-        let path = format!("{path}{}watch=true&resourceVersion=0", if path.contains('?') { '&' } else { '?' });
+        let path = format!(
+            "{path}{}watch=true&resourceVersion=0",
+            if path.contains('?') { '&' } else { '?' }
+        );
         let response = self.open("GET", &path, JSON, &Value::Null)?;
         if !response.status().is_success() {
             return Err(ureq::Error::StatusCode(response.status().as_u16()));
@@ -231,7 +285,10 @@ pub(crate) fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
 
 /// Whether a pod or a node has the condition `Ready`.
 pub(crate) fn is_ready(object: &Value) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 

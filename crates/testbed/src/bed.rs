@@ -19,7 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A running testbed. It has all the methods of [`Api`] too.
 ///
-/// Programs started from here inherit `KUBECONFIG`, the private system bus and a `PATH` with `kubectl` on it.
+/// Programs started from here inherit `KUBECONFIG`, the private system bus and a `PATH` with
+/// `kubectl` on it.
 pub struct Bed {
     pub(crate) options: Options,
     pub(crate) daemons: Daemons,
@@ -46,7 +47,10 @@ impl Bed {
             fake_kubelets: None,
         };
         bed.start_control_plane();
-        bed.fake_kubelets = bed.options.fake_kubelets.map(|delay| FakeKubelets::start(&bed, delay));
+        bed.fake_kubelets = bed
+            .options
+            .fake_kubelets
+            .map(|delay| FakeKubelets::start(&bed, delay));
         if let Some(fields) = &bed.options.kubelet {
             bed.start_node(fields);
         }
@@ -60,23 +64,30 @@ impl Bed {
 
     /// The middle number of the version.
     pub fn minor_version(&self) -> u32 {
-        let minor = self.version().split('.').nth(1).and_then(|minor| minor.parse().ok());
+        let minor = self
+            .version()
+            .split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok());
         minor.expect("TESTBED_KUBERNETES should look like 1.34.3")
     }
 
-    /// A path in the testbed's folder, which goes when the test ends. A failure shows the end of each `*.log` there.
+    /// A path in the testbed's folder, which goes when the test ends. A failure shows the end of
+    /// each `*.log` there.
     pub fn path(&self, file: &str) -> PathBuf {
         sandbox::home(file)
     }
 
-    /// The log of a program such as `kubelet`, `containerd` or `kube-scheduler`, across its restarts.
+    /// The log of a program such as `kubelet`, `containerd` or `kube-scheduler`, across its
+    /// restarts.
     pub fn log_path(&self, program: &str) -> PathBuf {
         log_path(program)
     }
 
     /// What [`Self::log_path`] holds so far.
     pub fn log(&self, program: &str) -> String {
-        let bytes = fs::read(log_path(program)).unwrap_or_else(|error| panic!("no log of {program}: {error}"));
+        let bytes = fs::read(log_path(program))
+            .unwrap_or_else(|error| panic!("no log of {program}: {error}"));
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
@@ -105,37 +116,59 @@ impl Bed {
 
     /// Waits up to `bound` for `probe` to give a value. Gives up early if a component has crashed.
     #[track_caller]
-    pub fn wait_within<T>(&self, bound: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_within<T>(
+        &self,
+        bound: Duration,
+        what: &str,
+        mut probe: impl FnMut() -> Option<T>,
+    ) -> T {
         let start = Instant::now();
         loop {
             if let Some(found) = probe() {
                 return found;
             }
             let ended = self.daemons.ended();
-            assert!(ended.is_empty(), "{} ended while waiting for {what}", ended.join(" and "));
-            assert!(start.elapsed() < bound, "gave up after {bound:?} of waiting for {what}");
+            assert!(
+                ended.is_empty(),
+                "{} ended while waiting for {what}",
+                ended.join(" and ")
+            );
+            assert!(
+                start.elapsed() < bound,
+                "gave up after {bound:?} of waiting for {what}"
+            );
             thread::sleep(Duration::from_millis(50));
         }
     }
 
-    /// Waits until a pod is Ready, and returns it. A static pod's mirror is called `NAME-testbed-node`.
+    /// Waits until a pod is Ready, and returns it. A static pod's mirror is called
+    /// `NAME-testbed-node`.
     #[track_caller]
     pub fn wait_ready(&self, namespace: &str, name: &str) -> Value {
-        self.wait_for(&format!("pod {namespace}/{name} to be Ready"), || self.pod(namespace, name).filter(is_ready))
+        self.wait_for(&format!("pod {namespace}/{name} to be Ready"), || {
+            self.pod(namespace, name).filter(is_ready)
+        })
     }
 
-    /// Waits until a collection, such as `/api/v1/pods?labelSelector=app=web`, has `count` Ready members.
+    /// Waits until a collection, such as `/api/v1/pods?labelSelector=app=web`, has `count` Ready
+    /// members.
     #[track_caller]
     pub fn wait_ready_count(&self, path: &str, count: usize) {
         self.wait_until(&format!("{count} Ready in {path}"), || {
             thread::sleep(Duration::from_millis(100));
-            self.list(path).iter().filter(|member| is_ready(member)).count() == count
+            self.list(path)
+                .iter()
+                .filter(|member| is_ready(member))
+                .count()
+                == count
         });
     }
 
     /// Waits until there is no pod of this name.
     #[track_caller]
     pub fn wait_gone(&self, namespace: &str, name: &str) {
-        self.wait_until(&format!("pod {namespace}/{name} to go"), || self.pod(namespace, name).is_none());
+        self.wait_until(&format!("pod {namespace}/{name} to go"), || {
+            self.pod(namespace, name).is_none()
+        });
     }
 }

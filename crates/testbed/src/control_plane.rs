@@ -28,9 +28,23 @@ impl Bed {
                 "--unsafe-no-fsync".into(),
             ],
         );
-        write(&self.path("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n"));
-        let make_key = ["ecparam", "-genkey", "-noout", "-name", "prime256v1", "-out"];
-        output_of(Command::new("openssl").args(make_key).arg(self.path("accounts.key")));
+        write(
+            &self.path("tokens.csv"),
+            format!("{ADMIN_TOKEN},admin,admin,system:masters\n"),
+        );
+        let make_key = [
+            "ecparam",
+            "-genkey",
+            "-noout",
+            "-name",
+            "prime256v1",
+            "-out",
+        ];
+        output_of(
+            Command::new("openssl")
+                .args(make_key)
+                .arg(self.path("accounts.key")),
+        );
         self.write_kubeconfig("kubeconfig", API_SERVER, json!({"token": ADMIN_TOKEN}));
         self.start_api_server();
         if self.options.controllers {
@@ -55,7 +69,8 @@ impl Bed {
             "--authorization-mode=RBAC".into(),
             "--allow-privileged".into(),
             "--kubelet-preferred-address-types=InternalIP".into(),
-            // Both wait for controllers that do not run here: one for accounts, one to lift the not-ready taint.
+            // Both wait for controllers that do not run here: one for accounts, one to lift the
+            // not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
         ];
         if self.minor_version() >= 27 {
@@ -66,13 +81,23 @@ impl Bed {
         self.daemons.start("kube-apiserver", &flags);
 
         // The key is written after the certificates, so those are complete by then.
-        self.wait_until("the API server's certificate", || self.path("certs/apiserver.key").exists());
-        self.api.get_or_init(|| Api::new(&fs::read(self.path(CERTIFICATES)).expect("cannot read the certificate")));
-        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
+        self.wait_until("the API server's certificate", || {
+            self.path("certs/apiserver.key").exists()
+        });
+        self.api.get_or_init(|| {
+            Api::new(&fs::read(self.path(CERTIFICATES)).expect("cannot read the certificate"))
+        });
+        for path in [
+            "/readyz",
+            "/api/v1/namespaces/default",
+            "/api/v1/namespaces/kube-system",
+        ] {
             let mut last_answer = String::new();
             self.wait_until(&format!("the API server to serve {path}"), || {
                 let reply = self.send("GET", path, "application/json", &Value::Null);
-                let answer = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status.to_string());
+                let answer = reply
+                    .as_ref()
+                    .map_or_else(ToString::to_string, |reply| reply.status.to_string());
                 if answer != last_answer {
                     self.daemons.remark(&format!("GET {path}: {answer}"));
                     last_answer = answer;
@@ -106,9 +131,14 @@ impl Bed {
         );
     }
 
-    /// Starts the scheduler with these KubeSchedulerConfiguration fields, for a test that fills the cluster first.
+    /// Starts the scheduler with these KubeSchedulerConfiguration fields, for a test that fills the
+    /// cluster first.
     pub fn start_scheduler(&self, fields: &Value) {
-        let version = if self.minor_version() >= 25 { "v1" } else { "v1beta3" };
+        let version = if self.minor_version() >= 25 {
+            "v1"
+        } else {
+            "v1beta3"
+        };
         let base = json!({
             "apiVersion": format!("kubescheduler.config.k8s.io/{version}"),
             "kind": "KubeSchedulerConfiguration",
@@ -116,7 +146,11 @@ impl Bed {
             "clientConnection": {"kubeconfig": self.kubeconfig(), "qps": 500, "burst": 1000},
         });
         write(&self.path("scheduler.json"), merged(base, fields));
-        let flags = [format!("--config={HOME}/scheduler.json"), "--secure-port=0".into(), "-v=3".into()];
+        let flags = [
+            format!("--config={HOME}/scheduler.json"),
+            "--secure-port=0".into(),
+            "-v=3".into(),
+        ];
         self.daemons.start("kube-scheduler", &flags);
     }
 }

@@ -16,11 +16,22 @@ pub(crate) struct Daemons(Mutex<BTreeMap<&'static str, Child>>);
 impl Daemons {
     pub(crate) fn start(&self, program: &'static str, arguments: &[String]) {
         let mut running = locked(&self.0);
-        assert!(!running.contains_key(program), "{program} is already running");
+        assert!(
+            !running.contains_key(program),
+            "{program} is already running"
+        );
         self.remark(&format!("starting {program}"));
         let log = || open_log(program);
-        let child = Command::new(program).args(arguments).stdin(Stdio::null()).stdout(log()).stderr(log()).spawn();
-        running.insert(program, child.unwrap_or_else(|error| panic!("cannot start {program}: {error}")));
+        let child = Command::new(program)
+            .args(arguments)
+            .stdin(Stdio::null())
+            .stdout(log())
+            .stderr(log())
+            .spawn();
+        running.insert(
+            program,
+            child.unwrap_or_else(|error| panic!("cannot start {program}: {error}")),
+        );
     }
 
     /// Adds a line to the testbed's own log.
@@ -29,23 +40,38 @@ impl Daemons {
     }
 
     pub(crate) fn kill(&self, program: &str) {
-        let mut child = locked(&self.0).remove(program).unwrap_or_else(|| panic!("{program} is not running"));
-        child.kill().and_then(|()| child.wait()).unwrap_or_else(|error| panic!("cannot kill {program}: {error}"));
+        let mut child = locked(&self.0)
+            .remove(program)
+            .unwrap_or_else(|| panic!("{program} is not running"));
+        child
+            .kill()
+            .and_then(|()| child.wait())
+            .unwrap_or_else(|error| panic!("cannot kill {program}: {error}"));
     }
 
     pub(crate) fn pid(&self, program: &str) -> u32 {
-        locked(&self.0).get(program).unwrap_or_else(|| panic!("{program} is not running")).id()
+        locked(&self.0)
+            .get(program)
+            .unwrap_or_else(|| panic!("{program} is not running"))
+            .id()
     }
 
     /// The programs that ended without being stopped here.
     pub(crate) fn ended(&self) -> Vec<&'static str> {
         let mut running = locked(&self.0);
-        running.iter_mut().filter_map(|(program, child)| child.try_wait().ok()?.map(|_| *program)).collect()
+        running
+            .iter_mut()
+            .filter_map(|(program, child)| child.try_wait().ok()?.map(|_| *program))
+            .collect()
     }
 }
 
 fn open_log(program: &str) -> File {
-    File::options().append(true).create(true).open(log_path(program)).expect("cannot open a log")
+    File::options()
+        .append(true)
+        .create(true)
+        .open(log_path(program))
+        .expect("cannot open a log")
 }
 
 pub(crate) fn log_path(program: &str) -> PathBuf {
@@ -61,14 +87,22 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[track_caller]
 pub(crate) fn output_of(command: &mut Command) -> String {
     match command.output() {
-        Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout).into_owned(),
-        Ok(output) => panic!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)),
+        Ok(output) if output.status.success() => {
+            String::from_utf8_lossy(&output.stdout).into_owned()
+        }
+        Ok(output) => panic!(
+            "{command:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        ),
         Err(error) => panic!("cannot run {command:?}: {error}"),
     }
 }
 
 /// Writes a file, and the folders above it.
 pub(crate) fn write(path: &Path, text: impl ToString) {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text.to_string()));
+    let written = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, text.to_string()));
     written.unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
 }

@@ -11,15 +11,19 @@ use crate::api::text_at;
 use crate::daemons::locked;
 use crate::{Api, Bed, NODE, uptime};
 
-/// On a pod of a fake node: the seconds it takes to stop, its grace permitting, or `never` to stay terminating.
+/// On a pod of a fake node: the seconds it takes to stop, its grace permitting, or `never` to stay
+/// terminating.
 pub const STOP_ANNOTATION: &str = "testbed/stop-seconds";
-/// On a pod of a fake node: `pending` to be left unstarted, or `unready` to run without becoming Ready.
+/// On a pod of a fake node: `pending` to be left unstarted, or `unready` to run without becoming
+/// Ready.
 pub const STATE_ANNOTATION: &str = "testbed/state";
 const WORKERS: usize = 8;
 
-/// A Ready node to create, with 32 cores, 128 GiB and room for 250 pods. Nothing here ever taints it or marks it lost.
+/// A Ready node to create, with 32 cores, 128 GiB and room for 250 pods. Nothing here ever taints
+/// it or marks it lost.
 pub fn fake_node(name: &str) -> Value {
-    let resources = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "250"});
+    let resources =
+        json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "250"});
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
@@ -69,10 +73,17 @@ impl FakeKubelets {
     pub(crate) fn start(api: &Api, delay: Duration) -> Self {
         let (tasks, queue) = mpsc::channel();
         let queue = Arc::new(Mutex::new(queue));
-        let kubelets = Self { api: api.clone(), delay, ledger: Arc::default(), tasks };
+        let kubelets = Self {
+            api: api.clone(),
+            delay,
+            ledger: Arc::default(),
+            tasks,
+        };
         for _ in 0..WORKERS {
             let (worker, queue) = (kubelets.clone(), queue.clone());
-            thread::spawn(move || std::iter::from_fn(|| locked(&queue).recv().ok()).for_each(|task| worker.work(task)));
+            thread::spawn(move || {
+                std::iter::from_fn(|| locked(&queue).recv().ok()).for_each(|task| worker.work(task))
+            });
         }
         let (watcher, timer) = (kubelets.clone(), kubelets.clone());
         thread::spawn(move || watcher.follow_pods());
@@ -83,11 +94,19 @@ impl FakeKubelets {
     fn follow_pods(&self) {
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName!=,spec.nodeName!={NODE}");
         loop {
-            for mut event in self.api.watch(&path).into_iter().flatten().take_while(|event| event["type"] != "ERROR") {
+            for mut event in self
+                .api
+                .watch(&path)
+                .into_iter()
+                .flatten()
+                .take_while(|event| event["type"] != "ERROR")
+            {
                 let (pod, gone) = (event["object"].take(), event["type"] == "DELETED");
                 if gone || pod["metadata"]["deletionTimestamp"].is_string() {
                     self.note_deletion(&pod, gone);
-                } else if pod["status"]["phase"] == "Pending" && annotation(&pod, STATE_ANNOTATION) != Some("pending") {
+                } else if pod["status"]["phase"] == "Pending"
+                    && annotation(&pod, STATE_ANNOTATION) != Some("pending")
+                {
                     self.queue(Task::Start(pod));
                 }
             }
@@ -97,16 +116,21 @@ impl FakeKubelets {
 
     fn note_deletion(&self, pod: &Value, gone: bool) {
         let uid = text_at(pod, "/metadata/uid");
-        let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or(0);
+        let grace = pod["metadata"]["deletionGracePeriodSeconds"]
+            .as_u64()
+            .unwrap_or(0);
         let (now, mut ledger) = (uptime(), locked(&self.ledger));
-        let stop = ledger.stops.entry(uid.to_owned()).or_insert_with(|| FakeStop {
-            namespace: text_at(pod, "/metadata/namespace").to_owned(),
-            name: text_at(pod, "/metadata/name").to_owned(),
-            uid: uid.to_owned(),
-            grace,
-            began: now,
-            gone: None,
-        });
+        let stop = ledger
+            .stops
+            .entry(uid.to_owned())
+            .or_insert_with(|| FakeStop {
+                namespace: text_at(pod, "/metadata/namespace").to_owned(),
+                name: text_at(pod, "/metadata/name").to_owned(),
+                uid: uid.to_owned(),
+                grace,
+                began: now,
+                gone: None,
+            });
         stop.gone = gone.then_some(now);
         // With no grace left only a finalizer holds the pod, and that is not a kubelet's business.
         if gone || grace == 0 {
@@ -114,7 +138,9 @@ impl FakeKubelets {
         }
         let needs = match annotation(pod, STOP_ANNOTATION) {
             Some("never") => return,
-            Some(seconds) => seconds.parse().expect("testbed/stop-seconds is a number or `never`"),
+            Some(seconds) => seconds
+                .parse()
+                .expect("testbed/stop-seconds is a number or `never`"),
             None => self.delay.as_secs_f64(),
         };
         let due = stop.began + f64::min(needs, grace as f64);
@@ -136,15 +162,29 @@ impl FakeKubelets {
         self.tasks.send(task).expect("the workers never stop");
     }
 
-    /// A failure needs no retry: whether the pod changed or the server went away, the watch reports the pod again.
+    /// A failure needs no retry: whether the pod changed or the server went away, the watch reports
+    /// the pod again.
     fn work(&self, task: Task) {
         let _ = match task {
             Task::Start(pod) => {
-                let (namespace, name) = (text_at(&pod, "/metadata/namespace"), text_at(&pod, "/metadata/name"));
+                let (namespace, name) = (
+                    text_at(&pod, "/metadata/namespace"),
+                    text_at(&pod, "/metadata/name"),
+                );
                 let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
-                self.api.send("PATCH", &path, "application/strategic-merge-patch+json", &running(&pod))
+                self.api.send(
+                    "PATCH",
+                    &path,
+                    "application/strategic-merge-patch+json",
+                    &running(&pod),
+                )
             }
-            Task::Remove(FakeStop { namespace, name, uid, .. }) => {
+            Task::Remove(FakeStop {
+                namespace,
+                name,
+                uid,
+                ..
+            }) => {
                 let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
                 let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
                 self.api.send("DELETE", &path, "application/json", &options)
@@ -161,8 +201,7 @@ fn annotation<'a>(pod: &'a Value, key: &str) -> Option<&'a str> {
 fn running(pod: &Value) -> Value {
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let ready = annotation(pod, STATE_ANNOTATION) != Some("unready");
-    let condition =
-        |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
+    let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
     let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
         json!({
             "name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0,
@@ -184,7 +223,10 @@ impl Bed {
     /// The pods of fake nodes that have been deleted so far, earliest first.
     #[track_caller]
     pub fn fake_stops(&self) -> Vec<FakeStop> {
-        let kubelets = self.fake_kubelets.as_ref().expect("this needs `Options::fake_kubelets`");
+        let kubelets = self
+            .fake_kubelets
+            .as_ref()
+            .expect("this needs `Options::fake_kubelets`");
         let mut stops: Vec<_> = locked(&kubelets.ledger).stops.values().cloned().collect();
         stops.sort_by(|one, other| one.began.total_cmp(&other.began));
         stops

@@ -22,8 +22,8 @@ thread_local! {
 
 /// Runs `body` in a testbed of its own. Call it on the thread of a `#[test]`.
 ///
-/// The test is started again in a new process, so whatever precedes this call runs twice. Without root or the
-/// programs the test is skipped with a message, unless `CI` is `true`, when it fails.
+/// The test is started again in a new process, so whatever precedes this call runs twice. Without
+/// root or the programs the test is skipped with a message, unless `CI` is `true`, when it fails.
 pub fn run(options: Options, body: impl FnOnce(&Bed)) {
     let call = CALLS.replace(CALLS.get() + 1).to_string();
     if sandbox::inside() {
@@ -32,10 +32,15 @@ pub fn run(options: Options, body: impl FnOnce(&Bed)) {
         }
         return;
     }
-    let test = thread::current().name().expect("call `run` on the test's own thread").to_owned();
+    let test = thread::current()
+        .name()
+        .expect("call `run` on the test's own thread")
+        .to_owned();
     match sandbox::obstacle(&options) {
         Some(obstacle) => skip(&test, &obstacle),
-        None => run_again_inside(&options, &test, &call).expect("cannot make the testbed's namespaces"),
+        None => {
+            run_again_inside(&options, &test, &call).expect("cannot make the testbed's namespaces")
+        }
     }
 }
 
@@ -54,7 +59,14 @@ fn run_body(options: Options, body: impl FnOnce(&Bed)) -> ! {
 
 fn run_again_inside(options: &Options, test: &str, call: &str) -> io::Result<()> {
     let sandbox = Sandbox::create()?;
-    let arguments = [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(Into::into);
+    let arguments = [
+        test,
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+        "--quiet",
+    ]
+    .map(Into::into);
     let (output, sink) = io::pipe()?;
     let mut inner = sandbox
         .reenter(options, arguments.into())?
@@ -78,18 +90,28 @@ fn run_again_inside(options: &Options, test: &str, call: &str) -> io::Result<()>
 
 /// Reports a test that cannot run here. In CI that is a failure.
 pub fn skip(test: &str, obstacle: &str) {
-    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "CI may not skip a test, but {obstacle}");
+    assert!(
+        !env::var("CI").is_ok_and(|ci| ci == "true"),
+        "CI may not skip a test, but {obstacle}"
+    );
     let line = format!("SKIPPED {test}, because {obstacle}\n");
     // Not `eprintln!`: the runner hides that for a test that does not fail.
-    io::stderr().write_all(line.as_bytes()).expect("cannot report the skip");
+    io::stderr()
+        .write_all(line.as_bytes())
+        .expect("cannot report the skip");
     if let Some(list) = env::var_os("TESTBED_SKIP_LIST") {
         let list = File::options().append(true).create(true).open(list);
-        list.and_then(|mut list| list.write_all(line.as_bytes())).expect("cannot write to TESTBED_SKIP_LIST");
+        list.and_then(|mut list| list.write_all(line.as_bytes()))
+            .expect("cannot write to TESTBED_SKIP_LIST");
     }
 }
 
-/// Runs `body` in a testbed, by starting the current program again with the same arguments. For a `main`.
-pub fn run_program(options: Options, body: impl FnOnce(&Bed) -> io::Result<ExitCode>) -> io::Result<ExitCode> {
+/// Runs `body` in a testbed, by starting the current program again with the same arguments. For a
+/// `main`.
+pub fn run_program(
+    options: Options,
+    body: impl FnOnce(&Bed) -> io::Result<ExitCode>,
+) -> io::Result<ExitCode> {
     if sandbox::inside() {
         if sandbox::home("kubeconfig").exists() {
             return Err(io::Error::other("testbeds do not nest"));
@@ -100,9 +122,13 @@ pub fn run_program(options: Options, body: impl FnOnce(&Bed) -> io::Result<ExitC
         return Err(io::Error::other(obstacle));
     }
     let sandbox = Sandbox::create()?;
-    let status = sandbox.reenter(&options, env::args_os().skip(1).collect())?.status()?;
+    let status = sandbox
+        .reenter(&options, env::args_os().skip(1).collect())?
+        .status()?;
     if status.code() == Some(PANICKED) {
         eprint!("{}", sandbox.log_tails());
     }
-    Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+    Ok(status
+        .code()
+        .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }

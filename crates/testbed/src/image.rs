@@ -16,12 +16,23 @@ pub(crate) const BUSYBOX: &str = "/bin/busybox";
 pub(crate) fn write_archive(path: &Path) -> io::Result<()> {
     let mut layer = Builder::new(Vec::new());
     add_file(&mut layer, "bin/busybox", &fs::read(BUSYBOX)?)?;
-    for applet in output_of(Command::new(BUSYBOX).arg("--list")).lines().filter(|applet| *applet != "busybox") {
-        layer.append_link(&mut header(EntryType::Symlink, 0), format!("bin/{applet}"), "busybox")?;
+    for applet in output_of(Command::new(BUSYBOX).arg("--list"))
+        .lines()
+        .filter(|applet| *applet != "busybox")
+    {
+        layer.append_link(
+            &mut header(EntryType::Symlink, 0),
+            format!("bin/{applet}"),
+            "busybox",
+        )?;
     }
     let layer = layer.into_inner()?;
     let digest = ring::digest::digest(&ring::digest::SHA256, &layer);
-    let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest: String = digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
 
     let config = json!({
         "os": "linux",
@@ -32,14 +43,22 @@ pub(crate) fn write_archive(path: &Path) -> io::Result<()> {
     });
     let manifest = json!([{"RepoTags": [IMAGE], "Config": "config.json", "Layers": ["layer.tar"]}]);
     let mut archive = Builder::new(fs::File::create(path)?);
-    add_file(&mut archive, "manifest.json", manifest.to_string().as_bytes())?;
+    add_file(
+        &mut archive,
+        "manifest.json",
+        manifest.to_string().as_bytes(),
+    )?;
     add_file(&mut archive, "config.json", config.to_string().as_bytes())?;
     add_file(&mut archive, "layer.tar", &layer)?;
     archive.finish()
 }
 
 fn add_file(archive: &mut Builder<impl io::Write>, name: &str, content: &[u8]) -> io::Result<()> {
-    archive.append_data(&mut header(EntryType::Regular, content.len()), name, content)
+    archive.append_data(
+        &mut header(EntryType::Regular, content.len()),
+        name,
+        content,
+    )
 }
 
 fn header(kind: EntryType, size: usize) -> Header {

@@ -1,8 +1,9 @@
 //! A real Kubernetes cluster in private namespaces, for tests.
 //!
-//! [`run`] starts the calling test again inside new network, mount, PID and cgroup namespaces, brings up what
-//! [`Options`] asks for and hands the test a [`Bed`]. All of it ends with the test. Objects are plain JSON values,
-//! and whatever goes wrong is a panic, so that a test reads as a list of steps.
+//! [`run`] starts the calling test again inside new network, mount, PID and cgroup namespaces,
+//! brings up what [`Options`] asks for and hands the test a [`Bed`]. All of it ends with the test.
+//! Objects are plain JSON values, and whatever goes wrong is a panic, so that a test reads as a
+//! list of steps.
 //!
 //! ```no_run
 //! use serde_json::json;
@@ -46,5 +47,6 @@ pub const NODE: &str = "testbed-node";
 pub const NODE_IP: &str = "10.99.0.1";
 /// The only image on the node: a static busybox.
 pub const IMAGE: &str = "testbed.invalid/busybox:1";
-/// Where the API server listens. Its certificate covers [`NODE_IP`] and `localhost`, but not 127.0.0.1.
+/// Where the API server listens. Its certificate covers [`NODE_IP`] and `localhost`, but not
+/// 127.0.0.1.
 pub const API_SERVER: &str = "https://10.99.0.1:6443";

@@ -1,4 +1,5 @@
-//! A stand-in for systemd-logind on a private system bus. It keeps locks and announces; it ends nothing.
+//! A stand-in for systemd-logind on a private system bus. It keeps locks and announces; it ends
+//! nothing.
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -76,7 +77,15 @@ impl LoginManager {
         }
         let (mut ours, theirs) = io::pipe().map_err(zbus::Error::from)?;
         let (index, shared) = (state.locks.len(), self.0.clone());
-        state.locks.push(Lock { what, who, why, mode, pid, taken: uptime(), released: None });
+        state.locks.push(Lock {
+            what,
+            who,
+            why,
+            mode,
+            pid,
+            taken: uptime(),
+            released: None,
+        });
         thread::spawn(move || {
             // Returns once the holder has closed every copy of its end.
             let _ = ours.read_to_end(&mut Vec::new());
@@ -86,27 +95,46 @@ impl LoginManager {
     }
 
     fn list_inhibitors(&self) -> Vec<(String, String, String, String, u32, u32)> {
-        held(&self.0).into_iter().map(|lock| (lock.what, lock.who, lock.why, lock.mode, 0, lock.pid)).collect()
+        held(&self.0)
+            .into_iter()
+            .map(|lock| (lock.what, lock.who, lock.why, lock.mode, 0, lock.pid))
+            .collect()
     }
 
-    async fn power_off(&self, _interactive: bool, #[zbus(connection)] bus: &Connection) -> Result<(), Refusal> {
+    async fn power_off(
+        &self,
+        _interactive: bool,
+        #[zbus(connection)] bus: &Connection,
+    ) -> Result<(), Refusal> {
         Ok(announce(bus, &self.0, true).await?)
     }
 
-    async fn reboot(&self, _interactive: bool, #[zbus(connection)] bus: &Connection) -> Result<(), Refusal> {
+    async fn reboot(
+        &self,
+        _interactive: bool,
+        #[zbus(connection)] bus: &Connection,
+    ) -> Result<(), Refusal> {
         Ok(announce(bus, &self.0, true).await?)
     }
 
-    async fn cancel_scheduled_shutdown(&self, #[zbus(connection)] bus: &Connection) -> Result<bool, Refusal> {
+    async fn cancel_scheduled_shutdown(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+    ) -> Result<bool, Refusal> {
         let was_shutting_down = locked(&self.0).shutting_down;
         announce(bus, &self.0, false).await?;
         Ok(was_shutting_down)
     }
 
-    // As in logind, this is declared constant although a reload changes it, and no signal tells of that.
+    // As in logind, this is declared constant although a reload changes it, and no signal tells of
+    // that.
     #[zbus(property(emits_changed_signal = "const"), name = "InhibitDelayMaxUSec")]
     fn inhibit_delay_max_usec(&self) -> u64 {
-        locked(&self.0).delay_max.as_micros().try_into().unwrap_or(u64::MAX)
+        locked(&self.0)
+            .delay_max
+            .as_micros()
+            .try_into()
+            .unwrap_or(u64::MAX)
     }
 
     #[zbus(property(emits_changed_signal = "false"))]
@@ -121,7 +149,9 @@ struct UnitManager(Shared);
 impl UnitManager {
     fn kill_unit(&self, unit: &str, _whom: &str, signal: i32) -> zbus::fdo::Result<()> {
         if (unit, signal) != ("systemd-logind.service", 1) {
-            return Err(zbus::fdo::Error::NotSupported("the testbed only passes SIGHUP to logind".to_owned()));
+            return Err(zbus::fdo::Error::NotSupported(
+                "the testbed only passes SIGHUP to logind".to_owned(),
+            ));
         }
         locked(&self.0).delay_max = logind_conf::delay_max(&logind_conf::FOLDERS);
         Ok(())
@@ -129,18 +159,41 @@ impl UnitManager {
 }
 
 async fn process_of_sender(bus: &Connection, header: &Header<'_>) -> zbus::Result<u32> {
-    let (name, sender) = (Some("org.freedesktop.DBus"), header.sender().map(ToString::to_string).unwrap_or_default());
-    let reply = bus.call_method(name, "/org/freedesktop/DBus", name, "GetConnectionUnixProcessID", &sender).await?;
+    let (name, sender) = (
+        Some("org.freedesktop.DBus"),
+        header.sender().map(ToString::to_string).unwrap_or_default(),
+    );
+    let reply = bus
+        .call_method(
+            name,
+            "/org/freedesktop/DBus",
+            name,
+            "GetConnectionUnixProcessID",
+            &sender,
+        )
+        .await?;
     reply.body().deserialize()
 }
 
 async fn announce(bus: &Connection, state: &Shared, shutting_down: bool) -> zbus::Result<()> {
     locked(state).shutting_down = shutting_down;
-    bus.emit_signal(None::<&str>, PATH, "org.freedesktop.login1.Manager", "PrepareForShutdown", &shutting_down).await
+    bus.emit_signal(
+        None::<&str>,
+        PATH,
+        "org.freedesktop.login1.Manager",
+        "PrepareForShutdown",
+        &shutting_down,
+    )
+    .await
 }
 
 fn held(state: &Shared) -> Vec<Lock> {
-    locked(state).locks.iter().filter(|lock| lock.released.is_none()).cloned().collect()
+    locked(state)
+        .locks
+        .iter()
+        .filter(|lock| lock.released.is_none())
+        .cloned()
+        .collect()
 }
 
 async fn serve(state: &Shared) -> zbus::Result<Connection> {
@@ -163,9 +216,20 @@ pub struct Logind {
 impl Logind {
     fn start() -> zbus::Result<Self> {
         let delay_max = logind_conf::delay_max(&logind_conf::FOLDERS);
-        let state = Arc::new(Mutex::new(State { delay_max, shutting_down: false, locks: Vec::new() }));
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { bus: Mutex::new(runtime.block_on(serve(&state))?), state, runtime })
+        let state = Arc::new(Mutex::new(State {
+            delay_max,
+            shutting_down: false,
+            locks: Vec::new(),
+        }));
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()?;
+        Ok(Self {
+            bus: Mutex::new(runtime.block_on(serve(&state))?),
+            state,
+            runtime,
+        })
     }
 
     /// Sends `PrepareForShutdown(true)`, and returns the [`uptime`] just before.
@@ -191,7 +255,8 @@ impl Logind {
         held(&self.state)
     }
 
-    /// `InhibitDelayMaxSec` as last loaded. The stand-in reports it, and leaves judging by it to the test.
+    /// `InhibitDelayMaxSec` as last loaded. The stand-in reports it, and leaves judging by it to
+    /// the test.
     pub fn delay_max(&self) -> Duration {
         locked(&self.state).delay_max
     }
@@ -203,13 +268,20 @@ impl Bed {
             write(&Path::new("/etc/systemd/logind.conf.d").join(name), text);
         }
         std::fs::create_dir("/run/dbus").expect("cannot make the folder of the bus");
-        write(&self.path("bus.conf"), BUS_CONFIG.replace("ADDRESS", BUS_ADDRESS));
+        write(
+            &self.path("bus.conf"),
+            BUS_CONFIG.replace("ADDRESS", BUS_ADDRESS),
+        );
         self.start_bus();
-        self.logind.get_or_init(|| Logind::start().expect("cannot start the stand-in logind"));
+        self.logind
+            .get_or_init(|| Logind::start().expect("cannot start the stand-in logind"));
     }
 
     fn start_bus(&self) {
-        self.daemons.start("dbus-daemon", &[format!("--config-file={HOME}/bus.conf"), "--nofork".into()]);
+        self.daemons.start(
+            "dbus-daemon",
+            &[format!("--config-file={HOME}/bus.conf"), "--nofork".into()],
+        );
         let socket = BUS_ADDRESS.trim_start_matches("unix:path=");
         self.wait_until("the system bus", || UnixStream::connect(socket).is_ok());
     }
@@ -218,7 +290,11 @@ impl Bed {
     pub fn restart_bus(&self) {
         self.daemons.kill("dbus-daemon");
         self.start_bus();
-        let Logind { bus, state, runtime } = self.logind();
+        let Logind {
+            bus,
+            state,
+            runtime,
+        } = self.logind();
         runtime.block_on(async {
             let joined = serve(state).await.expect("cannot join the new bus");
             *locked(bus) = joined;
@@ -227,26 +303,40 @@ impl Bed {
 
     #[track_caller]
     pub fn logind(&self) -> &Logind {
-        self.logind.get().expect("logind comes with `Options::node`")
+        self.logind
+            .get()
+            .expect("logind comes with `Options::node`")
     }
 
     /// Waits until `who`, such as `kubelet`, holds a lock.
     #[track_caller]
     pub fn wait_for_lock(&self, who: &str) -> Lock {
-        self.wait_for(&format!("a lock of {who}"), || self.logind().locks().into_iter().find(|lock| lock.who == who))
+        self.wait_for(&format!("a lock of {who}"), || {
+            self.logind()
+                .locks()
+                .into_iter()
+                .find(|lock| lock.who == who)
+        })
     }
 
     /// Waits until nobody holds a delay lock, which is when a real machine would go down.
     #[track_caller]
     pub fn wait_for_release(&self) {
-        self.wait_until("the delay locks to go", || self.logind().locks().iter().all(|lock| lock.mode != "delay"));
+        self.wait_until("the delay locks to go", || {
+            self.logind()
+                .locks()
+                .iter()
+                .all(|lock| lock.mode != "delay")
+        });
     }
 
-    /// Waits for someone to hold a lock, announces a shutdown and waits for every delay lock to go. Returns the
-    /// [`uptime`] of the announcement.
+    /// Waits for someone to hold a lock, announces a shutdown and waits for every delay lock to go.
+    /// Returns the [`uptime`] of the announcement.
     #[track_caller]
     pub fn shut_down(&self) -> f64 {
-        self.wait_until("someone to take a lock", || !self.logind().locks().is_empty());
+        self.wait_until("someone to take a lock", || {
+            !self.logind().locks().is_empty()
+        });
         let announced = self.logind().announce_shutdown();
         self.wait_for_release();
         announced

@@ -11,12 +11,29 @@ const DEFAULT: Duration = Duration::from_secs(5);
 
 /// Drop-ins apply in name order across folders, and one in a later folder hides its namesake.
 pub(crate) fn delay_max(folders: &[impl AsRef<Path>]) -> Duration {
-    let entries = folders.iter().flat_map(|folder| fs::read_dir(folder.as_ref().join("logind.conf.d")));
-    let drop_ins: BTreeMap<_, _> = entries.flatten().flatten().map(|entry| (entry.file_name(), entry.path())).collect();
-    let drop_ins = drop_ins.into_values().filter(|file| file.extension().is_some_and(|end| end == "conf"));
-    let main = folders.iter().map(|folder| folder.as_ref().join("logind.conf")).rfind(|file| file.exists());
-    let texts = main.into_iter().chain(drop_ins).flat_map(fs::read_to_string);
-    texts.filter_map(|text| last_setting(&text)).next_back().unwrap_or(DEFAULT)
+    let entries = folders
+        .iter()
+        .flat_map(|folder| fs::read_dir(folder.as_ref().join("logind.conf.d")));
+    let drop_ins: BTreeMap<_, _> = entries
+        .flatten()
+        .flatten()
+        .map(|entry| (entry.file_name(), entry.path()))
+        .collect();
+    let drop_ins = drop_ins
+        .into_values()
+        .filter(|file| file.extension().is_some_and(|end| end == "conf"));
+    let main = folders
+        .iter()
+        .map(|folder| folder.as_ref().join("logind.conf"))
+        .rfind(|file| file.exists());
+    let texts = main
+        .into_iter()
+        .chain(drop_ins)
+        .flat_map(fs::read_to_string);
+    texts
+        .filter_map(|text| last_setting(&text))
+        .next_back()
+        .unwrap_or(DEFAULT)
 }
 
 fn last_setting(text: &str) -> Option<Duration> {
@@ -39,7 +56,10 @@ fn time_span(text: &str) -> Option<Duration> {
         return Some(Duration::from_micros(u64::MAX));
     }
     let with_units = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
-    text.parse().ok().map(Duration::from_secs).or_else(with_units)
+    text.parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(with_units)
 }
 
 #[cfg(test)]
@@ -52,11 +72,23 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let folders = [root.path().join("run"), root.path().join("etc")];
         assert_eq!(delay_max(&folders), DEFAULT);
-        write(&folders[1].join("logind.conf.d/99-kubelet.conf"), "[Login]\nInhibitDelayMaxSec=1min 30s\n");
-        write(&folders[1].join("logind.conf.d/zz.conf.bak"), "[Login]\nInhibitDelayMaxSec=1\n");
-        write(&folders[0].join("logind.conf.d/unattended.conf"), "[Login]\nInhibitDelayMaxSec = 30\n");
+        write(
+            &folders[1].join("logind.conf.d/99-kubelet.conf"),
+            "[Login]\nInhibitDelayMaxSec=1min 30s\n",
+        );
+        write(
+            &folders[1].join("logind.conf.d/zz.conf.bak"),
+            "[Login]\nInhibitDelayMaxSec=1\n",
+        );
+        write(
+            &folders[0].join("logind.conf.d/unattended.conf"),
+            "[Login]\nInhibitDelayMaxSec = 30\n",
+        );
         assert_eq!(delay_max(&folders), Duration::from_secs(30));
-        write(&folders[1].join("logind.conf.d/unattended.conf"), "[Login]\n#InhibitDelayMaxSec=7\n");
+        write(
+            &folders[1].join("logind.conf.d/unattended.conf"),
+            "[Login]\n#InhibitDelayMaxSec=7\n",
+        );
         assert_eq!(delay_max(&folders), Duration::from_secs(90));
     }
 }

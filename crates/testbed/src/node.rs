@@ -36,7 +36,9 @@ impl Bed {
         let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]});
         write(&self.path("cni/pods.conflist"), network);
         // Mounts are recorded under their real path, and containerd looks its own up by name.
-        let root = fs::canonicalize(HOME).expect("the testbed has a folder").join("containerd");
+        let root = fs::canonicalize(HOME)
+            .expect("the testbed has a folder")
+            .join("containerd");
         let config = format!(
             r#"version = 2
 root = {root:?}
@@ -57,13 +59,20 @@ conf_dir = "{HOME}/cni"
         let archive = self.path("image.tar");
         image::write_archive(&archive).expect("cannot build the image");
         self.start_containerd();
-        output_of(Command::new("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(archive));
+        output_of(
+            Command::new("ctr")
+                .args(["--namespace=k8s.io", "images", "import"])
+                .arg(archive),
+        );
     }
 
     /// Starts containerd after [`Self::stop_containerd`].
     pub fn start_containerd(&self) {
-        self.daemons.start("containerd", &[format!("--config={HOME}/containerd.toml")]);
-        self.wait_until("containerd", || UnixStream::connect(CONTAINERD_SOCKET).is_ok());
+        self.daemons
+            .start("containerd", &[format!("--config={HOME}/containerd.toml")]);
+        self.wait_until("containerd", || {
+            UnixStream::connect(CONTAINERD_SOCKET).is_ok()
+        });
     }
 
     /// Kills containerd. Its containers keep running.
@@ -80,7 +89,10 @@ conf_dir = "{HOME}/cni"
     pub fn add_static_pod(&self, pod: &Value) -> PathBuf {
         let file = format!("{}.json", text_at(pod, "/metadata/name"));
         // The kubelet ignores names with a leading dot, so it never sees half a file.
-        let (draft, manifest) = (self.manifests().join(format!(".{file}")), self.manifests().join(file));
+        let (draft, manifest) = (
+            self.manifests().join(format!(".{file}")),
+            self.manifests().join(file),
+        );
         write(&draft, format!("{pod:#}\n"));
         fs::rename(draft, &manifest).expect("cannot place the manifest");
         manifest
@@ -91,7 +103,8 @@ conf_dir = "{HOME}/cni"
         self.path("kubelet.json")
     }
 
-    /// Rewrites [`Self::kubelet_config`] as the testbed's defaults plus `fields`. It counts from the next start.
+    /// Rewrites [`Self::kubelet_config`] as the testbed's defaults plus `fields`. It counts from
+    /// the next start.
     pub fn configure_kubelet(&self, fields: &Value) {
         let base = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -110,18 +123,27 @@ conf_dir = "{HOME}/cni"
             "evictionHard": {"memory.available": "1Mi"},
             "imageGCHighThresholdPercent": 100,
         });
-        write(&self.kubelet_config(), format!("{:#}\n", merged(base, fields)));
+        write(
+            &self.kubelet_config(),
+            format!("{:#}\n", merged(base, fields)),
+        );
     }
 
-    /// Starts the kubelet after [`Self::stop_kubelet`], and waits until it listens and its node is Ready.
+    /// Starts the kubelet after [`Self::stop_kubelet`], and waits until it listens and its node is
+    /// Ready.
     pub fn start_kubelet(&self) {
         let server = self.options.kubelet_server.as_deref();
-        let kubeconfig = server.map_or_else(|| self.kubeconfig(), |server| self.kubeconfig_via(server));
+        let kubeconfig =
+            server.map_or_else(|| self.kubeconfig(), |server| self.kubeconfig_via(server));
         self.launch_kubelet(Some(format!("--kubeconfig={}", kubeconfig.display())));
-        self.wait_for("the node to be Ready", || self.probe(&format!("/api/v1/nodes/{NODE}")).filter(is_ready));
+        self.wait_for("the node to be Ready", || {
+            self.probe(&format!("/api/v1/nodes/{NODE}"))
+                .filter(is_ready)
+        });
     }
 
-    /// Starts the kubelet after [`Self::stop_kubelet`] with no kubeconfig, so that it runs only static pods.
+    /// Starts the kubelet after [`Self::stop_kubelet`] with no kubeconfig, so that it runs only
+    /// static pods.
     pub fn start_standalone_kubelet(&self) {
         self.launch_kubelet(None);
     }
@@ -136,7 +158,9 @@ conf_dir = "{HOME}/cni"
         ];
         flags.extend(kubeconfig_flag);
         self.daemons.start("kubelet", &flags);
-        self.wait_until("the kubelet to listen", || TcpStream::connect((NODE_IP, 10250)).is_ok());
+        self.wait_until("the kubelet to listen", || {
+            TcpStream::connect((NODE_IP, 10250)).is_ok()
+        });
     }
 
     /// Kills the kubelet. Its pods keep running.

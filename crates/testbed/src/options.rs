@@ -94,9 +94,11 @@ impl Options {
         self.node()
     }
 
-    /// Runs the node, with this file in the private `/etc/systemd/logind.conf.d` before logind starts.
+    /// Runs the node, with this file in the private `/etc/systemd/logind.conf.d` before logind
+    /// starts.
     pub fn logind_drop_in(mut self, file_name: &str, text: &str) -> Self {
-        self.logind_drop_ins.push((file_name.to_owned(), text.to_owned()));
+        self.logind_drop_ins
+            .push((file_name.to_owned(), text.to_owned()));
         self.node()
     }
 
@@ -105,7 +107,8 @@ impl Options {
         self.fake_kubelets_stopping_in(Duration::from_millis(500))
     }
 
-    /// Plays kubelet for every node but the real one. A deleted pod goes after `delay`, or its grace if shorter.
+    /// Plays kubelet for every node but the real one. A deleted pod goes after `delay`, or its
+    /// grace if shorter.
     pub fn fake_kubelets_stopping_in(mut self, delay: Duration) -> Self {
         self.fake_kubelets = Some(delay);
         self
@@ -118,7 +121,8 @@ impl Options {
     }
 
     pub(crate) fn programs_folder(&self) -> PathBuf {
-        let prefix = env::var_os("TESTBED_PREFIX").map_or_else(|| PathBuf::from("/opt"), PathBuf::from);
+        let prefix =
+            env::var_os("TESTBED_PREFIX").map_or_else(|| PathBuf::from("/opt"), PathBuf::from);
         prefix.join(format!("k8s-{}/bin", self.version))
     }
 }

@@ -31,7 +31,11 @@ pub(crate) fn home(file: &str) -> PathBuf {
 fn search_path(options: &Options) -> Vec<PathBuf> {
     let inherited = env::var_os("PATH").unwrap_or_default();
     let system = ["/usr/sbin", "/sbin"].map(PathBuf::from);
-    [options.programs_folder()].into_iter().chain(env::split_paths(&inherited)).chain(system).collect()
+    [options.programs_folder()]
+        .into_iter()
+        .chain(env::split_paths(&inherited))
+        .chain(system)
+        .collect()
 }
 
 /// Why this testbed cannot run here, if it cannot.
@@ -40,15 +44,24 @@ pub(crate) fn obstacle(options: &Options) -> Option<String> {
         return Some("it needs root".to_owned());
     }
     let api_server = options.programs_folder().join("kube-apiserver");
-    let mut needed: Vec<PathBuf> = ["unshare", "setpriv", "ip", "openssl", "etcd"].map(PathBuf::from).into();
+    let mut needed: Vec<PathBuf> = ["unshare", "setpriv", "ip", "openssl", "etcd"]
+        .map(PathBuf::from)
+        .into();
     needed.push(api_server);
     if options.kubelet.is_some() {
-        needed.extend(["containerd", "ctr", "runc", "dbus-daemon", image::BUSYBOX].map(PathBuf::from));
+        needed.extend(
+            ["containerd", "ctr", "runc", "dbus-daemon", image::BUSYBOX].map(PathBuf::from),
+        );
         needed.push(Path::new(node::CNI_PLUGINS).join("ptp"));
     }
     let folders = search_path(options);
-    let missing = needed.iter().find(|program| !folders.iter().any(|folder| folder.join(program).exists()))?;
-    Some(format!("{} is missing (scripts/install-testbed installs it)", missing.display()))
+    let missing = needed
+        .iter()
+        .find(|program| !folders.iter().any(|folder| folder.join(program).exists()))?;
+    Some(format!(
+        "{} is missing (scripts/install-testbed installs it)",
+        missing.display()
+    ))
 }
 
 pub(crate) struct Sandbox {
@@ -63,34 +76,65 @@ impl Sandbox {
         // Locked before it gets its name, so that nobody takes the new folder for an abandoned one.
         let owner = tempfile::NamedTempFile::new_in(&folder)?;
         owner.as_file().lock()?;
-        let sandbox = Self { _owner: owner.persist(folder.join(OWNER))?, folder };
+        let sandbox = Self {
+            _owner: owner.persist(folder.join(OWNER))?,
+            folder,
+        };
 
-        let groups = cgroups::places(&sandbox.folder.file_name().unwrap_or_default().to_string_lossy())?;
-        let lines: String = groups.iter().map(|group| format!("{}\n", group.display())).collect();
+        let groups = cgroups::places(
+            &sandbox
+                .folder
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy(),
+        )?;
+        let lines: String = groups
+            .iter()
+            .map(|group| format!("{}\n", group.display()))
+            .collect();
         fs::write(sandbox.folder.join(CGROUPS), lines)?;
         groups.iter().try_for_each(|group| cgroups::create(group))?;
         fs::write(sandbox.folder.join("enter.sh"), include_str!("enter.sh"))?;
         Ok(sandbox)
     }
 
-    /// Runs the current program again, inside. The namespaces end when it does, or when the calling thread does.
-    pub(crate) fn reenter(&self, options: &Options, arguments: Vec<OsString>) -> io::Result<Command> {
+    /// Runs the current program again, inside. The namespaces end when it does, or when the calling
+    /// thread does.
+    pub(crate) fn reenter(
+        &self,
+        options: &Options,
+        arguments: Vec<OsString>,
+    ) -> io::Result<Command> {
         let mut command = Command::new("setpriv");
         command
-            .args(["--pdeathsig=KILL", "unshare", "--net", "--mount", "--pid", "--uts", "--ipc"])
+            .args([
+                "--pdeathsig=KILL",
+                "unshare",
+                "--net",
+                "--mount",
+                "--pid",
+                "--uts",
+                "--ipc",
+            ])
             .args(["--kill-child", "--mount-proc", "sh", "-ec", JOIN, "testbed"])
             .arg(&self.folder)
             .args([NODE, NODE_IP])
             .arg(env::current_exe()?)
             .args(arguments)
-            .env("PATH", env::join_paths(search_path(options)).map_err(io::Error::other)?)
+            .env(
+                "PATH",
+                env::join_paths(search_path(options)).map_err(io::Error::other)?,
+            )
             .env("KUBECONFIG", home("kubeconfig"))
             .env("KUBECACHEDIR", home("kubectl-cache"))
             .env("DBUS_SYSTEM_BUS_ADDRESS", crate::logind::BUS_ADDRESS);
         // These point at things outside, which the namespaces cannot and must not reach.
         for (name, _) in env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
-            if upper.ends_with("_PROXY") || upper.starts_with("KUBERNETES_") || upper == "NOTIFY_SOCKET" {
+            if upper.ends_with("_PROXY")
+                || upper.starts_with("KUBERNETES_")
+                || upper == "NOTIFY_SOCKET"
+            {
                 command.env_remove(name);
             }
         }
@@ -99,14 +143,23 @@ impl Sandbox {
 
     /// The last lines of each log.
     pub(crate) fn log_tails(&self) -> String {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut logs: Vec<_> = files.filter(|file| file.extension().is_some_and(|end| end == "log")).collect();
+        let files = fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut logs: Vec<_> = files
+            .filter(|file| file.extension().is_some_and(|end| end == "log"))
+            .collect();
         logs.sort();
         let mut tails = String::new();
         for log in logs {
             let text = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
             let lines: Vec<_> = text.lines().collect();
-            tails += &format!("--- end of {}\n", log.file_name().unwrap_or_default().display());
+            tails += &format!(
+                "--- end of {}\n",
+                log.file_name().unwrap_or_default().display()
+            );
             for line in &lines[lines.len().saturating_sub(10)..] {
                 tails.extend(line.chars().take(300).chain(['\n']));
             }
@@ -128,7 +181,10 @@ impl Drop for Sandbox {
 }
 
 fn remove_cgroups(folder: &Path) {
-    for group in fs::read_to_string(folder.join(CGROUPS)).unwrap_or_default().lines() {
+    for group in fs::read_to_string(folder.join(CGROUPS))
+        .unwrap_or_default()
+        .lines()
+    {
         cgroups::remove(Path::new(group));
     }
 }
@@ -137,9 +193,15 @@ fn remove_cgroups(folder: &Path) {
 fn remove_abandoned() {
     use std::os::unix::fs::MetadataExt;
 
-    for entry in fs::read_dir(env::temp_dir()).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(env::temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         if entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.metadata().is_ok_and(|folder| folder.is_dir() && folder.uid() == 0)
+            && entry
+                .metadata()
+                .is_ok_and(|folder| folder.is_dir() && folder.uid() == 0)
             && let Ok(owner) = File::open(entry.path().join(OWNER))
             && owner.try_lock().is_ok()
         {

@@ -8,13 +8,18 @@ use crate::options::merged;
 use crate::sandbox::home;
 use crate::{Bed, IMAGE, NODE};
 
-/// Seconds since boot, in hundredths. Every time in this crate is on this clock, which pods share with the test.
+/// Seconds since boot, in hundredths. Every time in this crate is on this clock, which pods share
+/// with the test.
 pub fn uptime() -> f64 {
     let text = fs::read_to_string("/proc/uptime").expect("cannot read /proc/uptime");
-    text.split(' ').next().and_then(|seconds| seconds.parse().ok()).expect("/proc/uptime starts with a number")
+    text.split(' ')
+        .next()
+        .and_then(|seconds| seconds.parse().ok())
+        .expect("/proc/uptime starts with a number")
 }
 
-/// Builds a pod, or one container of a pod, that keeps [`Notes`] under its name. Names must differ within a test.
+/// Builds a pod, or one container of a pod, that keeps [`Notes`] under its name. Names must differ
+/// within a test.
 #[derive(Clone, Debug)]
 pub struct Witness {
     name: String,
@@ -65,9 +70,11 @@ impl Witness {
         self
     }
 
-    /// Adds the container of another witness as a sidecar: an init container that keeps running (1.29 and later).
+    /// Adds the container of another witness as a sidecar: an init container that keeps running
+    /// (1.29 and later).
     pub fn sidecar(mut self, sidecar: Witness) -> Self {
-        self.sidecars.push(sidecar.with_container(json!({"restartPolicy": "Always"})));
+        self.sidecars
+            .push(sidecar.with_container(json!({"restartPolicy": "Always"})));
         self
     }
 
@@ -113,7 +120,11 @@ impl Witness {
 
     /// The manifest, for the API or as a static pod.
     pub fn pod(&self) -> Value {
-        let containers: Vec<_> = [self].into_iter().chain(&self.companions).map(Self::container).collect();
+        let containers: Vec<_> = [self]
+            .into_iter()
+            .chain(&self.companions)
+            .map(Self::container)
+            .collect();
         let mut pod = json!({
             "apiVersion": "v1", "kind": "Pod",
             "metadata": {"name": self.name, "namespace": "default"},
@@ -130,9 +141,17 @@ impl Witness {
     }
 
     fn container(&self) -> Value {
-        let note = format!(r#"note() {{ read -r now _ </proc/uptime; echo "$1 $now" >>/notes/{}; }}"#, self.name);
-        let background = self.background.as_ref().map(|script| format!("( {script}\n) &")).unwrap_or_default();
-        // A shell runs a trap at once only while it is in `wait`, hence the sleep in the background.
+        let note = format!(
+            r#"note() {{ read -r now _ </proc/uptime; echo "$1 $now" >>/notes/{}; }}"#,
+            self.name
+        );
+        let background = self
+            .background
+            .as_ref()
+            .map(|script| format!("( {script}\n) &"))
+            .unwrap_or_default();
+        // A shell runs a trap at once only while it is in `wait`, hence the sleep in the
+        // background.
         let script = format!(
             r#"{note}
 trap 'note sigterm; stopping=yes' TERM
@@ -175,7 +194,9 @@ impl Notes {
     /// When it was first told to stop, by its hook or by SIGTERM. Panics if it never was.
     #[track_caller]
     pub fn asked_to_stop(&self) -> f64 {
-        self.pre_stop.or(self.sigterm).expect("the witness was never asked to stop")
+        self.pre_stop
+            .or(self.sigterm)
+            .expect("the witness was never asked to stop")
     }
 
     /// How long it lived after [`Self::asked_to_stop`].
@@ -187,11 +208,16 @@ impl Notes {
 
 fn parse_runs(text: &str) -> Vec<Notes> {
     let mut runs = Vec::new();
-    let whole_lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')?.split_once(' '));
+    let whole_lines = text
+        .split_inclusive('\n')
+        .filter_map(|line| line.strip_suffix('\n')?.split_once(' '));
     for (event, time) in whole_lines {
         let time: f64 = time.parse().expect("a note ends with its time");
         if event == "start" {
-            runs.push(Notes { start: time, ..Notes::default() });
+            runs.push(Notes {
+                start: time,
+                ..Notes::default()
+            });
         }
         let Some(run) = runs.last_mut() else { continue };
         run.last_alive = run.last_alive.max(time);
@@ -226,7 +252,9 @@ impl Bed {
     #[track_caller]
     pub fn wait_started(&self, witnesses: &[&str]) {
         for witness in witnesses {
-            self.wait_until(&format!("{witness} to start"), || !self.runs(witness).is_empty());
+            self.wait_until(&format!("{witness} to start"), || {
+                !self.runs(witness).is_empty()
+            });
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `winddown drain` beside `kubectl drain`, on one testbed whose stand-in kubelets take 0.5 s to start or stop a pod.
+//! `winddown drain` beside `kubectl drain`, on one testbed whose stand-in kubelets take 0.5 s to
+//! start or stop a pod.
 //!
 //! `cargo bench --bench drain [-- ROUNDS]`, as root. Times are those of the whole process.
 
@@ -25,37 +26,66 @@ const MANY: usize = 110;
 const REPLICAS: usize = 10;
 
 fn main() -> io::Result<ExitCode> {
-    let rounds = env::args().find_map(|word| word.parse().ok()).unwrap_or(3usize).max(1);
-    let options = Options::new().scheduler().controllers().fake_kubelets_stopping_in(KUBELET_DELAY);
+    let rounds = env::args()
+        .find_map(|word| word.parse().ok())
+        .unwrap_or(3usize)
+        .max(1);
+    let options = Options::new()
+        .scheduler()
+        .controllers()
+        .fake_kubelets_stopping_in(KUBELET_DELAY);
     winddown_testbed::run_program(options, |bed| {
         bed.create_all(&NODES.map(fake_node));
-        println!("Kubernetes {}, median of {rounds} (least to most)", bed.version());
+        println!(
+            "Kubernetes {}, median of {rounds} (least to most)",
+            bed.version()
+        );
 
         deploy(bed, "many", MANY, json!({}));
         let [kubectl, winddown, bare] = race(bed, "many", MANY, rounds, [KUBECTL, WINDDOWN, BARE]);
-        println!("  winddown is {:.1} times as fast (goal: at least 10)", kubectl / winddown);
-        println!("  and takes {:.2} times as long as the bare evictions", winddown / bare);
+        println!(
+            "  winddown is {:.1} times as fast (goal: at least 10)",
+            kubectl / winddown
+        );
+        println!(
+            "  and takes {:.2} times as long as the bare evictions",
+            winddown / bare
+        );
         bed.delete("/apis/apps/v1/namespaces/default/deployments/many");
         bed.wait_until("the pods to go", || bed.list(PODS).is_empty());
 
         let fewest_ready = start_pods_slowly(bed);
-        deploy(bed, "rolling", REPLICAS, json!({STATE_ANNOTATION: "pending"}));
+        deploy(
+            bed,
+            "rolling",
+            REPLICAS,
+            json!({STATE_ANNOTATION: "pending"}),
+        );
         bed.apply_yaml(
             "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: rolling},
               spec: {maxUnavailable: 1, selector: {matchLabels: {app: rolling}}}}",
         );
         let floor = KUBELET_DELAY.as_secs_f64() * REPLICAS as f64;
-        let [kubectl, winddown] =
-            race(bed, "rolling", REPLICAS, rounds, [KUBECTL, WINDDOWN]).map(|seconds| seconds / floor);
-        println!("  times the {floor} s floor: kubectl {kubectl:.2}, winddown {winddown:.2} (goal: at most 1.3)");
+        let [kubectl, winddown] = race(bed, "rolling", REPLICAS, rounds, [KUBECTL, WINDDOWN])
+            .map(|seconds| seconds / floor);
+        println!(
+            "  times the {floor} s floor: kubectl {kubectl:.2}, winddown {winddown:.2} (goal: at most 1.3)"
+        );
         let fewest = fewest_ready.load(Relaxed);
         println!("  fewest ready at any moment: {fewest} of {REPLICAS}");
-        Ok(if fewest == REPLICAS - 1 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if fewest == REPLICAS - 1 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     })
 }
 
 fn set_cordon(bed: &Bed, node: &str, cordoned: bool) {
-    bed.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"unschedulable": cordoned}}));
+    bed.patch(
+        &format!("/api/v1/nodes/{node}"),
+        &json!({"spec": {"unschedulable": cordoned}}),
+    );
 }
 
 /// Puts every replica on the first node.
@@ -76,27 +106,41 @@ fn deploy(bed: &Bed, name: &str, replicas: usize, annotations: Value) {
 type Drainer = (&'static str, fn(&Bed, &str));
 
 const KUBECTL: Drainer = ("kubectl", |_, node| run_drain("kubectl", node));
-const WINDDOWN: Drainer = ("winddown", |_, node| run_drain(env!("CARGO_BIN_EXE_winddown"), node));
+const WINDDOWN: Drainer = ("winddown", |_, node| {
+    run_drain(env!("CARGO_BIN_EXE_winddown"), node)
+});
 const BARE: Drainer = ("bare", evict_all);
 
 fn run_drain(tool: &str, node: &str) {
-    let output = Command::new(tool).args(["drain", node]).output().expect("cannot start the tool");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new(tool)
+        .args(["drain", node])
+        .output()
+        .expect("cannot start the tool");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
-/// What the control plane itself takes: evictions with no start-up, plan or order, and a wait for the pods to go.
+/// What the control plane itself takes: evictions with no start-up, plan or order, and a wait for
+/// the pods to go.
 fn evict_all(bed: &Bed, node: &str) {
     set_cordon(bed, node, true);
     let (api, pods) = (Api::clone(bed), bed.list(&pods_on(node)));
     let events = api.watch(&pods_on(node)).expect("cannot watch pods");
     let evict = |pod: &Value| {
         let name = pod["metadata"]["name"].as_str().unwrap();
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
         api.post(&format!("{PODS}/{name}/eviction"), &eviction);
     };
     thread::scope(|scope| {
-        pods.chunks(pods.len().div_ceil(BARE_THREADS)).for_each(|pods| _ = scope.spawn(|| pods.iter().for_each(evict)));
-        events.filter(|event| event["type"] == "DELETED").nth(pods.len() - 1);
+        pods.chunks(pods.len().div_ceil(BARE_THREADS))
+            .for_each(|pods| _ = scope.spawn(|| pods.iter().for_each(evict)));
+        events
+            .filter(|event| event["type"] == "DELETED")
+            .nth(pods.len() - 1);
     });
 }
 
@@ -105,7 +149,13 @@ fn pods_on(node: &str) -> String {
 }
 
 /// The drainers take turns to move the pods to the other node. Gives each one's median in seconds.
-fn race<const N: usize>(bed: &Bed, name: &str, replicas: usize, rounds: usize, drainers: [Drainer; N]) -> [f64; N] {
+fn race<const N: usize>(
+    bed: &Bed,
+    name: &str,
+    replicas: usize,
+    rounds: usize,
+    drainers: [Drainer; N],
+) -> [f64; N] {
     let mut times = drainers.map(|(drainer, _)| (drainer, Vec::new()));
     for turn in 0..N * rounds {
         let (from, to) = (NODES[turn % 2], NODES[1 - turn % 2]);
@@ -127,15 +177,22 @@ fn race<const N: usize>(bed: &Bed, name: &str, replicas: usize, rounds: usize, d
     })
 }
 
-/// Makes each pod Ready half a second after it is scheduled, and notes the fewest that were Ready after any eviction.
+/// Makes each pod Ready half a second after it is scheduled, and notes the fewest that were Ready
+/// after any eviction.
 fn start_pods_slowly(bed: &Bed) -> Arc<AtomicUsize> {
     let (api, fewest) = (Api::clone(bed), Arc::new(AtomicUsize::new(REPLICAS)));
-    let (events, noted) = (api.watch(PODS).expect("cannot watch pods"), Arc::clone(&fewest));
+    let (events, noted) = (
+        api.watch(PODS).expect("cannot watch pods"),
+        Arc::clone(&fewest),
+    );
     thread::spawn(move || {
         let (mut scheduled, mut ready) = (HashSet::new(), HashSet::new());
         for event in events {
             let pod = &event["object"];
-            let name = pod["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            let name = pod["metadata"]["name"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned();
             if pod["metadata"]["deletionTimestamp"].is_string() {
                 if ready.remove(&name) {
                     noted.fetch_min(ready.len(), Relaxed);

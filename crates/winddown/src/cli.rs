@@ -38,7 +38,8 @@ enum Command {
     Drain(drain::Args),
     /// Give kubectl, Karpenter and other drainers priority phases; runs until stopped
     Controller(controller::Args),
-    /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own grace
+    /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own
+    /// grace
     Agent(agent::Args),
     /// Print what the plans read as one file for -f, without secrets
     Snapshot(snapshot::Args),
@@ -77,17 +78,41 @@ struct ClusterFlags {
     #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
     user: Option<String>,
     /// A user to impersonate
-    #[arg(long = "as", global = true, value_name = "USER", hide_short_help = true)]
+    #[arg(
+        long = "as",
+        global = true,
+        value_name = "USER",
+        hide_short_help = true
+    )]
     impersonate: Option<String>,
     /// A group to impersonate; repeats
-    #[arg(long = "as-group", global = true, value_name = "GROUP", hide_short_help = true)]
+    #[arg(
+        long = "as-group",
+        global = true,
+        value_name = "GROUP",
+        hide_short_help = true
+    )]
     impersonate_groups: Vec<String>,
 }
 
 impl Cli {
     pub fn run(self) -> Result<Answer> {
-        let ClusterFlags { kubeconfig, context, cluster, user, impersonate, impersonate_groups } = self.cluster;
-        let connection = &Connection { kubeconfig, context, cluster, user, impersonate, impersonate_groups };
+        let ClusterFlags {
+            kubeconfig,
+            context,
+            cluster,
+            user,
+            impersonate,
+            impersonate_groups,
+        } = self.cluster;
+        let connection = &Connection {
+            kubeconfig,
+            context,
+            cluster,
+            user,
+            impersonate,
+            impersonate_groups,
+        };
         match self.command {
             Command::Plan(Plan::Shutdown(args)) => plan_shutdown::run(args, connection),
             Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),

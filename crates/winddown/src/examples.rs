@@ -1,7 +1,7 @@
 //! The built-in clusters: the folders under `examples/`, compiled in.
 //!
-//! In each, `manifests/` is the static pod folder, `incoming.yaml` is the pod to schedule, and the rest is read as
-//! `-f` reads it.
+//! In each, `manifests/` is the static pod folder, `incoming.yaml` is the pod to schedule, and the
+//! rest is read as `-f` reads it.
 
 use anyhow::Result;
 use include_dir::{Dir, File, include_dir};
@@ -21,15 +21,28 @@ impl Example {
     }
 
     pub fn named(name: &str) -> Result<Self, NotFound> {
-        let folder = EXAMPLES.dirs().find(|folder| folder.path().as_os_str() == name);
-        folder.map(Self).ok_or_else(|| NotFound::among("example", name, Self::names()))
+        let folder = EXAMPLES
+            .dirs()
+            .find(|folder| folder.path().as_os_str() == name);
+        folder
+            .map(Self)
+            .ok_or_else(|| NotFound::among("example", name, Self::names()))
     }
 
     pub fn read(self, loader: &mut Loader) -> Result<()> {
-        for file in self.0.files().filter(|file| !file.path().ends_with(INCOMING)) {
+        for file in self
+            .0
+            .files()
+            .filter(|file| !file.path().ends_with(INCOMING))
+        {
             loader.read_source(source(file))?;
         }
-        for file in self.0.get_dir(self.0.path().join("manifests")).into_iter().flat_map(Dir::files) {
+        for file in self
+            .0
+            .get_dir(self.0.path().join("manifests"))
+            .into_iter()
+            .flat_map(Dir::files)
+        {
             loader.read_manifest(source(file))?;
         }
         Ok(())

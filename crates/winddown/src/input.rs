@@ -34,11 +34,14 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
-    /// The snapshot lives until the process ends: freeing a large one takes longer than planning it.
+    /// The snapshot lives until the process ends: freeing a large one takes longer than planning
+    /// it.
     pub fn load(&self, connection: &Connection, wants: &Wants) -> Result<&'static mut Snapshot> {
         let mut loader = Loader::default();
         self.read(&mut loader, connection, wants)?;
-        Ok(Box::leak(Box::new(loader.into_snapshot(&self.options(&wants.nodes))?)))
+        Ok(Box::leak(Box::new(
+            loader.into_snapshot(&self.options(&wants.nodes))?,
+        )))
     }
 
     pub fn is_live(&self) -> bool {
@@ -56,27 +59,37 @@ impl InputFlags {
             loader.read_path(path)?;
         }
         if self.is_live() {
-            tokio::runtime::Runtime::new()?
-                .block_on(async { read_cluster(loader, &client(connection.config().await?)?, wants).await })?;
+            tokio::runtime::Runtime::new()?.block_on(async {
+                read_cluster(loader, &client(connection.config().await?)?, wants).await
+            })?;
         } else if loader.is_empty() {
-            let names = winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
+            let names =
+                winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
             bail!("found no Kubernetes object and no kubelet setting in {names}");
         }
         Ok(())
     }
 
     pub fn options(&self, nodes: &[String]) -> Options {
-        Options { nodes: nodes.to_vec(), version: self.kubernetes_version, worker_profile: self.worker_profile.clone() }
+        Options {
+            nodes: nodes.to_vec(),
+            version: self.kubernetes_version,
+            worker_profile: self.worker_profile.clone(),
+        }
     }
 }
 
 /// Shows its progress on a terminal.
 pub async fn read_cluster(loader: &mut Loader, client: &Client, wants: &Wants) -> Result<()> {
-    let bar = ProgressBar::new_spinner().with_message("Reading the cluster").with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::new_spinner()
+        .with_message("Reading the cluster")
+        .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;
     let show = |progress| match progress {
-        Progress::Listing { objects } => bar.set_message(format!("Reading the cluster: {objects} nodes and pods")),
+        Progress::Listing { objects } => {
+            bar.set_message(format!("Reading the cluster: {objects} nodes and pods"))
+        }
         Progress::Kubelets { done, total } => {
             bar.set_style(counted.clone());
             bar.set_length(total as u64);

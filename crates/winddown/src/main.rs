@@ -27,7 +27,9 @@ fn main() -> ExitCode {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
         Err(fault) => {
-            let excerpt = fault.downcast_ref::<InputError>().and_then(|fault| fault.excerpt.as_deref());
+            let excerpt = fault
+                .downcast_ref::<InputError>()
+                .and_then(|fault| fault.excerpt.as_deref());
             let report = winddown_report::findings::error(&format!("{fault:#}"), excerpt);
             _ = io::Write::write_all(&mut anstream::stderr(), report.as_bytes());
             ExitCode::from(2)

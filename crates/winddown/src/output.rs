@@ -22,7 +22,13 @@ pub enum Format {
 #[derive(clap::Args)]
 pub struct OutputFlags {
     /// The format of the result
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", value_enum, default_value_t)]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "FORMAT",
+        value_enum,
+        default_value_t
+    )]
     pub format: Format,
 }
 
@@ -46,7 +52,11 @@ impl OutputFlags {
             Cause::Preemption => "Preemption plan",
             Cause::Drain => "Drain plan",
         };
-        let summary = Summary { title, findings: &plan.findings, assumptions: &plan.assumptions };
+        let summary = Summary {
+            title,
+            findings: &plan.findings,
+            assumptions: &plan.assumptions,
+        };
         self.print(summary, plan, |page| text(page, plan), || plan)
     }
 
@@ -65,14 +75,31 @@ impl OutputFlags {
             findings: &'a [Finding],
             assumptions: &'a [String],
         }
-        let json = Checked { schema_version: SCHEMA_VERSION, findings, assumptions };
-        self.print(Summary { title: "Check", findings, assumptions }, &json, text, timelines)
+        let json = Checked {
+            schema_version: SCHEMA_VERSION,
+            findings,
+            assumptions,
+        };
+        self.print(
+            Summary {
+                title: "Check",
+                findings,
+                assumptions,
+            },
+            &json,
+            text,
+            timelines,
+        )
     }
 
     /// `timelines` gives anything in the JSON shape of a plan.
     pub fn print<T: Serialize>(
         &self,
-        Summary { title, findings, assumptions }: Summary,
+        Summary {
+            title,
+            findings,
+            assumptions,
+        }: Summary,
         json: &impl Serialize,
         text: impl FnOnce(&mut Page),
         timelines: impl FnOnce() -> T,
@@ -80,12 +107,27 @@ impl OutputFlags {
         match self.format {
             Format::Text => print_page(text),
             Format::Json => print_json(json),
-            Format::Sarif => print_json(&sarif::log(findings, assumptions, &std::env::current_dir()?)),
+            Format::Sarif => print_json(&sarif::log(
+                findings,
+                assumptions,
+                &std::env::current_dir()?,
+            )),
             Format::Html => {
                 let mut page = Page::default();
                 text(&mut page);
                 let text = &anstream::adapter::strip_str(&page.into_string()).to_string();
-                to_stdout(|out| html::write(out, &html::Report { title, findings, assumptions, text }, &timelines()))
+                to_stdout(|out| {
+                    html::write(
+                        out,
+                        &html::Report {
+                            title,
+                            findings,
+                            assumptions,
+                            text,
+                        },
+                        &timelines(),
+                    )
+                })
             }
         }
     }
@@ -105,7 +147,9 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     })
 }
 
-pub fn to_stdout(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'static>>) -> io::Result<()>) -> Result<()> {
+pub fn to_stdout(
+    write: impl FnOnce(&mut BufWriter<io::StdoutLock<'static>>) -> io::Result<()>,
+) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     quiet_on_closed_pipe(write(&mut out).and_then(|()| out.flush()))
 }

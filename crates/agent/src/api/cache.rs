@@ -1,4 +1,5 @@
-//! Keeps on file all that a plan needs from the API, so that it outlasts both the API and the agent.
+//! Keeps on file all that a plan needs from the API, so that it outlasts both the API and the
+//! agent.
 
 use std::{collections::BTreeSet, fs, path::PathBuf, sync::Arc};
 
@@ -19,7 +20,9 @@ pub async fn follow(host: Arc<Host>) {
     let mut backoff = Backoff::up_to_seconds(10);
     while host.connection.kubeconfig.is_some() {
         if let Some(cluster) = host.api() {
-            let Err(fault) = watch(&host, &cluster, &mut backoff).await else { return };
+            let Err(fault) = watch(&host, &cluster, &mut backoff).await else {
+                return;
+            };
             host.status.api_connected.set(0);
             if backoff.is_fresh() {
                 tracing::warn!("working from the cache until the API answers: {fault}");
@@ -33,15 +36,27 @@ pub async fn follow(host: Arc<Host>) {
 }
 
 async fn watch(host: &Host, cluster: &Cluster, backoff: &mut Backoff) -> Result<(), Fault> {
-    store::write_or_warn(file("node", &host.node), &get(cluster, &host.node_path()).await?);
-    let scope = Scope { page_size: Some(PAGE_SIZE), ..Scope::pods_on(&host.node) };
+    store::write_or_warn(
+        file("node", &host.node),
+        &get(cluster, &host.node_path()).await?,
+    );
+    let scope = Scope {
+        page_size: Some(PAGE_SIZE),
+        ..Scope::pods_on(&host.node)
+    };
     let mut changes = cluster.watch_with(Kind::Pod, &scope, |json| Ok(save(json)));
     while let Some(change) = changes.next().await {
         match change {
             Change::Listed(pods) => {
-                let kept = pods.iter().flatten().flat_map(|pod| files_of(&pod.meta.uid));
+                let kept = pods
+                    .iter()
+                    .flatten()
+                    .flat_map(|pod| files_of(&pod.meta.uid));
                 let kept: BTreeSet<PathBuf> = kept.chain([file("node", &host.node)]).collect();
-                store::files_in(store::CACHE).iter().filter(|it| !kept.contains(*it)).for_each(remove);
+                store::files_in(store::CACHE)
+                    .iter()
+                    .filter(|it| !kept.contains(*it))
+                    .for_each(remove);
                 for pod in pods.iter().flatten() {
                     save_storage(cluster, pod).await;
                 }
@@ -71,18 +86,29 @@ fn remove(file: &PathBuf) {
 }
 
 fn save(json: &str) -> Option<Pod> {
-    let pod = Converter::default().pod(json).inspect_err(|fault| tracing::warn!("passed over: {fault}")).ok()?;
+    let pod = Converter::default()
+        .pod(json)
+        .inspect_err(|fault| tracing::warn!("passed over: {fault}"))
+        .ok()?;
     let mut object: Value = serde_json::from_str(json).ok()?;
     (object["apiVersion"], object["kind"]) = ("v1".into(), "Pod".into());
     // No plan reads these, and they can hold secrets.
     for list in ["containers", "initContainers", "ephemeralContainers"] {
-        let containers = object["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        let containers = object["spec"]
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         for container in containers.filter_map(Value::as_object_mut) {
             container.retain(|key, _| !matches!(key.as_str(), "env" | "command" | "args"));
         }
     }
-    object["metadata"]["annotations"] =
-        json!(pod.meta.annotations.iter().collect::<std::collections::BTreeMap<_, _>>());
+    object["metadata"]["annotations"] = json!(
+        pod.meta
+            .annotations
+            .iter()
+            .collect::<std::collections::BTreeMap<_, _>>()
+    );
     store::write_or_warn(file("pod", &pod.meta.uid), &object);
     save_class(&pod);
     Some(pod)
@@ -102,24 +128,35 @@ fn save_class(pod: &Pod) {
     }
 }
 
-/// A claim and its volume name the driver that has to outlive the pod. Without them, every driver does.
+/// A claim and its volume name the driver that has to outlive the pod. Without them, every driver
+/// does.
 async fn save_storage(cluster: &Cluster, pod: &Pod) {
     let file = file("storage", &pod.meta.uid);
-    if pod.status.phase != PodPhase::Running || pod.claim_names().next().is_none() || file.exists() {
+    if pod.status.phase != PodPhase::Running || pod.claim_names().next().is_none() || file.exists()
+    {
         return;
     }
     let read = async {
         let mut items = Vec::new();
         for name in pod.claim_names().collect::<Vec<_>>() {
-            let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims/{name}", pod.meta.namespace);
+            let path = format!(
+                "/api/v1/namespaces/{}/persistentvolumeclaims/{name}",
+                pod.meta.namespace
+            );
             let claim = get(cluster, &path).await?;
             let volume = claim["spec"]["volumeName"].as_str().unwrap_or_default();
-            items.extend([get(cluster, &format!("/api/v1/persistentvolumes/{volume}")).await?, claim]);
+            items.extend([
+                get(cluster, &format!("/api/v1/persistentvolumes/{volume}")).await?,
+                claim,
+            ]);
         }
         Ok::<_, Fault>(items)
     };
     match read.await {
-        Ok(items) => store::write_or_warn(file, &json!({"apiVersion": "v1", "kind": "List", "items": items})),
+        Ok(items) => store::write_or_warn(
+            file,
+            &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+        ),
         Err(fault) => tracing::warn!("the storage of {} is unknown: {fault}", pod.key()),
     }
 }

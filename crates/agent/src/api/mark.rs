@@ -17,8 +17,14 @@ const ATTEMPTS: usize = 5;
 /// A taint, or a cordon for a kubelet's identity, which may not change taints.
 pub async fn set(cluster: &Cluster, host: &Host) -> Result<()> {
     let node = get(cluster, &host.node_path()).await?;
-    let boot_id = node["status"]["nodeInfo"]["bootID"].as_str().unwrap_or_default();
-    ensure!(boot_id == host.boot_id, "the Node {} shows another boot than this machine's", host.node);
+    let boot_id = node["status"]["nodeInfo"]["bootID"]
+        .as_str()
+        .unwrap_or_default();
+    ensure!(
+        boot_id == host.boot_id,
+        "the Node {} shows another boot than this machine's",
+        host.node
+    );
     let taint = |node: &Value| {
         let mut taints = other_taints(node);
         taints.push(json!({"key": TAINT, "effect": "NoSchedule"}));
@@ -29,7 +35,9 @@ pub async fn set(cluster: &Cluster, host: &Host) -> Result<()> {
         (node["spec"]["unschedulable"] != true).then_some(patch)
     };
     match change(cluster, host, node.clone(), taint).await {
-        Err(fault) if fault.refusal == Refusal::Forbidden => Ok(change(cluster, host, node, cordon).await?),
+        Err(fault) if fault.refusal == Refusal::Forbidden => {
+            Ok(change(cluster, host, node, cordon).await?)
+        }
         tainted => Ok(tainted?),
     }
 }
@@ -46,13 +54,19 @@ pub async fn clear(cluster: &Cluster, host: &Host) -> Result<(), Fault> {
             patch["metadata"]["annotations"][CORDON_ANNOTATION] = Value::Null;
             patch["spec"]["unschedulable"] = Value::Null;
         }
-        (!patch.is_null()).then(|| tracing::info!("removing the agent's mark from {}", host.node)).map(|()| patch)
+        (!patch.is_null())
+            .then(|| tracing::info!("removing the agent's mark from {}", host.node))
+            .map(|()| patch)
     };
     change(cluster, host, get(cluster, &host.node_path()).await?, undo).await
 }
 
 fn other_taints(node: &Value) -> Vec<Value> {
-    items(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != TAINT).cloned().collect()
+    items(&node["spec"]["taints"])
+        .iter()
+        .filter(|taint| taint["key"] != TAINT)
+        .cloned()
+        .collect()
 }
 
 /// Each patch holds only for the version that it was made from.
@@ -65,8 +79,13 @@ async fn change(
     let (path, mut attempts) = (host.node_path(), 1);
     while let Some(mut patch) = patch_for(&node) {
         patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
-        match cluster.send(Method::PATCH, &path, "application/merge-patch+json", &patch).await {
-            Err(Fault { code: Some(409), .. }) if attempts < ATTEMPTS => node = get(cluster, &path).await?,
+        match cluster
+            .send(Method::PATCH, &path, "application/merge-patch+json", &patch)
+            .await
+        {
+            Err(Fault {
+                code: Some(409), ..
+            }) if attempts < ATTEMPTS => node = get(cluster, &path).await?,
             patched => return patched.map(drop),
         }
         attempts += 1;

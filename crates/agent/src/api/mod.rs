@@ -11,20 +11,35 @@ use winddown_cluster::{Cluster, Fault};
 use winddown_core::model::Pod;
 use winddown_input::live::Connection;
 
-/// `None` if no kubeconfig was named. Root's own `~/.kube/config` is not used unasked: it may be another cluster's.
+/// `None` if no kubeconfig was named. Root's own `~/.kube/config` is not used unasked: it may be
+/// another cluster's.
 pub async fn connect(connection: &Connection) -> Result<Option<Cluster>> {
-    let Some(file) = &connection.kubeconfig else { return Ok(None) };
-    let cluster = async { anyhow::Ok(Cluster::new(winddown_input::live::client(connection.config().await?)?)) };
-    cluster.await.map(Some).with_context(|| format!("kubeconfig {}", file.display()))
+    let Some(file) = &connection.kubeconfig else {
+        return Ok(None);
+    };
+    let cluster = async {
+        anyhow::Ok(Cluster::new(winddown_input::live::client(
+            connection.config().await?,
+        )?))
+    };
+    cluster
+        .await
+        .map(Some)
+        .with_context(|| format!("kubeconfig {}", file.display()))
 }
 
 pub async fn get(cluster: &Cluster, path: &str) -> Result<Value, Fault> {
-    let text = cluster.send(Method::GET, path, "application/json", &Value::Null).await?;
+    let text = cluster
+        .send(Method::GET, path, "application/json", &Value::Null)
+        .await?;
     Ok(serde_json::from_str(&text).unwrap_or_default())
 }
 
 pub fn pod_path(pod: &Pod) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", pod.meta.namespace, pod.meta.name)
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        pod.meta.namespace, pod.meta.name
+    )
 }
 
 /// The members of a JSON list; none for anything else.

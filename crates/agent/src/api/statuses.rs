@@ -18,14 +18,28 @@ pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Resul
     conditions.extend(pod.runs_to_completion().then(disruption));
     write(cluster, pod, json!({"conditions": conditions})).await?;
     if pod.is_replaced_elsewhere() {
-        cluster.delete(pod, StopOptions { grace_seconds: Some(grace_seconds.max(1)), dry_run: false }).await?;
+        cluster
+            .delete(
+                pod,
+                StopOptions {
+                    grace_seconds: Some(grace_seconds.max(1)),
+                    dry_run: false,
+                },
+            )
+            .await?;
     }
     Ok(())
 }
 
-/// For a pod whose containers have all ended. One that the kubelet will start again becomes Pending: Failed is final.
-/// `succeeded` is for one that finished its work before it was told to stop.
-pub async fn conclude(cluster: &Cluster, pod: &Pod, exits: &[Exit], succeeded: bool) -> Result<(), Fault> {
+/// For a pod whose containers have all ended. One that the kubelet will start again becomes
+/// Pending: Failed is final. `succeeded` is for one that finished its work before it was told to
+/// stop.
+pub async fn conclude(
+    cluster: &Cluster,
+    pod: &Pod,
+    exits: &[Exit],
+    succeeded: bool,
+) -> Result<(), Fault> {
     let concluded = async {
         let object = get(cluster, &pod_path(pod)).await?;
         if object["metadata"]["uid"] != pod.meta.uid.as_str() {
@@ -34,28 +48,57 @@ pub async fn conclude(cluster: &Cluster, pod: &Pod, exits: &[Exit], succeeded: b
         if succeeded {
             return write(cluster, pod, json!({"phase": "Succeeded"})).await;
         }
-        let is_deleted = object["metadata"]["deletionTimestamp"].is_string() || pod.is_replaced_elsewhere();
-        let is_final = !pod.is_static() && (is_deleted || object["spec"]["restartPolicy"] != "Always");
-        if pod.is_static() || !matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
+        let is_deleted =
+            object["metadata"]["deletionTimestamp"].is_string() || pod.is_replaced_elsewhere();
+        let is_final =
+            !pod.is_static() && (is_deleted || object["spec"]["restartPolicy"] != "Always");
+        if pod.is_static()
+            || !matches!(
+                object["status"]["phase"].as_str(),
+                Some("Succeeded" | "Failed")
+            )
+        {
             write(cluster, pod, ended(&object["status"], exits, is_final)).await?;
         }
         if is_deleted && !pod.is_static() {
-            cluster.delete(pod, StopOptions { grace_seconds: Some(0), dry_run: false }).await?;
+            cluster
+                .delete(
+                    pod,
+                    StopOptions {
+                        grace_seconds: Some(0),
+                        dry_run: false,
+                    },
+                )
+                .await?;
         }
         Ok::<(), Fault>(())
     };
-    concluded.await.or_else(|fault| if fault.refusal == Refusal::NotFound { Ok(()) } else { Err(fault) })
+    concluded.await.or_else(|fault| {
+        if fault.refusal == Refusal::NotFound {
+            Ok(())
+        } else {
+            Err(fault)
+        }
+    })
 }
 
 fn ended(old: &Value, exits: &[Exit], is_final: bool) -> Value {
-    let mut conditions = ["Ready", "ContainersReady"].map(|name| condition(name, "False", "NodeShutdown")).to_vec();
+    let mut conditions = ["Ready", "ContainersReady"]
+        .map(|name| condition(name, "False", "NodeShutdown"))
+        .to_vec();
     conditions.extend(is_final.then(disruption));
     let phase = if is_final { "Failed" } else { "Pending" };
-    let mut status = json!({"phase": phase, "reason": REASON, "message": MESSAGE, "conditions": conditions});
+    let mut status =
+        json!({"phase": phase, "reason": REASON, "message": MESSAGE, "conditions": conditions});
     for list in ["containerStatuses", "initContainerStatuses"] {
         let mut containers = items(&old[list]).to_vec();
-        for container in containers.iter_mut().filter(|it| it["state"]["running"].is_object()) {
-            let exit = exits.iter().rfind(|exit| container["name"] == exit.container.name());
+        for container in containers
+            .iter_mut()
+            .filter(|it| it["state"]["running"].is_object())
+        {
+            let exit = exits
+                .iter()
+                .rfind(|exit| container["name"] == exit.container.name());
             let terminated = json!({
                 // As the kubelet reports a container that it cannot find.
                 "exitCode": exit.map_or(137, |exit| exit.code),
@@ -86,5 +129,8 @@ fn disruption() -> Value {
 /// The UID cannot change, so the patch fails on a successor of the same name.
 async fn write(cluster: &Cluster, pod: &Pod, status: Value) -> Result<(), Fault> {
     let patch = json!({"metadata": {"uid": pod.meta.uid}, "status": status});
-    cluster.patch(&format!("{}/status", pod_path(pod)), &patch).await.map(drop)
+    cluster
+        .patch(&format!("{}/status", pod_path(pod)), &patch)
+        .await
+        .map(drop)
 }

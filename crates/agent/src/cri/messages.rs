@@ -1,4 +1,5 @@
-//! The few messages and fields of the CRI's package `runtime.v1` that the agent uses, by their field numbers.
+//! The few messages and fields of the CRI's package `runtime.v1` that the agent uses, by their
+//! field numbers.
 
 use std::collections::BTreeMap;
 

@@ -16,16 +16,19 @@ use winddown_core::{
 use super::{Run, hook};
 use crate::cri::{Container, persist};
 
-/// Every preStop hook starts at once. A sidecar's signal waits for the main containers and for later sidecars.
+/// Every preStop hook starts at once. A sidecar's signal waits for the main containers and for
+/// later sidecars.
 ///
-/// A stop that the kubelet or an earlier agent began keeps its clock. Nothing shows how far the kubelet got with a
-/// hook, so that runs again, as Kubernetes allows.
+/// A stop that the kubelet or an earlier agent began keeps its clock. Nothing shows how far the
+/// kubelet got with a hook, so that runs again, as Kubernetes allows.
 pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grace_seconds: i64) {
     let told = run.journal.told(pod);
-    let since = |(time, _): (Timestamp, _)| Duration::try_from(Timestamp::now().duration_since(time)).ok();
+    let since =
+        |(time, _): (Timestamp, _)| Duration::try_from(Timestamp::now().duration_since(time)).ok();
     let spent = told.and_then(since).unwrap_or_default();
     let own_grace = Duration::from_secs(pod.grace_seconds().unsigned_abs());
-    let grace = Duration::from_secs(grace_seconds.unsigned_abs()).min(own_grace.saturating_sub(spent));
+    let grace =
+        Duration::from_secs(grace_seconds.unsigned_abs()).min(own_grace.saturating_sub(spent));
     let deadline = Instant::now() + grace;
     let mut has_hooks = !matches!(told, Some((_, StoppedBy::Runtime)));
     if pod.runs_to_completion() && !running.is_empty() {
@@ -36,13 +39,26 @@ pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grac
 
     // The kubelet may have been starting a container when the fence went up.
     while !running.is_empty() {
-        let sidecars: Vec<&str> = pod.spec.sidecars().rev().map(|sidecar| sidecar.name.as_str()).collect();
-        let turn_of = |it: &Container| sidecars.iter().position(|name| *name == it.name()).map_or(0, |at| at + 1);
+        let sidecars: Vec<&str> = pod
+            .spec
+            .sidecars()
+            .rev()
+            .map(|sidecar| sidecar.name.as_str())
+            .collect();
+        let turn_of = |it: &Container| {
+            sidecars
+                .iter()
+                .position(|name| *name == it.name())
+                .map_or(0, |at| at + 1)
+        };
         let unfinished = watch::Sender::new(running.iter().map(turn_of).collect::<Vec<usize>>());
         let stop_one = |(at, container)| {
             let (turn, unfinished) = (turn_of(container), &unfinished);
             async move {
-                if has_hooks && let Err(fault) = hook::pre_stop(&run.runtime, container, spent, deadline).await {
+                if has_hooks
+                    && let Err(fault) =
+                        hook::pre_stop(&run.runtime, container, spent, deadline).await
+                {
                     run.journal.note(format!(
                         "The preStop hook of {} in {} failed: {fault:#}.",
                         container.name(),
@@ -50,10 +66,19 @@ pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grac
                     ));
                 }
                 let mut others = unfinished.subscribe();
-                _ = timeout_at(deadline, others.wait_for(|turns| turns.iter().all(|other| *other >= turn))).await;
+                _ = timeout_at(
+                    deadline,
+                    others.wait_for(|turns| turns.iter().all(|other| *other >= turn)),
+                )
+                .await;
                 run.journal.tell(pod, StoppedBy::Runtime);
-                persist(|| run.runtime.stop(container, runtime_seconds(seconds_until(deadline), Version::NEWEST)))
-                    .await;
+                persist(|| {
+                    run.runtime.stop(
+                        container,
+                        runtime_seconds(seconds_until(deadline), Version::NEWEST),
+                    )
+                })
+                .await;
                 unfinished.send_modify(|turns| turns[at] = usize::MAX);
             }
         };
@@ -66,5 +91,8 @@ pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grac
 
 /// Rounded up, because a kubelet counts only the whole seconds that have passed.
 pub(super) fn seconds_until(deadline: Instant) -> i64 {
-    deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as i64
+    deadline
+        .saturating_duration_since(Instant::now())
+        .as_secs_f64()
+        .ceil() as i64
 }

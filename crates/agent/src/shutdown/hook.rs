@@ -40,47 +40,94 @@ struct Header {
 }
 
 /// `spent` is how long ago the pod's stop began.
-pub async fn pre_stop(runtime: &Runtime, container: &Container, spent: Duration, deadline: Instant) -> Result<()> {
-    let Some(written) = container.annotations.get("io.kubernetes.container.preStopHandler") else { return Ok(()) };
+pub async fn pre_stop(
+    runtime: &Runtime,
+    container: &Container,
+    spent: Duration,
+    deadline: Instant,
+) -> Result<()> {
+    let Some(written) = container
+        .annotations
+        .get("io.kubernetes.container.preStopHandler")
+    else {
+        return Ok(());
+    };
     let hook = async {
         match serde_json::from_str(written)? {
             Handler::Exec { command } => {
-                let code = runtime.exec(container, command, seconds_until(deadline).max(1)).await?;
+                let code = runtime
+                    .exec(container, command, seconds_until(deadline).max(1))
+                    .await?;
                 ensure!(code == 0, "it exited with {code}");
             }
             Handler::HttpGet(get) => get.send(runtime, container).await?,
-            Handler::Sleep { seconds } => sleep(Duration::from_secs(seconds).saturating_sub(spent)).await,
+            Handler::Sleep { seconds } => {
+                sleep(Duration::from_secs(seconds).saturating_sub(spent)).await
+            }
         }
         Ok(())
     };
-    timeout_at(deadline, hook).await.context("it used up the pod's grace")?
+    timeout_at(deadline, hook)
+        .await
+        .context("it used up the pod's grace")?
 }
 
 impl HttpGet {
     /// As in the kubelet, any answer will do, and a certificate is not checked.
     async fn send(self, runtime: &Runtime, container: &Container) -> Result<()> {
         let host = match self.host.as_str() {
-            "" => runtime.address(&container.sandbox_id).await?.unwrap_or_else(|| "127.0.0.1".to_owned()),
+            "" => runtime
+                .address(&container.sandbox_id)
+                .await?
+                .unwrap_or_else(|| "127.0.0.1".to_owned()),
             host => host.to_owned(),
         };
-        let host = if host.contains(':') { format!("[{host}]") } else { host };
-        let scheme = if self.scheme == "HTTPS" { "https" } else { "http" };
-        let server = format!("{scheme}://{host}:{}", self.port_number(container).context("it names no port")?);
+        let host = if host.contains(':') {
+            format!("[{host}]")
+        } else {
+            host
+        };
+        let scheme = if self.scheme == "HTTPS" {
+            "https"
+        } else {
+            "http"
+        };
+        let server = format!(
+            "{scheme}://{host}:{}",
+            self.port_number(container).context("it names no port")?
+        );
         let mut config = Config::new(server.parse()?);
-        (config.accept_invalid_certs, config.root_cert, config.default_retry) = (true, Some(Vec::new()), false);
+        (
+            config.accept_invalid_certs,
+            config.root_cert,
+            config.default_retry,
+        ) = (true, Some(Vec::new()), false);
         let mut request = http::Request::get(format!("/{}", self.path.trim_start_matches('/')));
         for Header { name, value } in self.http_headers {
             request = request.header(name, value);
         }
         // The hook lasts until the body has come.
-        Client::try_from(config)?.send(request.body(Body::empty())?).await?.into_body().collect_bytes().await?;
+        Client::try_from(config)?
+            .send(request.body(Body::empty())?)
+            .await?
+            .into_body()
+            .collect_bytes()
+            .await?;
         Ok(())
     }
 
     fn port_number(&self, container: &Container) -> Option<u64> {
-        self.port.as_u64().or_else(|| self.port.as_str()?.parse().ok()).or_else(|| {
-            let ports: Value = value(&container.annotations, "io.kubernetes.container.ports").parse().ok()?;
-            items(&ports).iter().find(|port| port["name"] == self.port)?["containerPort"].as_u64()
-        })
+        self.port
+            .as_u64()
+            .or_else(|| self.port.as_str()?.parse().ok())
+            .or_else(|| {
+                let ports: Value = value(&container.annotations, "io.kubernetes.container.ports")
+                    .parse()
+                    .ok()?;
+                items(&ports)
+                    .iter()
+                    .find(|port| port["name"] == self.port)?["containerPort"]
+                    .as_u64()
+            })
     }
 }

@@ -26,14 +26,23 @@ struct Entry {
 }
 
 fn monotonic_now() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+    clock_gettime(ClockId::Monotonic)
+        .try_into()
+        .unwrap_or_default()
 }
 
 impl Journal {
     pub fn begin(host: &Host, owner: ShutdownOwner) -> Self {
         let record = ShutdownRecord::new(host.node.clone(), owner, Timestamp::now());
-        let record = ShutdownRecord { boot_id: host.boot_id.clone(), ..record };
-        Self(watch::Sender::new(Entry { started: monotonic_now(), record, is_saved: false }))
+        let record = ShutdownRecord {
+            boot_id: host.boot_id.clone(),
+            ..record
+        };
+        Self(watch::Sender::new(Entry {
+            started: monotonic_now(),
+            record,
+            is_saved: false,
+        }))
     }
 
     /// That of an earlier agent in this boot.
@@ -57,7 +66,13 @@ impl Journal {
     }
 
     fn change_pod(&self, pod: &Pod, change: impl FnOnce(&mut RecordedPod)) {
-        self.change(|record| record.pods.iter_mut().find(|it| it.uid == pod.kubelet_uid()).map_or((), change));
+        self.change(|record| {
+            record
+                .pods
+                .iter_mut()
+                .find(|it| it.uid == pod.kubelet_uid())
+                .map_or((), change)
+        });
     }
 
     /// Logs it too, unless it has been said.
@@ -73,16 +88,32 @@ impl Journal {
     pub fn plan<Detail>(&self, phases: &[Phase<Detail>], pods: &[&Pod]) {
         self.change(|record| {
             let is_first = record.phases.is_empty();
-            for Phase { title, start_seconds, duration_seconds, pods: planned } in phases {
-                let mut position = record.phases.iter().position(|it| !is_first && it.title == *title);
-                for (planned, pod) in planned.iter().flat_map(|it| pods.iter().map(move |pod| (it, pod))) {
+            for Phase {
+                title,
+                start_seconds,
+                duration_seconds,
+                pods: planned,
+            } in phases
+            {
+                let mut position = record
+                    .phases
+                    .iter()
+                    .position(|it| !is_first && it.title == *title);
+                for (planned, pod) in planned
+                    .iter()
+                    .flat_map(|it| pods.iter().map(move |pod| (it, pod)))
+                {
                     let is_planned = planned.pod.split_once('/') == Some(pod.meta.sort_key());
                     if !is_planned || record.pods.iter().any(|it| it.uid == pod.kubelet_uid()) {
                         continue;
                     }
                     let phase = *position.get_or_insert_with(|| {
                         let (start_seconds, duration_seconds) = (*start_seconds, *duration_seconds);
-                        record.phases.push(RecordedPhase { title: title.clone(), start_seconds, duration_seconds });
+                        record.phases.push(RecordedPhase {
+                            title: title.clone(),
+                            start_seconds,
+                            duration_seconds,
+                        });
                         record.phases.len() - 1
                     });
                     record.pods.push(RecordedPod {
@@ -103,7 +134,11 @@ impl Journal {
     /// When the pod was first told to stop, and by which way.
     pub fn told(&self, pod: &Pod) -> Option<(Timestamp, StoppedBy)> {
         let entry = self.0.borrow();
-        let recorded = entry.record.pods.iter().find(|it| it.uid == pod.kubelet_uid())?;
+        let recorded = entry
+            .record
+            .pods
+            .iter()
+            .find(|it| it.uid == pod.kubelet_uid())?;
         recorded.sigterm_time.zip(recorded.stopped_by)
     }
 
@@ -117,9 +152,17 @@ impl Journal {
     /// `by` is for a pod that was never told to stop.
     pub fn ended(&self, pod: &Pod, exits: &[Exit], by: StoppedBy) {
         self.change_pod(pod, |recorded| {
-            let time = exits.iter().map(|exit| exit.time).max().or(recorded.exit_time);
+            let time = exits
+                .iter()
+                .map(|exit| exit.time)
+                .max()
+                .or(recorded.exit_time);
             recorded.exit_time = time.or_else(|| Some(Timestamp::now()));
-            recorded.exit_code = exits.iter().map(|exit| exit.code).max().or(recorded.exit_code);
+            recorded.exit_code = exits
+                .iter()
+                .map(|exit| exit.code)
+                .max()
+                .or(recorded.exit_code);
             recorded.stopped_by.get_or_insert(by);
         });
     }

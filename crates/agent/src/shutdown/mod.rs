@@ -1,7 +1,7 @@
 //! One shutdown, from its announcement to the machine's end or its cancellation.
 //!
-//! `phases` steps through the order and starts a task for each pod; `pod` takes that pod through its stop, by the
-//! kubelet or by `containers`. `companion` only watches.
+//! `phases` steps through the order and starts a task for each pod; `pod` takes that pod through
+//! its stop, by the kubelet or by `containers`. `companion` only watches.
 
 mod companion;
 mod containers;
@@ -87,18 +87,30 @@ pub struct Shutdown {
 }
 
 impl Shutdown {
-    /// Resumes that of an earlier agent if there is one. `limit` is the seconds for which the machine waits.
+    /// Resumes that of an earlier agent if there is one. `limit` is the seconds for which the
+    /// machine waits.
     pub fn begin(host: Arc<Host>, role: Role, limit: i64) -> anyhow::Result<Self> {
-        let planned = host.config.policy().map_or(limit, |policy| policy.bands.total_seconds());
-        let seconds = if role.owner == ShutdownOwner::Agent { planned.min(limit) } else { limit };
+        let planned = host
+            .config
+            .policy()
+            .map_or(limit, |policy| policy.bands.total_seconds());
+        let seconds = if role.owner == ShutdownOwner::Agent {
+            planned.min(limit)
+        } else {
+            limit
+        };
         let time = Duration::from_secs(seconds.unsigned_abs().min(u32::MAX.into()));
         let journal = Journal::find().filter(|earlier| earlier.elapsed() < time);
-        journal.iter().for_each(|journal| journal.note("The agent was restarted, and resumed the shutdown."));
+        journal
+            .iter()
+            .for_each(|journal| journal.note("The agent was restarted, and resumed the shutdown."));
         let journal = journal.unwrap_or_else(|| Journal::begin(&host, role.owner));
         if role.owner != ShutdownOwner::Agent {
             journal.note(format!("The agent only recorded: {}.", role.why));
         } else if limit < planned {
-            journal.note(format!("The plan of {planned}s was compressed to logind's limit of {limit}s."));
+            journal.note(format!(
+                "The plan of {planned}s was compressed to logind's limit of {limit}s."
+            ));
         }
         journal.save();
         let deadline = Instant::now() + time.saturating_sub(journal.elapsed());
@@ -115,7 +127,13 @@ impl Shutdown {
             with_kubelet: Tally::default(),
             completing: Tally::default(),
         };
-        Ok(Self { run: Arc::new(run), owner: role.owner, seconds, deadline, keepers: JoinSet::new() })
+        Ok(Self {
+            run: Arc::new(run),
+            owner: role.owner,
+            seconds,
+            deadline,
+            keepers: JoinSet::new(),
+        })
     }
 
     /// Returns when the machine may go down: at the deadline, whatever happens.
@@ -133,14 +151,20 @@ impl Shutdown {
                 (owner, _) => companion::watch(&run, owner, logind).await,
             }
         };
-        let is_done = timeout_at(self.deadline, work).await == Ok(true) || run.journal.have_all_ended();
-        run.journal.close(if is_done { ShutdownOutcome::Completed } else { ShutdownOutcome::Deadline });
+        let is_done =
+            timeout_at(self.deadline, work).await == Ok(true) || run.journal.have_all_ended();
+        run.journal.close(if is_done {
+            ShutdownOutcome::Completed
+        } else {
+            ShutdownOutcome::Deadline
+        });
         run.journal.save();
         run.journal.publish(&run.host).await;
     }
 
-    /// Asks no more pods to stop, and makes it safe to lift the fence. Stops that have begun run their course, and
-    /// that of a Job's pod is seen through first, or the kubelet could take it for a success.
+    /// Asks no more pods to stop, and makes it safe to lift the fence. Stops that have begun run
+    /// their course, and that of a Job's pod is seen through first, or the kubelet could take it
+    /// for a success.
     pub async fn abandon(&mut self) {
         self.run.cancelled.send_replace(true);
         _ = timeout_at(self.deadline, self.run.completing.none_left()).await;
@@ -164,7 +188,14 @@ impl Run {
             let containers = persist(|| self.runtime.running(None)).await;
             self.running.send_replace(Running { asked, containers });
             self.journal.save();
-            sleep(if owner == ShutdownOwner::Agent && !self.fence.is_raised() { QUICK_POLL } else { SLOW_POLL }).await;
+            sleep(
+                if owner == ShutdownOwner::Agent && !self.fence.is_raised() {
+                    QUICK_POLL
+                } else {
+                    SLOW_POLL
+                },
+            )
+            .await;
         }
     }
 
@@ -178,10 +209,17 @@ impl Run {
 
     async fn inventory(&self) -> Inventory {
         let inventory = persist(|| Inventory::take(&self.host, &self.runtime)).await;
-        let guessed: Vec<_> = inventory.pods.iter().filter(|it| it.is_guessed).map(|it| it.pod.key()).collect();
+        let guessed: Vec<_> = inventory
+            .pods
+            .iter()
+            .filter(|it| it.is_guessed)
+            .map(|it| it.pod.key())
+            .collect();
         if !guessed.is_empty() {
             let names = some_of(guessed);
-            self.journal.note(format!("Neither the API's cache nor a manifest has {names}; priority 0 was assumed."));
+            self.journal.note(format!(
+                "Neither the API's cache nor a manifest has {names}; priority 0 was assumed."
+            ));
         }
         inventory
     }
@@ -192,11 +230,14 @@ impl Run {
     }
 
     fn mark_node(self: &Arc<Self>) {
-        let (run, Some(cluster)) = (self.clone(), self.api()) else { return };
+        let (run, Some(cluster)) = (self.clone(), self.api()) else {
+            return;
+        };
         let counted = self.marking.count();
         tokio::spawn(async move {
             if let Err(fault) = mark::set(&cluster, &run.host).await {
-                run.journal.note(format!("The node was not marked: {fault:#}."));
+                run.journal
+                    .note(format!("The node was not marked: {fault:#}."));
             }
             // Under a slow API the mark can land after the cancellation has looked for it.
             if run.is_cancelled() {
@@ -207,12 +248,20 @@ impl Run {
     }
 
     fn api(&self) -> Option<Cluster> {
-        let cluster = self.host.api().filter(|_| !self.api_is_closed.load(Ordering::Relaxed))?;
+        let cluster = self
+            .host
+            .api()
+            .filter(|_| !self.api_is_closed.load(Ordering::Relaxed))?;
         let is_silent = self.api_is_silent.load(Ordering::Relaxed);
-        Some(cluster.with_timeout(if is_silent { SILENT_API_TIMEOUT } else { API_TIMEOUT }))
+        Some(cluster.with_timeout(if is_silent {
+            SILENT_API_TIMEOUT
+        } else {
+            API_TIMEOUT
+        }))
     }
 
-    /// Makes a request that the shutdown can do without. One sentence stands for all that fail alike.
+    /// Makes a request that the shutdown can do without. One sentence stands for all that fail
+    /// alike.
     async fn try_api<Request>(&self, what: &str, request: impl Fn(Cluster) -> Request)
     where
         Request: Future<Output = Result<(), Fault>>,
@@ -224,12 +273,23 @@ impl Run {
             Err(_) if asked.elapsed() < SILENT_API_TIMEOUT => request(cluster).await,
             answer => answer,
         };
-        let is_silent = matches!(answer, Err(Fault { code: None, .. })) && asked.elapsed() >= SILENT_API_TIMEOUT;
+        let is_silent = matches!(answer, Err(Fault { code: None, .. }))
+            && asked.elapsed() >= SILENT_API_TIMEOUT;
         self.api_is_silent.store(is_silent, Ordering::Relaxed);
         match answer {
-            Ok(()) | Err(Fault { code: Some(404 | 409), .. }) => {}
-            Err(Fault { code: Some(code), .. }) => self.journal.note(format!("The API refused to {what} ({code}).")),
-            Err(fault) => self.journal.note(format!("The agent could not {what}: {fault}.")),
+            Ok(())
+            | Err(Fault {
+                code: Some(404 | 409),
+                ..
+            }) => {}
+            Err(Fault {
+                code: Some(code), ..
+            }) => self
+                .journal
+                .note(format!("The API refused to {what} ({code}).")),
+            Err(fault) => self
+                .journal
+                .note(format!("The agent could not {what}: {fault}.")),
         }
     }
 

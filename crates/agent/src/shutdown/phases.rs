@@ -48,8 +48,17 @@ pub(super) async fn carry_out(run: &Arc<Run>, policy: Policy) -> bool {
     let inventory = run.inventory().await;
     let state = State::new(order(&[], &inventory.storage, &policy));
     let (storage, started) = (inventory.storage, Instant::now());
-    let mut phases = Phases { run, state, storage, pods: Vec::new(), strangers: Vec::new(), reports, started };
-    let has_kubelet = !run.fence.is_raised() && matches!(kubelet::find().await, Ok(Some(it)) if !it.is_paused());
+    let mut phases = Phases {
+        run,
+        state,
+        storage,
+        pods: Vec::new(),
+        strangers: Vec::new(),
+        reports,
+        started,
+    };
+    let has_kubelet =
+        !run.fence.is_raised() && matches!(kubelet::find().await, Ok(Some(it)) if !it.is_paused());
     phases.admit(inventory.pods, has_kubelet && run.api().is_some());
 
     let (mut running, mut is_sealed) = (run.running.subscribe(), false);
@@ -69,7 +78,14 @@ pub(super) async fn carry_out(run: &Arc<Run>, policy: Policy) -> bool {
                 phases.admit_latecomers().await;
                 continue;
             }
-            Next::Done if phases.pods.iter().all(|pod| pod.progress == Progress::Settled) => return true,
+            Next::Done
+                if phases
+                    .pods
+                    .iter()
+                    .all(|pod| pod.progress == Progress::Settled) =>
+            {
+                return true;
+            }
             _ => {}
         }
         tokio::select! {
@@ -82,12 +98,24 @@ pub(super) async fn carry_out(run: &Arc<Run>, policy: Policy) -> bool {
 
 impl Phases<'_> {
     fn admit(&mut self, mut arrivals: Vec<Found>, may_use_kubelet: bool) {
-        // A pod that is terminating already is seen through at its turn, because a fenced kubelet cannot finish it.
-        arrivals.iter_mut().for_each(|found| found.pod.meta.deletion_timestamp = None);
+        // A pod that is terminating already is seen through at its turn, because a fenced kubelet
+        // cannot finish it.
+        arrivals
+            .iter_mut()
+            .for_each(|found| found.pod.meta.deletion_timestamp = None);
         let known = self.pods.len();
-        let pods: Vec<&Pod> = self.pods.iter().map(|it| &it.found).chain(&arrivals).map(|it| &it.pod).collect();
+        let pods: Vec<&Pod> = self
+            .pods
+            .iter()
+            .map(|it| &it.found)
+            .chain(&arrivals)
+            .map(|it| &it.pod)
+            .collect();
         let order = order(&pods, &self.storage, &self.state.order().policy);
-        let mut means = means(&order, &pods).into_iter().skip(known).filter(|_| may_use_kubelet);
+        let mut means = means(&order, &pods)
+            .into_iter()
+            .skip(known)
+            .filter(|_| may_use_kubelet);
         self.run.journal.plan(&order.planned(&pods, drop), &pods);
         match known {
             0 => self.state = State::new(order),
@@ -102,16 +130,21 @@ impl Phases<'_> {
     }
 
     fn position_of(&self, uid: &str) -> Option<usize> {
-        self.pods.iter().position(|it| it.found.pod.kubelet_uid() == uid)
+        self.pods
+            .iter()
+            .position(|it| it.found.pod.kubelet_uid() == uid)
     }
 
-    /// They are stopped through the runtime: one that came in spite of the node's mark would come again.
+    /// They are stopped through the runtime: one that came in spite of the node's mark would come
+    /// again.
     async fn admit_latecomers(&mut self) {
         let mut arrivals = self.run.inventory().await.pods;
         arrivals.retain(|found| self.position_of(found.pod.kubelet_uid()).is_none());
         if !arrivals.is_empty() {
             let names = some_of(arrivals.iter().map(|found| found.pod.key()));
-            self.run.journal.note(format!("{names} started during the shutdown."));
+            self.run
+                .journal
+                .note(format!("{names} started during the shutdown."));
             self.admit(arrivals, false);
         }
     }
@@ -120,19 +153,36 @@ impl Phases<'_> {
         let (mut strangers, mut restarted) = (Vec::new(), Vec::new());
         {
             let running = self.run.running.borrow();
-            for uid in running.containers.iter().map(|container| container.pod_uid()) {
-                let had_ended = |it: &Tracked| it.progress == Progress::Settled && running.asked > Some(it.since);
+            for uid in running
+                .containers
+                .iter()
+                .map(|container| container.pod_uid())
+            {
+                let had_ended = |it: &Tracked| {
+                    it.progress == Progress::Settled && running.asked > Some(it.since)
+                };
                 match self.position_of(uid) {
-                    Some(at) if had_ended(&self.pods[at]) && !restarted.contains(&at) => restarted.push(at),
-                    None if !self.strangers.iter().any(|known| known == uid) => strangers.push(uid.into()),
+                    Some(at) if had_ended(&self.pods[at]) && !restarted.contains(&at) => {
+                        restarted.push(at)
+                    }
+                    None if !self.strangers.iter().any(|known| known == uid) => {
+                        strangers.push(uid.into())
+                    }
                     _ => {}
                 }
             }
         }
         for at in restarted {
-            self.run.journal.note(format!("{} started again, and was stopped again.", self.pods[at].found.pod.key()));
+            self.run.journal.note(format!(
+                "{} started again, and was stopped again.",
+                self.pods[at].found.pod.key()
+            ));
             self.pods[at].means = Means::Runtime;
-            self.start(at, self.state.order().members[at].grace.seconds, Instant::now());
+            self.start(
+                at,
+                self.state.order().members[at].grace.seconds,
+                Instant::now(),
+            );
         }
         if !strangers.is_empty() {
             self.strangers.append(&mut strangers);
@@ -145,13 +195,22 @@ impl Phases<'_> {
         self.state.observe(at, Stage::Releasing);
     }
 
-    /// Statuses and network teardowns go on behind the next phase, unless that phase stops what they need.
+    /// Statuses and network teardowns go on behind the next phase, unless that phase stops what
+    /// they need.
     fn let_go(&mut self) {
         let needed = [Role::Cni, Role::ApiPath, Role::ApiServer];
-        let is_last_chance = self.state.phase().is_some_and(|phase| provides(self.state.order(), phase + 1, &needed));
-        let is_unsettled = |it: &Tracked| matches!(it.progress, Progress::Exited | Progress::Released);
+        let is_last_chance = self
+            .state
+            .phase()
+            .is_some_and(|phase| provides(self.state.order(), phase + 1, &needed));
+        let is_unsettled =
+            |it: &Tracked| matches!(it.progress, Progress::Exited | Progress::Released);
         if !(is_last_chance && self.pods.iter().any(is_unsettled)) {
-            let released = self.pods.iter().enumerate().filter(|(_, it)| it.progress >= Progress::Released);
+            let released = self
+                .pods
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.progress >= Progress::Released);
             released.for_each(|(at, _)| self.state.observe(at, Stage::Gone));
         }
     }
@@ -163,23 +222,42 @@ impl Phases<'_> {
             let order = self.state.order();
             match *action {
                 Action::BeginPhase(phase) => {
-                    tracing::info!("phase {} of {}: {}", phase + 1, order.phases.len(), order.title(phase));
+                    tracing::info!(
+                        "phase {} of {}: {}",
+                        phase + 1,
+                        order.phases.len(),
+                        order.title(phase)
+                    );
                     self.run.publish_in_background();
                     if provides(order, phase, &[Role::ApiPath, Role::ApiServer]) {
                         self.run.api_is_closed.store(true, Ordering::Relaxed);
                     }
                 }
-                Action::EndPhase { phase, timed_out: true } => {
-                    self.run.journal.note(format!("Phase {} ({}) ran out of time.", phase + 1, order.title(phase)));
+                Action::EndPhase {
+                    phase,
+                    timed_out: true,
+                } => {
+                    self.run.journal.note(format!(
+                        "Phase {} ({}) ran out of time.",
+                        phase + 1,
+                        order.title(phase)
+                    ));
                 }
                 Action::EndPhase { .. } => {}
-                Action::Evict { pod, grace } | Action::Delete { pod, grace } => stops.push((pod, grace.seconds)),
+                Action::Evict { pod, grace } | Action::Delete { pod, grace } => {
+                    stops.push((pod, grace.seconds))
+                }
             }
         }
-        // The fence waits for the kubelet's share of the phase, for as long as no other pod loses grace by it.
-        let fenced = stops.iter().filter(|(at, _)| self.pods[*at].means == Means::Runtime);
-        let kept = fenced.map(|(_, grace)| *grace).max().unwrap_or(0) + self.state.order().policy.margin_seconds;
-        let fence_by = closes_at.and_then(|at| at.checked_sub(Duration::from_secs(kept.unsigned_abs())));
+        // The fence waits for the kubelet's share of the phase, for as long as no other pod loses
+        // grace by it.
+        let fenced = stops
+            .iter()
+            .filter(|(at, _)| self.pods[*at].means == Means::Runtime);
+        let kept = fenced.map(|(_, grace)| *grace).max().unwrap_or(0)
+            + self.state.order().policy.margin_seconds;
+        let fence_by =
+            closes_at.and_then(|at| at.checked_sub(Duration::from_secs(kept.unsigned_abs())));
         for (at, grace) in stops {
             self.start(at, grace, fence_by.unwrap_or(self.started));
         }
@@ -188,13 +266,22 @@ impl Phases<'_> {
     fn start(&mut self, at: usize, grace_seconds: i64, fence_by: Instant) {
         let (tracked, reports) = (&mut self.pods[at], self.reports.clone());
         tracked.progress = Progress::Asked;
-        let stop = Stop { run: self.run.clone(), found: tracked.found.clone(), grace_seconds, fence_by };
+        let stop = Stop {
+            run: self.run.clone(),
+            found: tracked.found.clone(),
+            grace_seconds,
+            fence_by,
+        };
         let with_kubelet = (tracked.means == Means::Kubelet).then(|| self.run.with_kubelet.count());
-        tokio::spawn(stop.carry_out(with_kubelet, move |progress| _ = reports.send((at, progress))));
+        tokio::spawn(stop.carry_out(with_kubelet, move |progress| {
+            _ = reports.send((at, progress))
+        }));
     }
 }
 
 fn provides(order: &Order, phase: usize, roles: &[Role]) -> bool {
     let providers = &order.dependencies.providers;
-    providers.iter().any(|provider| order.members[provider.pod].phase == phase && roles.contains(&provider.role))
+    providers.iter().any(|provider| {
+        order.members[provider.pod].phase == phase && roles.contains(&provider.role)
+    })
 }

@@ -56,12 +56,23 @@ impl Stop {
     }
 
     /// With `with_kubelet`, the kubelet is asked first.
-    pub async fn carry_out(self, mut with_kubelet: Option<Counted>, report: impl Fn(Progress)) -> Option<()> {
+    pub async fn carry_out(
+        self,
+        mut with_kubelet: Option<Counted>,
+        report: impl Fn(Progress),
+    ) -> Option<()> {
         let (run, pod) = (&*self.run, self.pod());
-        let volumes = if pod.spec.has_external_volumes() { Volumes::of(pod.kubelet_uid()) } else { Volumes::default() };
+        let volumes = if pod.spec.has_external_volumes() {
+            Volumes::of(pod.kubelet_uid())
+        } else {
+            Volumes::default()
+        };
         let handover = match with_kubelet {
             Some(_) => run.unless_cancelled(self.by_kubelet()).await?,
-            None => run.unless_cancelled(self.turn_of_fence()).await.map(|()| Handover::LeftToAgent)?,
+            None => run
+                .unless_cancelled(self.turn_of_fence())
+                .await
+                .map(|()| Handover::LeftToAgent)?,
         };
         with_kubelet.take_if(|_| matches!(handover, Handover::LeftToAgent));
         let _completing = pod.runs_to_completion().then(|| run.completing.count());
@@ -70,9 +81,14 @@ impl Stop {
             run.unless_cancelled(run.fence.hold()).await?;
             running = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
         }
-        let withdrawal =
-            (!running.is_empty()).then(|| tokio::spawn(withdraw(self.run.clone(), pod.clone(), self.grace_seconds)));
-        let mut stopping = pin!(maybe_done(containers::stop(run, pod, running.clone(), self.grace_seconds)));
+        let withdrawal = (!running.is_empty())
+            .then(|| tokio::spawn(withdraw(self.run.clone(), pod.clone(), self.grace_seconds)));
+        let mut stopping = pin!(maybe_done(containers::stop(
+            run,
+            pod,
+            running.clone(),
+            self.grace_seconds
+        )));
         tokio::select! {
             biased;
             () = &mut stopping => {}
@@ -121,11 +137,14 @@ impl Stop {
             let listing = persist(|| run.runtime.running(Some(pod.kubelet_uid())));
             let (deleted, containers) = tokio::join!(timeout(API_PATIENCE, self.delete()), listing);
             if let Err(why) = deleted.unwrap_or(Err("no answer".to_owned())) {
-                run.journal.note(format!("The agent stopped pods itself, because the API deleted none: {why}."));
+                run.journal.note(format!(
+                    "The agent stopped pods itself, because the API deleted none: {why}."
+                ));
                 return Handover::LeftToAgent;
             }
             run.journal.tell(pod, StoppedBy::Api);
-            let patience = Duration::from_secs(self.grace_seconds.unsigned_abs()) + 2 * KUBELET_PATIENCE;
+            let patience =
+                Duration::from_secs(self.grace_seconds.unsigned_abs()) + 2 * KUBELET_PATIENCE;
             tokio::select! {
                 ended = self.end_of(&containers) => if ended { Handover::Ended } else { Handover::LeftToAgent },
                 () = processes::end_of(&run.runtime, pod.kubelet_uid(), &containers) => Handover::Unreaped(containers.clone()),
@@ -142,9 +161,21 @@ impl Stop {
     async fn delete(&self) -> Result<(), String> {
         // Or else its replacement could land here.
         self.run.marking.none_left().await;
-        let options = StopOptions { grace_seconds: Some(self.grace_seconds.max(1)), dry_run: false };
-        let deleted = self.run.api().ok_or("it has been stopped")?.delete(self.pod(), options).await;
-        deleted.map_err(|fault| fault.code.map_or(fault.message, |code| format!("it answered {code}")))
+        let options = StopOptions {
+            grace_seconds: Some(self.grace_seconds.max(1)),
+            dry_run: false,
+        };
+        let deleted = self
+            .run
+            .api()
+            .ok_or("it has been stopped")?
+            .delete(self.pod(), options)
+            .await;
+        deleted.map_err(|fault| {
+            fault
+                .code
+                .map_or(fault.message, |code| format!("it answered {code}"))
+        })
     }
 
     /// False if another container takes the place of one of these.
@@ -152,23 +183,35 @@ impl Stop {
         let (asked, mut running) = (Some(Instant::now()), self.run.running.subscribe());
         while running.changed().await.is_ok() {
             let running = running.borrow();
-            let mut own = running.containers.iter().filter(|it| it.pod_uid() == self.pod().kubelet_uid()).peekable();
+            let mut own = running
+                .containers
+                .iter()
+                .filter(|it| it.pod_uid() == self.pod().kubelet_uid())
+                .peekable();
             if running.asked > asked && own.peek().is_none() {
                 return true;
             }
-            if running.asked > asked && own.any(|it| containers.iter().all(|known| known.id != it.id)) {
+            if running.asked > asked
+                && own.any(|it| containers.iter().all(|known| known.id != it.id))
+            {
                 break;
             }
         }
         false
     }
 
-    /// A kubelet that has lost the API never hears of the deletion, and nothing shows that. A runtime signals a
-    /// container only once, so asking it too is harmless where no hook or sidecar has to go first.
+    /// A kubelet that has lost the API never hears of the deletion, and nothing shows that. A
+    /// runtime signals a container only once, so asking it too is harmless where no hook or sidecar
+    /// has to go first.
     async fn back_up_kubelet(&self, containers: &[Container]) {
         if !stopping::has_stages(self.pod()) {
             sleep(KUBELET_PATIENCE).await;
-            join_all(containers.iter().map(|it| self.run.runtime.stop(it, self.grace_seconds))).await;
+            join_all(
+                containers
+                    .iter()
+                    .map(|it| self.run.runtime.stop(it, self.grace_seconds)),
+            )
+            .await;
         }
     }
 
@@ -180,13 +223,28 @@ impl Stop {
 
     async fn record_end(&self) -> Vec<Exit> {
         let (run, pod) = (&self.run, self.pod());
-        let exits = persist(|| run.runtime.exits(pod.kubelet_uid(), run.journal.start_time())).await;
+        let exits = persist(|| {
+            run.runtime
+                .exits(pod.kubelet_uid(), run.journal.start_time())
+        })
+        .await;
         run.journal.ended(pod, &exits, StoppedBy::Itself);
-        // The API may be down, and the kubelet reads the exit code when it is back. A missing one counts as failure.
-        if let Some((told, _)) = run.journal.told(pod).filter(|_| pod.runs_to_completion() && !pod.is_static()) {
-            for exit in exits.iter().filter(|exit| exit.code == 0 && exit.time >= told) {
+        // The API may be down, and the kubelet reads the exit code when it is back. A missing one
+        // counts as failure.
+        if let Some((told, _)) = run
+            .journal
+            .told(pod)
+            .filter(|_| pod.runs_to_completion() && !pod.is_static())
+        {
+            for exit in exits
+                .iter()
+                .filter(|exit| exit.code == 0 && exit.time >= told)
+            {
                 if let Err(fault) = run.runtime.remove(&exit.container).await {
-                    run.journal.note(format!("{} may be taken for a success: {fault:#}.", pod.key()));
+                    run.journal.note(format!(
+                        "{} may be taken for a success: {fault:#}.",
+                        pod.key()
+                    ));
                 }
             }
         }
@@ -195,13 +253,20 @@ impl Stop {
 
     async fn tear_down_network(&self) {
         let teardown = async {
-            for sandbox in self.found.sandboxes.iter().filter(|_| !self.pod().spec.host_network) {
+            for sandbox in self
+                .found
+                .sandboxes
+                .iter()
+                .filter(|_| !self.pod().spec.host_network)
+            {
                 self.run.runtime.stop_sandbox(sandbox).await?;
             }
             anyhow::Ok(())
         };
         if !matches!(timeout(TEARDOWN_TIMEOUT, teardown).await, Ok(Ok(()))) {
-            self.run.journal.note("The network of some pods was not torn down.");
+            self.run
+                .journal
+                .note("The network of some pods was not torn down.");
         }
     }
 
@@ -209,10 +274,16 @@ impl Stop {
         let pod = self.pod();
         // A Job's pod that ended before its turn has earned its own status.
         let finished_itself = pod.runs_to_completion() && self.run.journal.told(pod).is_none();
-        let succeeded = finished_itself && !exits.is_empty() && exits.iter().all(|exit| exit.code == 0);
+        let succeeded =
+            finished_itself && !exits.is_empty() && exits.iter().all(|exit| exit.code == 0);
         if pod.meta.is_admitted() && (succeeded || !finished_itself) {
-            let conclude = |cluster| async move { statuses::conclude(&cluster, pod, exits, succeeded).await };
-            _ = timeout(2 * API_TIMEOUT, self.run.try_api("record the end of pods", conclude)).await;
+            let conclude =
+                |cluster| async move { statuses::conclude(&cluster, pod, exits, succeeded).await };
+            _ = timeout(
+                2 * API_TIMEOUT,
+                self.run.try_api("record the end of pods", conclude),
+            )
+            .await;
         }
     }
 }
@@ -222,7 +293,8 @@ async fn withdraw(run: Arc<Run>, pod: Pod, grace_seconds: i64) {
     let pod = &pod;
     run.marking.none_left().await;
     if pod.meta.is_admitted() && !run.is_cancelled() {
-        let withdraw = |cluster| async move { statuses::withdraw(&cluster, pod, grace_seconds).await };
+        let withdraw =
+            |cluster| async move { statuses::withdraw(&cluster, pod, grace_seconds).await };
         run.try_api("mark pods as stopping", withdraw).await;
     }
 }

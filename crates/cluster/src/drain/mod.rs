@@ -1,7 +1,7 @@
 //! Carries out a drain. What to stop and when is decided by `winddown_core::order::step` alone.
 //!
-//! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be dropped or killed
-//! at any point and run again. It never uncordons.
+//! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be
+//! dropped or killed at any point and run again. It never uncordons.
 
 mod budgets;
 mod node;
@@ -20,7 +20,9 @@ use futures::{
 use tokio::time::Instant;
 use winddown_core::{
     model::{Node, Snapshot},
-    order::{Cordon, DrainOptions, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary},
+    order::{
+        Cordon, DrainOptions, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary,
+    },
     plan::{Cause, NodePlan, Plan},
 };
 
@@ -69,9 +71,14 @@ pub enum Progress<'a> {
 type Interrupt<'a> = Shared<BoxFuture<'a, ()>>;
 
 impl Drain<'_> {
-    /// Cordons every node before any is drained, so that no replacement lands on one that is next. A node that fails
-    /// does not stop the others. When `interrupt` resolves, no further request is sent.
-    pub async fn run(&self, nodes: &[&Node], interrupt: impl Future<Output = ()> + Send) -> DrainRecord {
+    /// Cordons every node before any is drained, so that no replacement lands on one that is next.
+    /// A node that fails does not stop the others. When `interrupt` resolves, no further request is
+    /// sent.
+    pub async fn run(
+        &self,
+        nodes: &[&Node],
+        interrupt: impl Future<Output = ()> + Send,
+    ) -> DrainRecord {
         let interrupt = interrupt.boxed().shared();
         let cordons = stream::iter(nodes).map(|node| self.cordon(node, interrupt.clone()));
         let cordons: Vec<_> = cordons.buffered(CONCURRENT_CORDONS).collect().await;
@@ -80,50 +87,91 @@ impl Drain<'_> {
         let lanes = requests::Lanes::new(self.snapshot);
         let drain_one = async |(at, (node, cordon)): (usize, (&&Node, Result<Cordon, Fault>))| {
             let record = match cordon {
-                Err(fault) => {
-                    untouched(node, RunOutcome::Failed, Cordon::NotCordoned, format!("cannot cordon it: {fault}"))
+                Err(fault) => untouched(
+                    node,
+                    RunOutcome::Failed,
+                    Cordon::NotCordoned,
+                    format!("cannot cordon it: {fault}"),
+                ),
+                Ok(cordon) if interrupt.clone().now_or_never().is_some() => untouched(
+                    node,
+                    RunOutcome::NotStarted,
+                    cordon,
+                    "interrupted before its turn".into(),
+                ),
+                Ok(cordon) if !all_cordoned => untouched(
+                    node,
+                    RunOutcome::NotStarted,
+                    cordon,
+                    "another node could not be cordoned".into(),
+                ),
+                Ok(cordon) => {
+                    node::NodeDrain::new(self, node.name(), &lanes)
+                        .run(cordon, interrupt.clone())
+                        .await
                 }
-                Ok(cordon) if interrupt.clone().now_or_never().is_some() => {
-                    untouched(node, RunOutcome::NotStarted, cordon, "interrupted before its turn".into())
-                }
-                Ok(cordon) if !all_cordoned => {
-                    untouched(node, RunOutcome::NotStarted, cordon, "another node could not be cordoned".into())
-                }
-                Ok(cordon) => node::NodeDrain::new(self, node.name(), &lanes).run(cordon, interrupt.clone()).await,
             };
             (self.report)(node.name(), Progress::Ended(&record));
             (at, record)
         };
         let runs = stream::iter(nodes.iter().zip(cordons).enumerate()).map(drain_one);
-        let mut records: Vec<_> = runs.buffer_unordered(self.options.concurrency.max(1)).collect().await;
+        let mut records: Vec<_> = runs
+            .buffer_unordered(self.options.concurrency.max(1))
+            .collect()
+            .await;
         records.sort_by_key(|(at, _)| *at);
 
-        let outcome = match records.iter().map(|(_, record)| record.detail.outcome).max() {
+        let outcome = match records
+            .iter()
+            .map(|(_, record)| record.detail.outcome)
+            .max()
+        {
             None | Some(RunOutcome::Drained) => RunOutcome::Drained,
             Some(_) if interrupt.now_or_never().is_some() => RunOutcome::Interrupted,
             Some(_) => RunOutcome::Failed,
         };
         let records = records.into_iter().map(|(_, record)| record).collect();
-        Plan::new(Cause::Drain, RunSummary { outcome, dry_run: self.dry_run }, records, Vec::new())
+        Plan::new(
+            Cause::Drain,
+            RunSummary {
+                outcome,
+                dry_run: self.dry_run,
+            },
+            records,
+            Vec::new(),
+        )
     }
 
     async fn cordon(&self, node: &Node, interrupt: Interrupt<'_>) -> Result<Cordon, Fault> {
         if !node.unschedulable && self.dry_run != DryRun::Client {
             self.send_cordon(node.name(), interrupt).await?;
         }
-        let cordon = if node.unschedulable { Cordon::AlreadyCordoned } else { Cordon::Cordoned };
+        let cordon = if node.unschedulable {
+            Cordon::AlreadyCordoned
+        } else {
+            Cordon::Cordoned
+        };
         (self.report)(node.name(), Progress::Cordoned(cordon));
         Ok(cordon)
     }
 
-    /// A request that has left is seen through, so that the record tells truly which nodes are cordoned.
+    /// A request that has left is seen through, so that the record tells truly which nodes are
+    /// cordoned.
     async fn send_cordon(&self, node: &str, interrupt: Interrupt<'_>) -> Result<(), Fault> {
-        let patience = Some(self.options.timeout.unsigned()).filter(|it| !it.is_zero()).unwrap_or(CORDON_PATIENCE);
+        let patience = Some(self.options.timeout.unsigned())
+            .filter(|it| !it.is_zero())
+            .unwrap_or(CORDON_PATIENCE);
         let (give_up, mut attempts) = (Instant::now() + patience, 0);
         while interrupt.clone().now_or_never().is_none() {
-            match self.cluster.cordon(node, self.dry_run == DryRun::Server).await {
+            match self
+                .cluster
+                .cordon(node, self.dry_run == DryRun::Server)
+                .await
+            {
                 Ok(()) => return Ok(()),
-                Err(fault) if !requests::may_pass(&fault, attempts + 1) || Instant::now() >= give_up => {
+                Err(fault)
+                    if !requests::may_pass(&fault, attempts + 1) || Instant::now() >= give_up =>
+                {
                     return Err(fault);
                 }
                 Err(fault) if attempts == 0 => {
@@ -139,6 +187,16 @@ impl Drain<'_> {
 }
 
 fn untouched(node: &Node, outcome: RunOutcome, cordon: Cordon, reason: String) -> NodeRecord {
-    let detail = NodeRun { outcome, reason, cordon, elapsed_seconds: 0.0 };
-    NodePlan { name: node.meta.name.clone(), detail, phases: Vec::new(), spared: Vec::new() }
+    let detail = NodeRun {
+        outcome,
+        reason,
+        cordon,
+        elapsed_seconds: 0.0,
+    };
+    NodePlan {
+        name: node.meta.name.clone(),
+        detail,
+        phases: Vec::new(),
+        spared: Vec::new(),
+    }
 }

@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::{Instant, sleep_until};
 use winddown_core::{
     model::{Pod, Text},
-    order::{self, Action, Cordon, Failure, Grace, Next, NodeRecord, Objection, PodOutcome, Stage, State},
+    order::{
+        self, Action, Cordon, Failure, Grace, Next, NodeRecord, Objection, PodOutcome, Stage, State,
+    },
     plan::Spared,
     wording::some_of,
 };
@@ -20,7 +22,8 @@ use super::{
 };
 use crate::{Change, Fault, Refusal, Scope};
 
-/// How often the clock alone is looked at, for stalls and for waits that are given up. It causes no request.
+/// How often the clock alone is looked at, for stalls and for waits that are given up. It causes no
+/// request.
 const TICK_MILLIS: i64 = 1000;
 
 pub(super) struct NodeDrain<'a> {
@@ -78,7 +81,11 @@ impl<'a> NodeDrain<'a> {
             lanes,
             started: Instant::now(),
             taken: Vec::new(),
-            state: State::new(order::order(&[], &drain.snapshot.storage, &drain.options.policy())),
+            state: State::new(order::order(
+                &[],
+                &drain.snapshot.storage,
+                &drain.options.policy(),
+            )),
             present: FxHashMap::default(),
             spared: Vec::new(),
             objections: BTreeMap::new(),
@@ -113,7 +120,10 @@ impl<'a> NodeDrain<'a> {
     }
 
     async fn follow(&mut self, mut interrupt: Interrupt<'_>) -> Result<(), Setback> {
-        let scope = Scope { page_size: Some(self.drain.page_size), ..Scope::pods_on(self.name) };
+        let scope = Scope {
+            page_size: Some(self.drain.page_size),
+            ..Scope::pods_on(self.name)
+        };
         let mut pods = self.drain.cluster.watch_pods(&scope);
         let mut wake = TICK_MILLIS;
         loop {
@@ -133,7 +143,12 @@ impl<'a> NodeDrain<'a> {
             }
             wake = self.now() + TICK_MILLIS;
             if !self.listed {
-                if self.state.order().limit_millis().is_some_and(|limit| self.now() >= limit) {
+                if self
+                    .state
+                    .order()
+                    .limit_millis()
+                    .is_some_and(|limit| self.now() >= limit)
+                {
                     return Err(Setback::CannotList(Fault::unanswered("no answer in time")));
                 }
                 continue;
@@ -174,13 +189,17 @@ impl<'a> NodeDrain<'a> {
                     return Err(Setback::CannotList(fault));
                 }
                 if self.listed {
-                    self.warn(format!("cannot watch pods, so they are listed every few seconds: {fault}"));
+                    self.warn(format!(
+                        "cannot watch pods, so they are listed every few seconds: {fault}"
+                    ));
                 }
             }
             Change::Lost(fault) if !self.listed && fault.refusal != Refusal::Passing => {
                 return Err(Setback::CannotList(fault));
             }
-            Change::Lost(fault) => self.warn(format!("lost the watch on pods, and keeps trying: {fault}")),
+            Change::Lost(fault) => {
+                self.warn(format!("lost the watch on pods, and keeps trying: {fault}"))
+            }
         }
         Ok(())
     }
@@ -190,12 +209,26 @@ impl<'a> NodeDrain<'a> {
             Action::BeginPhase(phase) => {
                 let order = self.state.order();
                 let (of, pods) = (order.phases.len(), order.phases[phase].pods.len());
-                self.report(Progress::Phase { number: phase + 1, of, title: &order.title(phase), pods });
+                self.report(Progress::Phase {
+                    number: phase + 1,
+                    of,
+                    title: &order.title(phase),
+                    pods,
+                });
             }
-            Action::EndPhase { phase, timed_out: true } => {
+            Action::EndPhase {
+                phase,
+                timed_out: true,
+            } => {
                 let pods = self.state.order().phases[phase].pods.iter();
-                let left = pods.filter(|&&at| self.state.stage(at) != Stage::Gone).map(|&at| self.taken[at].pod.key());
-                self.warn(format!("phase {} ran out of time with {} left", phase + 1, some_of(left)));
+                let left = pods
+                    .filter(|&&at| self.state.stage(at) != Stage::Gone)
+                    .map(|&at| self.taken[at].pod.key());
+                self.warn(format!(
+                    "phase {} ran out of time with {} left",
+                    phase + 1,
+                    some_of(left)
+                ));
             }
             Action::EndPhase { .. } => {}
             Action::Evict { pod, grace } if self.drain.options.disable_eviction => {
@@ -213,7 +246,10 @@ impl<'a> NodeDrain<'a> {
             Stage::Gone => None,
             Stage::Releasing => {
                 let volumes = some_of(self.volumes_held_by(at));
-                Some((format!("it has exited, and {volumes} is still attached"), taken.removed?))
+                Some((
+                    format!("it has exited, and {volumes} is still attached"),
+                    taken.removed?,
+                ))
             }
             Stage::Stopping => {
                 let due = taken.stopped? + taken.grace?.seconds * 1000;
@@ -228,16 +264,24 @@ impl<'a> NodeDrain<'a> {
         let (now, stall_after) = (self.now(), self.drain.stall_after.as_millis() as i64);
         let mut because = String::new();
         for at in 0..self.taken.len() {
-            let Some((why, since)) = self.hold_up(at) else { continue };
+            let Some((why, since)) = self.hold_up(at) else {
+                continue;
+            };
             let key = self.taken[at].pod.key();
             if now - since >= stall_after && !std::mem::replace(&mut self.taken[at].stalled, true) {
                 let advice = self.advice_on_budget(at);
-                self.warn(format!("stalled for {} s on {key}: {why}{advice}", (now - since) / 1000));
+                self.warn(format!(
+                    "stalled for {} s on {key}: {why}{advice}",
+                    (now - since) / 1000
+                ));
             }
             if because.is_empty() {
                 because = format!("{key}: {why}");
             }
         }
-        self.report(Progress::Waiting { pods: self.state.awaited().count(), because: &because });
+        self.report(Progress::Waiting {
+            pods: self.state.awaited().count(),
+            because: &because,
+        });
     }
 }

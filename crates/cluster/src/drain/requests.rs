@@ -14,14 +14,16 @@ use crate::{Fault, Refusal, StopOptions};
 
 /// Each takes a connection. More would spend on handshakes what they save in waiting.
 const CONCURRENT_REQUESTS: usize = 32;
-/// A budget's change wakes its pods at once. This only keeps asking operators that act on the attempt itself.
+/// A budget's change wakes its pods at once. This only keeps asking operators that act on the
+/// attempt itself.
 const WATCHED_BUDGET_PAUSE: Duration = Duration::from_secs(10);
 /// About four seconds, in which an API server that has just started has read its roles.
 const FORBIDDEN_ATTEMPTS: u32 = 5;
 
 /// Whether a read or a cordon that has failed this often in a row is worth another try.
 pub(super) fn may_pass(fault: &Fault, attempts: u32) -> bool {
-    fault.refusal == Refusal::Passing || fault.refusal == Refusal::Forbidden && attempts < FORBIDDEN_ATTEMPTS
+    fault.refusal == Refusal::Passing
+        || fault.refusal == Refusal::Forbidden && attempts < FORBIDDEN_ATTEMPTS
 }
 
 /// Before the next try: a quarter of a second, doubling up to kubectl's five.
@@ -32,7 +34,8 @@ pub(super) fn pause(attempts: u32) -> Duration {
 /// Limits the requests of all nodes together.
 pub(super) struct Lanes<'a> {
     all: Semaphore,
-    /// Evictions under one budget race to write its status, and the server makes each loser sleep half a second.
+    /// Evictions under one budget race to write its status, and the server makes each loser sleep
+    /// half a second.
     by_budget: Vec<Mutex<()>>,
     budgets: SelectorIndex<'a>,
 }
@@ -47,7 +50,12 @@ impl<'a> Lanes<'a> {
     }
 
     fn of(&self, pod: &Pod) -> Option<&Mutex<()>> {
-        self.by_budget.get(*self.budgets.matching(&pod.meta.namespace, &pod.meta.labels).first()?)
+        self.by_budget.get(
+            *self
+                .budgets
+                .matching(&pod.meta.namespace, &pod.meta.labels)
+                .first()?,
+        )
     }
 }
 
@@ -69,7 +77,11 @@ impl NodeDrain<'_> {
         let (fit, started) = (self.state.grace_fitter(), self.started);
         let request = async move {
             if drain.dry_run == DryRun::Client {
-                return Reply { pod: at, grace, result: Ok(()) };
+                return Reply {
+                    pod: at,
+                    grace,
+                    result: Ok(()),
+                };
             }
             let _turn = match lanes.of(&pod).filter(|_| means == PodOutcome::Evicted) {
                 Some(lane) => Some(lane.lock().await),
@@ -79,17 +91,31 @@ impl NodeDrain<'_> {
             // The wait for its turn comes off a grace that has to end on time.
             let grace = fit(grace, started.elapsed().as_millis() as i64);
             let grace_seconds = grace.limited_by.map(|_| grace.seconds);
-            let options = StopOptions { grace_seconds, dry_run: drain.dry_run == DryRun::Server };
+            let options = StopOptions {
+                grace_seconds,
+                dry_run: drain.dry_run == DryRun::Server,
+            };
             let result = match means {
                 PodOutcome::Evicted => drain.cluster.evict(&pod, options).await,
                 _ => drain.cluster.delete(&pod, options).await,
             };
-            Reply { pod: at, grace, result }
+            Reply {
+                pod: at,
+                grace,
+                result,
+            }
         };
         self.requests.push(request.boxed());
     }
 
-    pub(super) fn on_reply(&mut self, Reply { pod: at, grace, result }: Reply) {
+    pub(super) fn on_reply(
+        &mut self,
+        Reply {
+            pod: at,
+            grace,
+            result,
+        }: Reply,
+    ) {
         if self.state.stage(at) == Stage::Asked || result.is_ok() {
             self.taken[at].grace = Some(grace);
         }
@@ -102,21 +128,43 @@ impl NodeDrain<'_> {
     fn on_acceptance(&mut self, at: usize) {
         let (now, dry_run) = (self.now(), self.drain.dry_run);
         let taken = &mut self.taken[at];
-        let (key, seconds) = (taken.pod.key(), taken.grace.map_or(0, |grace| grace.seconds));
+        let (key, seconds) = (
+            taken.pod.key(),
+            taken.grace.map_or(0, |grace| grace.seconds),
+        );
         let (means, refusal) = (taken.means.unwrap_or_default(), taken.refused.take());
         if dry_run == DryRun::None {
             taken.stopped.get_or_insert(now);
         }
         self.budgets.note_accepted(at, &taken.pod);
         if means == PodOutcome::DeletedAtDeadline {
-            let why = refusal.as_ref().map(|(fault, _)| format!(", past this refusal: {fault}")).unwrap_or_default();
+            let why = refusal
+                .as_ref()
+                .map(|(fault, _)| format!(", past this refusal: {fault}"))
+                .unwrap_or_default();
             taken.refused = refusal;
-            self.warn(format!("deleted {key} at the deadline with {seconds} s of grace{why}"));
+            self.warn(format!(
+                "deleted {key} at the deadline with {seconds} s of grace{why}"
+            ));
         } else {
-            let verb = if means == PodOutcome::Evicted { "evicting" } else { "deleting" };
-            self.report(Progress::Pod(&format!("{verb} pod {key} with {seconds} s of grace{}", dry_run.suffix())));
+            let verb = if means == PodOutcome::Evicted {
+                "evicting"
+            } else {
+                "deleting"
+            };
+            self.report(Progress::Pod(&format!(
+                "{verb} pod {key} with {seconds} s of grace{}",
+                dry_run.suffix()
+            )));
         }
-        self.state.observe(at, if dry_run == DryRun::None { Stage::Stopping } else { Stage::Gone });
+        self.state.observe(
+            at,
+            if dry_run == DryRun::None {
+                Stage::Stopping
+            } else {
+                Stage::Gone
+            },
+        );
     }
 
     fn on_refusal(&mut self, at: usize, fault: Fault) {
@@ -130,14 +178,26 @@ impl NodeDrain<'_> {
             return;
         }
         let (before, in_a_row) = taken.refused.take().unzip();
-        let attempts =
-            in_a_row.filter(|_| before.as_ref().is_some_and(|it| it.refusal == fault.refusal)).unwrap_or(0) + 1;
+        let attempts = in_a_row
+            .filter(|_| {
+                before
+                    .as_ref()
+                    .is_some_and(|it| it.refusal == fault.refusal)
+            })
+            .unwrap_or(0)
+            + 1;
         let (key, namespace) = (taken.pod.key(), taken.pod.meta.namespace.clone());
         taken.refused = Some((fault.clone(), attempts));
         let wait = match fault.refusal {
             Refusal::Permanent => None,
-            Refusal::Forbidden if attempts >= FORBIDDEN_ATTEMPTS || self.drain.dry_run != DryRun::None => None,
-            Refusal::Budget if self.budgets.watch(self.drain.cluster, &namespace) => Some(WATCHED_BUDGET_PAUSE),
+            Refusal::Forbidden
+                if attempts >= FORBIDDEN_ATTEMPTS || self.drain.dry_run != DryRun::None =>
+            {
+                None
+            }
+            Refusal::Budget if self.budgets.watch(self.drain.cluster, &namespace) => {
+                Some(WATCHED_BUDGET_PAUSE)
+            }
             _ => Some(pause(attempts)),
         };
         let stage = match wait {
@@ -147,7 +207,9 @@ impl NodeDrain<'_> {
             }
             // A dry run frees no budget, so there is nothing to wait for.
             Some(_) if self.drain.dry_run != DryRun::None => Stage::Gone,
-            Some(wait) => Stage::Refused { retry_at: Some(self.now() + wait.as_millis() as i64) },
+            Some(wait) => Stage::Refused {
+                retry_at: Some(self.now() + wait.as_millis() as i64),
+            },
         };
         if wait.is_some() && before.is_none_or(|before| before.message != fault.message) {
             self.report(Progress::Held(&format!("{key} has to wait: {fault}")));

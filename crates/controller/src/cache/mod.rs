@@ -88,8 +88,12 @@ impl Index for Nodes {
 
     fn inherit(&mut self, earlier: &Self) {
         self.released_at.clone_from(&earlier.released_at);
-        self.released_at.retain(|name, _| self.by_name.contains_key(name));
-        earlier.by_name.values().for_each(|old| self.note_change(old));
+        self.released_at
+            .retain(|name, _| self.by_name.contains_key(name));
+        earlier
+            .by_name
+            .values()
+            .for_each(|old| self.note_change(old));
     }
 }
 
@@ -110,14 +114,19 @@ impl Index for HashMap<Text, Arc<NodeClaim>> {
 
     fn put(&mut self, claim: NodeClaim) {
         let claim = Arc::new(claim);
-        let keys = [&claim.status.node_name, &claim.status.provider_id].into_iter().filter(|key| !key.is_empty());
+        let keys = [&claim.status.node_name, &claim.status.provider_id]
+            .into_iter()
+            .filter(|key| !key.is_empty());
         self.extend(keys.map(|key| (key.clone(), claim.clone())));
     }
 
     fn take(&mut self, claim: &NodeClaim) {
         for key in [&claim.status.node_name, &claim.status.provider_id] {
             // A new node can have the name of one whose claim is still going.
-            if self.get(key).is_some_and(|known| known.meta.uid == claim.meta.uid) {
+            if self
+                .get(key)
+                .is_some_and(|known| known.meta.uid == claim.meta.uid)
+            {
                 self.remove(key);
             }
         }
@@ -147,7 +156,13 @@ impl Cache {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = Arc<Pod>> {
-        self.pods.items.by_node.get(node).into_iter().flatten().map(|pod| pod.unpack())
+        self.pods
+            .items
+            .by_node
+            .get(node)
+            .into_iter()
+            .flatten()
+            .map(|pod| pod.unpack())
     }
 
     pub fn node(&self, name: &str) -> Option<Arc<Node>> {
@@ -173,14 +188,29 @@ impl Cache {
 
     /// The pool of a node or a claim, if it has any of winddown's annotations.
     pub fn annotated_pool(&self, member: &Meta) -> Option<&NodePool> {
-        let pool = self.pools.items.get(member.labels.value(NODE_POOL_LABEL)?)?;
-        pool.meta.annotations.iter().any(|(key, _)| key.starts_with("winddown/")).then_some(pool)
+        let pool = self
+            .pools
+            .items
+            .get(member.labels.value(NODE_POOL_LABEL)?)?;
+        pool.meta
+            .annotations
+            .iter()
+            .any(|(key, _)| key.starts_with("winddown/"))
+            .then_some(pool)
     }
 
     /// A node's claim and pool, if the pool is annotated.
     pub fn karpenter_of(&self, node: &Node) -> Option<(&NodePool, &Arc<NodeClaim>)> {
-        let claim = self.claims.items.get(&node.provider_id).or_else(|| self.claims.items.get(node.name()))?;
-        Some((self.annotated_pool(&node.meta).or_else(|| self.annotated_pool(&claim.meta))?, claim))
+        let claim = self
+            .claims
+            .items
+            .get(&node.provider_id)
+            .or_else(|| self.claims.items.get(node.name()))?;
+        Some((
+            self.annotated_pool(&node.meta)
+                .or_else(|| self.annotated_pool(&claim.meta))?,
+            claim,
+        ))
     }
 }
 
@@ -189,12 +219,35 @@ pub fn follow(controller: &Arc<Controller>, tasks: &mut JoinSet<()>) {
     let packer = Arc::new(Packer::default());
     let reader = packer.clone();
     let pods = cluster.watch_with(Kind::Pod, all, move |json| reader.pack(json));
-    let (pools, claims) = (cluster.watch(Kind::NodePool, all), cluster.watch(Kind::NodeClaim, all));
+    let (pools, claims) = (
+        cluster.watch(Kind::NodePool, all),
+        cluster.watch(Kind::NodeClaim, all),
+    );
     let own = || controller.clone();
-    tasks.spawn(apply(own(), "watch pods", Need::Required, pods, |cache| &mut cache.pods));
-    tasks.spawn(apply(own(), "watch nodes", Need::Required, cluster.watch_nodes(all), |cache| &mut cache.nodes));
-    tasks.spawn(apply(own(), "watch NodePools", Need::Optional, pools, |cache| &mut cache.pools));
-    tasks.spawn(apply(own(), "watch NodeClaims", Need::Optional, claims, |cache| &mut cache.claims));
+    tasks.spawn(apply(own(), "watch pods", Need::Required, pods, |cache| {
+        &mut cache.pods
+    }));
+    tasks.spawn(apply(
+        own(),
+        "watch nodes",
+        Need::Required,
+        cluster.watch_nodes(all),
+        |cache| &mut cache.nodes,
+    ));
+    tasks.spawn(apply(
+        own(),
+        "watch NodePools",
+        Need::Optional,
+        pools,
+        |cache| &mut cache.pools,
+    ));
+    tasks.spawn(apply(
+        own(),
+        "watch NodeClaims",
+        Need::Optional,
+        claims,
+        |cache| &mut cache.claims,
+    ));
     let cluster = cluster.clone();
     tasks.spawn(async move {
         loop {
@@ -227,7 +280,11 @@ async fn apply<I: Index>(
             }
             change => change,
         };
-        trouble.note(if let Change::Lost(fault) = &change { Err(fault) } else { Ok(()) });
+        trouble.note(if let Change::Lost(fault) = &change {
+            Err(fault)
+        } else {
+            Ok(())
+        });
         match change {
             Change::Listed(listed) => {
                 // Reviews wait for the lock, so a large index is built and freed outside it.
@@ -235,7 +292,14 @@ async fn apply<I: Index>(
                 listed.into_iter().for_each(|item| items.put(item));
                 let mut cache = controller.cache.write();
                 items.inherit(&part(&mut cache).items);
-                let earlier = std::mem::replace(part(&mut cache), Watched { items, is_listed: true, lost_at: None });
+                let earlier = std::mem::replace(
+                    part(&mut cache),
+                    Watched {
+                        items,
+                        is_listed: true,
+                        lost_at: None,
+                    },
+                );
                 drop(cache);
                 drop(earlier);
             }

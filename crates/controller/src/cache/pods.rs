@@ -45,7 +45,11 @@ impl Packed {
             },
             node: self.node.clone(),
             spec: self.spec.clone(),
-            status: PodStatus { phase: self.phase, start_time: self.start_time, ..PodStatus::default() },
+            status: PodStatus {
+                phase: self.phase,
+                start_time: self.start_time,
+                ..PodStatus::default()
+            },
             static_pod: self.static_pod.clone(),
             node_assumed: false,
             origin: Origin::default(),
@@ -62,9 +66,22 @@ pub struct Packer {
 
 impl Packer {
     pub fn pack(&self, json: &str) -> Result<Arc<Packed>, Fault> {
-        let unreadable = |message| Fault { code: None, message, refusal: Refusal::Permanent };
-        let Pod { meta, node, spec, status, static_pod, .. } =
-            self.converter.pod(json).map_err(|fault| unreadable(fault.to_string()))?;
+        let unreadable = |message| Fault {
+            code: None,
+            message,
+            refusal: Refusal::Permanent,
+        };
+        let Pod {
+            meta,
+            node,
+            spec,
+            status,
+            static_pod,
+            ..
+        } = self
+            .converter
+            .pod(json)
+            .map_err(|fault| unreadable(fault.to_string()))?;
         let mut nodes = self.nodes.lock();
         let node = nodes.get(&node).cloned().unwrap_or(node);
         nodes.insert(node.clone());
@@ -101,14 +118,21 @@ impl Index for Pods {
     fn put(&mut self, pod: Arc<Packed>) {
         self.take(&pod);
         if !pod.node.is_empty() {
-            self.by_node.entry(pod.node.clone()).or_default().push(pod.clone());
+            self.by_node
+                .entry(pod.node.clone())
+                .or_default()
+                .push(pod.clone());
         }
         self.by_key.insert(pod.key.clone(), pod);
     }
 
     fn take(&mut self, pod: &Arc<Packed>) {
-        let Some(old) = self.by_key.remove(&pod.key) else { return };
-        let Some(neighbours) = self.by_node.get_mut(&old.node) else { return };
+        let Some(old) = self.by_key.remove(&pod.key) else {
+            return;
+        };
+        let Some(neighbours) = self.by_node.get_mut(&old.node) else {
+            return;
+        };
         neighbours.retain(|other| !Arc::ptr_eq(other, &old));
         if neighbours.is_empty() {
             self.by_node.remove(&old.node);

@@ -1,5 +1,8 @@
 use winddown_core::{
-    model::{Labels, Meta, Node, NodeClaim, NodePool, Owner, PodSpec, Timestamp, Toleration, duration::GoDuration},
+    model::{
+        Labels, Meta, Node, NodeClaim, NodePool, Owner, PodSpec, Timestamp, Toleration,
+        duration::GoDuration,
+    },
     order::{Bands, PHASES_ANNOTATION, Policy, RESERVE_ANNOTATION},
 };
 
@@ -21,16 +24,37 @@ fn labels(key: &str, value: &str) -> Labels {
 fn pod(name: &str, priority: i32, grace: i64) -> Pod {
     let spec = PodSpec {
         priority: Some(priority),
-        priority_class_name: if priority == CRITICAL { "system-cluster-critical" } else { "" }.into(),
+        priority_class_name: if priority == CRITICAL {
+            "system-cluster-critical"
+        } else {
+            ""
+        }
+        .into(),
         termination_grace_period_seconds: Some(grace),
         ..PodSpec::default()
     };
-    let meta = Meta { namespace: "ns".into(), name: name.into(), uid: name.into(), ..Meta::default() };
-    Pod { meta, spec: spec.into(), ..Pod::default() }
+    let meta = Meta {
+        namespace: "ns".into(),
+        name: name.into(),
+        uid: name.into(),
+        ..Meta::default()
+    };
+    Pod {
+        meta,
+        spec: spec.into(),
+        ..Pod::default()
+    }
 }
 
 fn daemon(mut pod: Pod) -> Pod {
-    pod.meta.owner = Some(Owner { kind: "DaemonSet".into(), controller: true, ..Owner::default() }.into());
+    pod.meta.owner = Some(
+        Owner {
+            kind: "DaemonSet".into(),
+            controller: true,
+            ..Owner::default()
+        }
+        .into(),
+    );
     pod
 }
 
@@ -42,27 +66,54 @@ struct Scene {
 
 impl Scene {
     fn new(rules: Rules, pods: impl IntoIterator<Item = Pod>) -> Self {
-        Self { rules, drain: Drain::default(), pods: pods.into_iter().map(Arc::new).collect() }
+        Self {
+            rules,
+            drain: Drain::default(),
+            pods: pods.into_iter().map(Arc::new).collect(),
+        }
     }
 
     /// Three bands, each of which times out after 200 s.
     fn gate(drainer: Drainer, pods: impl IntoIterator<Item = Pod>) -> Self {
         let policy = Policy::timed(Bands::parse("0:200,1000:200,2000000000:200", "").unwrap());
-        Self::new(Rules::of_gate(drainer, &Config { policy, ..Config::default() }), pods)
+        Self::new(
+            Rules::of_gate(
+                drainer,
+                &Config {
+                    policy,
+                    ..Config::default()
+                },
+            ),
+            pods,
+        )
     }
 
     /// A claim deleted at 0.
-    fn pool(annotations: Labels, deadline: Option<i64>, pods: impl IntoIterator<Item = Pod>) -> Self {
-        let (mut pool, mut claim, node) = (NodePool::default(), NodeClaim::default(), Node::default());
+    fn pool(
+        annotations: Labels,
+        deadline: Option<i64>,
+        pods: impl IntoIterator<Item = Pod>,
+    ) -> Self {
+        let (mut pool, mut claim, node) =
+            (NodePool::default(), NodeClaim::default(), Node::default());
         pool.meta.annotations = annotations;
         claim.spec.termination_grace_period = deadline.map(GoDuration::from_seconds);
-        assert!(Rules::of_pool(&pool, &claim, &node, &Config::default()).is_none(), "nothing is committed yet");
+        assert!(
+            Rules::of_pool(&pool, &claim, &node, &Config::default()).is_none(),
+            "nothing is committed yet"
+        );
         claim.meta.deletion_timestamp = Some(instant(0));
-        Self::new(Rules::of_pool(&pool, &claim, &node, &Config::default()).unwrap(), pods)
+        Self::new(
+            Rules::of_pool(&pool, &claim, &node, &Config::default()).unwrap(),
+            pods,
+        )
     }
 
     fn find(&mut self, name: &str) -> &mut Arc<Pod> {
-        self.pods.iter_mut().find(|pod| pod.meta.name == name).unwrap()
+        self.pods
+            .iter_mut()
+            .find(|pod| pod.meta.name == name)
+            .unwrap()
     }
 
     fn wait_of(&mut self, name: &str, seconds: i64) -> Option<String> {
@@ -80,8 +131,16 @@ impl Scene {
     fn due(&mut self, seconds: i64) -> String {
         let now = instant(seconds).as_millisecond();
         let turns = self.drain.turns(&self.rules, &self.pods, now);
-        let due = |(at, pod): (usize, &Arc<Pod>)| Some(format!("{}={}", pod.meta.name, turns.due(at, now)?.seconds));
-        turns.pods.iter().enumerate().filter_map(due).collect::<Vec<_>>().join(" ")
+        let due = |(at, pod): (usize, &Arc<Pod>)| {
+            Some(format!("{}={}", pod.meta.name, turns.due(at, now)?.seconds))
+        };
+        turns
+            .pods
+            .iter()
+            .enumerate()
+            .filter_map(due)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn stop(&mut self, name: &str, grace_ends: i64) {
@@ -95,12 +154,18 @@ impl Scene {
     /// Another replica takes over with only what was shared.
     fn restart(&mut self) {
         let shared = serde_json::to_string(&std::mem::take(&mut self.drain).progress).unwrap();
-        self.drain.progress.merge(serde_json::from_str(&shared).unwrap());
+        self.drain
+            .progress
+            .merge(serde_json::from_str(&shared).unwrap());
     }
 }
 
 fn three() -> [Pod; 3] {
-    [pod("web", 0, 30), pod("db", 1000, 30), pod("core", CRITICAL, 30)]
+    [
+        pod("web", 0, 30),
+        pod("db", 1000, 30),
+        pod("core", CRITICAL, 30),
+    ]
 }
 
 #[test]
@@ -144,7 +209,12 @@ fn a_phase_that_a_budget_holds_times_out_even_across_a_restart() {
     scene.restart();
     assert!((0..200).step_by(5).all(|second| scene.holds("db", second)) && !scene.holds("db", 200));
     scene.restart();
-    assert!(!scene.holds("web", 201) && (205..400).step_by(5).all(|second| scene.holds("core", second)));
+    assert!(
+        !scene.holds("web", 201)
+            && (205..400)
+                .step_by(5)
+                .all(|second| scene.holds("core", second))
+    );
     assert!(!scene.holds("core", 400));
 }
 
@@ -165,8 +235,14 @@ fn cluster_autoscaler_is_let_through_before_it_would_give_up() {
 
 #[test]
 fn nobody_waits_for_a_daemon_set_pod_that_was_not_asked_for_or_for_a_stuck_pod() {
-    let mut scene =
-        Scene::gate(Drainer::Cordon, [daemon(pod("agent", 0, 30)), pod("stuck", 0, 30), pod("db", 1000, 30)]);
+    let mut scene = Scene::gate(
+        Drainer::Cordon,
+        [
+            daemon(pod("agent", 0, 30)),
+            pod("stuck", 0, 30),
+            pod("db", 1000, 30),
+        ],
+    );
     scene.stop("stuck", -61);
     assert!(!scene.holds("db", 0));
     assert!(!scene.holds("agent", 1) && scene.holds("db", 1));
@@ -177,8 +253,14 @@ fn karpenters_own_groups_come_first_and_pods_that_tolerate_its_taint_are_skipped
     let mut tolerant = pod("tolerant", 0, 30);
     Arc::make_mut(&mut tolerant.spec)
         .tolerations
-        .push(Toleration { operator: "Exists".into(), ..Toleration::default() });
-    let mut scene = Scene::gate(Drainer::Karpenter, [daemon(pod("agent", 0, 30)), tolerant, pod("db", 1000, 30)]);
+        .push(Toleration {
+            operator: "Exists".into(),
+            ..Toleration::default()
+        });
+    let mut scene = Scene::gate(
+        Drainer::Karpenter,
+        [daemon(pod("agent", 0, 30)), tolerant, pod("db", 1000, 30)],
+    );
     assert!(!scene.holds("db", 0));
 }
 
@@ -208,8 +290,11 @@ fn the_reserve_begins_on_time_whatever_is_left_and_whoever_leads() {
 
 #[test]
 fn a_pools_phases_cap_grace_and_time_out_where_there_is_no_deadline() {
-    let mut scene =
-        Scene::pool(labels(PHASES_ANNOTATION, "0:20,1000:10"), None, [pod("web", 0, 30), pod("db", 1000, 30)]);
+    let mut scene = Scene::pool(
+        labels(PHASES_ANNOTATION, "0:20,1000:10"),
+        None,
+        [pod("web", 0, 30), pod("db", 1000, 30)],
+    );
     assert_eq!(scene.due(0), "web=20");
     assert_eq!(scene.due(299), "web=20");
     assert_eq!(scene.due(300), "web=20 db=10");
@@ -220,7 +305,11 @@ fn a_pools_phases_cap_grace_and_time_out_where_there_is_no_deadline() {
 fn with_no_deadline_a_protected_pod_keeps_its_critical_pods() {
     let mut job = pod("job", 0, 30);
     job.meta.annotations = labels("karpenter.sh/do-not-disrupt", "true");
-    let mut scene = Scene::pool(labels(PHASES_ANNOTATION, "0:20"), None, [job, pod("core", CRITICAL, 10)]);
+    let mut scene = Scene::pool(
+        labels(PHASES_ANNOTATION, "0:20"),
+        None,
+        [job, pod("core", CRITICAL, 10)],
+    );
     assert_eq!([0, 300, 900].map(|second| scene.due(second)), ["", "", ""]);
     scene.remove("job");
     assert_eq!(scene.due(901), "core=10");

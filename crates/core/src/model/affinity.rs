@@ -34,11 +34,20 @@ pub struct NodeSelectorTerm {
 
 impl NodeSelector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.node_selector_terms.iter().any(|NodeSelectorTerm { match_expressions, match_fields }| {
-            !(match_expressions.is_empty() && match_fields.is_empty())
-                && match_expressions.iter().all(|label| label.accepts(node.meta.labels.value(&label.key)))
-                && match_fields.iter().all(|field| field.accepts((field.key == "metadata.name").then_some(node.name())))
-        })
+        self.node_selector_terms.iter().any(
+            |NodeSelectorTerm {
+                 match_expressions,
+                 match_fields,
+             }| {
+                !(match_expressions.is_empty() && match_fields.is_empty())
+                    && match_expressions
+                        .iter()
+                        .all(|label| label.accepts(node.meta.labels.value(&label.key)))
+                    && match_fields.iter().all(|field| {
+                        field.accepts((field.key == "metadata.name").then_some(node.name()))
+                    })
+            },
+        )
     }
 }
 
@@ -76,7 +85,11 @@ pub struct Taint {
 
 impl Taint {
     pub fn new(key: &str, effect: &str) -> Self {
-        Self { key: key.into(), value: Text::default(), effect: effect.into() }
+        Self {
+            key: key.into(),
+            value: Text::default(),
+            effect: effect.into(),
+        }
     }
 
     pub fn keeps_pods_off(&self) -> bool {

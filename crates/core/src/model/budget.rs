@@ -69,13 +69,21 @@ impl fmt::Display for Amount {
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let amount = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|it| (0..=100).contains(it)).map(Self::Percent),
+            Some(percent) => percent
+                .parse()
+                .ok()
+                .filter(|it| (0..=100).contains(it))
+                .map(Self::Percent),
             None => text.parse().ok().filter(|it| *it >= 0).map(Self::Pods),
         };
         amount.ok_or_else(|| {
-            de::Error::custom(format!("{value} is neither a number of pods nor a percentage up to 100%"))
+            de::Error::custom(format!(
+                "{value} is neither a number of pods nor a percentage up to 100%"
+            ))
         })
     }
 }
@@ -86,28 +94,45 @@ impl Budget {
         format!("PodDisruptionBudget/{}", self.meta.key())
     }
 
-    /// Whether the controller cannot size the pods' owner, which makes the budget refuse every eviction.
+    /// Whether the controller cannot size the pods' owner, which makes the budget refuse every
+    /// eviction.
     pub fn sync_failed(&self) -> bool {
-        self.status.conditions.iter().any(|condition| condition.reason == "SyncFailed")
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.reason == "SyncFailed")
     }
 
     /// The status that the disruption controller would write for these selected pods.
     pub fn derive_status(&self, selected: &[&Pod], snapshot: &Snapshot) -> BudgetStatus {
-        let mut status = BudgetStatus { observed_generation: self.meta.generation, ..BudgetStatus::default() };
-        status.current_healthy = selected.iter().filter(|pod| pod.status.ready && !pod.is_terminating()).count() as i32;
-        (status.expected_pods, status.desired_healthy) = match (self.spec.max_unavailable, self.spec.min_available) {
-            (None, None) => (0, 0),
-            (None, Some(Amount::Pods(needed))) => (selected.len() as i32, needed),
-            (unavailable, available) => {
-                let Some(scale) = total_scale(selected, snapshot) else {
-                    let (name, reason) = ("DisruptionAllowed".into(), "SyncFailed".into());
-                    status.conditions.push(Condition { name, status: "False".into(), reason });
-                    return status;
-                };
-                let needed = unavailable.map(|it| scale - it.of(scale)).or(available.map(|it| it.of(scale)));
-                (scale, needed.unwrap_or(0).max(0))
-            }
+        let mut status = BudgetStatus {
+            observed_generation: self.meta.generation,
+            ..BudgetStatus::default()
         };
+        status.current_healthy = selected
+            .iter()
+            .filter(|pod| pod.status.ready && !pod.is_terminating())
+            .count() as i32;
+        (status.expected_pods, status.desired_healthy) =
+            match (self.spec.max_unavailable, self.spec.min_available) {
+                (None, None) => (0, 0),
+                (None, Some(Amount::Pods(needed))) => (selected.len() as i32, needed),
+                (unavailable, available) => {
+                    let Some(scale) = total_scale(selected, snapshot) else {
+                        let (name, reason) = ("DisruptionAllowed".into(), "SyncFailed".into());
+                        status.conditions.push(Condition {
+                            name,
+                            status: "False".into(),
+                            reason,
+                        });
+                        return status;
+                    };
+                    let needed = unavailable
+                        .map(|it| scale - it.of(scale))
+                        .or(available.map(|it| it.of(scale)));
+                    (scale, needed.unwrap_or(0).max(0))
+                }
+            };
         if status.expected_pods > 0 {
             status.disruptions_allowed = (status.current_healthy - status.desired_healthy).max(0);
         }
@@ -115,18 +140,22 @@ impl Budget {
     }
 }
 
-/// The replicas of the pods' controllers, or `None` if one has no scale. A controller that is not in the input
-/// counts as the pods that it has.
+/// The replicas of the pods' controllers, or `None` if one has no scale. A controller that is not
+/// in the input counts as the pods that it has.
 fn total_scale(selected: &[&Pod], snapshot: &Snapshot) -> Option<i32> {
     let mut scales = BTreeMap::new();
     for pod in selected {
-        let Some(owner) = pod.meta.controller() else { continue };
+        let Some(owner) = pod.meta.controller() else {
+            continue;
+        };
         if matches!(owner.kind.as_str(), "DaemonSet" | "Job" | "CronJob") {
             return None;
         }
         match snapshot.workload_of(pod) {
             Some(workload) => {
-                *scales.entry((&workload.kind, &workload.meta.name)).or_default() = snapshot.replicas(workload)
+                *scales
+                    .entry((&workload.kind, &workload.meta.name))
+                    .or_default() = snapshot.replicas(workload)
             }
             None => *scales.entry((&owner.kind, &owner.name)).or_default() += 1,
         }

@@ -1,4 +1,5 @@
-//! Operators whose budgets allow nothing in healthy operation, and who lift them when a node is cordoned.
+//! Operators whose budgets allow nothing in healthy operation, and who lift them when a node is
+//! cordoned.
 
 use super::{Budget, Pod};
 
@@ -24,7 +25,9 @@ impl BudgetOperator {
     pub fn reaction(self) -> &'static str {
         match self {
             Self::CloudNativePg => "switches the primary to another instance",
-            Self::Longhorn => "deletes the budget once the node's volumes are detached and have a replica elsewhere",
+            Self::Longhorn => {
+                "deletes the budget once the node's volumes are detached and have a replica elsewhere"
+            }
             Self::Rook => "lifts the budget of this failure domain while Ceph is healthy",
             Self::Strimzi => "rolls the pod itself, if its Drain Cleaner is installed",
         }
@@ -48,11 +51,27 @@ impl BudgetOperator {
 impl Budget {
     /// Known by the owner, or by the marks of the budgets that the operator writes.
     pub fn operator(&self) -> Option<BudgetOperator> {
-        let group = self.meta.owner.as_ref().and_then(|owner| owner.api_version.split('/').next()).unwrap_or_default();
-        let requirements = || self.spec.selector.iter().flat_map(|selector| &selector.requirements);
-        let selects = |key: &str, value: &str| requirements().any(|it| it.key == key && it.values == [value]);
-        let managed_by = self.meta.labels.value("app.kubernetes.io/managed-by").unwrap_or_default();
-        let selects_primary = selects("cnpg.io/instanceRole", "primary") || selects("role", "primary");
+        let group = self
+            .meta
+            .owner
+            .as_ref()
+            .and_then(|owner| owner.api_version.split('/').next())
+            .unwrap_or_default();
+        let requirements = || {
+            self.spec
+                .selector
+                .iter()
+                .flat_map(|selector| &selector.requirements)
+        };
+        let selects =
+            |key: &str, value: &str| requirements().any(|it| it.key == key && it.values == [value]);
+        let managed_by = self
+            .meta
+            .labels
+            .value("app.kubernetes.io/managed-by")
+            .unwrap_or_default();
+        let selects_primary =
+            selects("cnpg.io/instanceRole", "primary") || selects("role", "primary");
         if group == "postgresql.cnpg.io" || requirements().any(|it| it.key == "cnpg.io/cluster") {
             // The budget of the replicas is an ordinary one.
             selects_primary.then_some(BudgetOperator::CloudNativePg)

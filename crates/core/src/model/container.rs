@@ -77,18 +77,26 @@ impl Container {
     /// The value of a flag in [`READ_FLAGS`], named without its dashes.
     pub fn flag(&self, name: &str) -> Option<&str> {
         let mut flags = self.command.iter().chain(&self.args).rev();
-        flags.find_map(|flag| flag.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('='))
+        flags.find_map(|flag| {
+            flag.strip_prefix("--")?
+                .strip_prefix(name)?
+                .strip_prefix('=')
+        })
     }
 }
 
 impl Hook {
-    /// Whole seconds for which the hook is sure to sleep. `None` if it does not, or only on a condition.
+    /// Whole seconds for which the hook is sure to sleep. `None` if it does not, or only on a
+    /// condition.
     pub fn sleep_seconds(&self) -> Option<i64> {
         if let Some(sleep) = &self.sleep {
             return Some(sleep.seconds);
         }
         let command = &self.exec.as_ref()?.command;
-        let script = match command.iter().position(|word| word.starts_with('-') && word.ends_with('c')) {
+        let script = match command
+            .iter()
+            .position(|word| word.starts_with('-') && word.ends_with('c'))
+        {
             Some(flag) if command[0].ends_with("sh") => command.get(flag + 1)?.to_string(),
             _ => command.join(" "),
         };
@@ -112,12 +120,19 @@ impl Hook {
 fn sleep_argument(text: &str) -> Option<f64> {
     let text = text.trim_matches(['"', '\'']);
     let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)];
-    let (number, unit) =
-        units.into_iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit))).unwrap_or((text, 1.0));
-    number.parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number * unit)
+    let (number, unit) = units
+        .into_iter()
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
+        .unwrap_or((text, 1.0));
+    number
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0)
+        .map(|number| number * unit)
 }
 
-/// The container flags that winddown reads, all cluster-autoscaler's. Others can hold secrets and are dropped.
+/// The container flags that winddown reads, all cluster-autoscaler's. Others can hold secrets and
+/// are dropped.
 pub const READ_FLAGS: [&str; 8] = [
     "cordon-node-before-terminating",
     "daemonset-eviction-for-occupied-nodes",
@@ -134,10 +149,15 @@ pub fn read_flags<T: AsRef<str>>(words: &[T]) -> Vec<Text> {
     let flag = |(index, word): (usize, &T)| {
         let written = word.as_ref().strip_prefix("--")?;
         let (name, value) = written.split_once('=').unwrap_or_else(|| {
-            let next = words.get(index + 1).map(T::as_ref).filter(|next| !next.starts_with("--"));
+            let next = words
+                .get(index + 1)
+                .map(T::as_ref)
+                .filter(|next| !next.starts_with("--"));
             (written, next.unwrap_or("true"))
         });
-        READ_FLAGS.contains(&name).then(|| super::format_text!("--{name}={value}"))
+        READ_FLAGS
+            .contains(&name)
+            .then(|| super::format_text!("--{name}={value}"))
     };
     words.iter().enumerate().filter_map(flag).collect()
 }
@@ -156,19 +176,31 @@ mod tests {
     use super::*;
 
     fn sleep(command: &[&str]) -> Option<i64> {
-        let exec = ExecHook { command: command.iter().copied().map(Text::from).collect() };
-        Hook { exec: Some(exec), sleep: None }.sleep_seconds()
+        let exec = ExecHook {
+            command: command.iter().copied().map(Text::from).collect(),
+        };
+        Hook {
+            exec: Some(exec),
+            sleep: None,
+        }
+        .sleep_seconds()
     }
 
     #[test]
     fn sleeps_in_commands_are_added_up() {
         assert_eq!(sleep(&["/bin/sleep", "45"]), Some(45));
-        assert_eq!(sleep(&["sh", "-ec", "sleep 1m && nginx -s quit; sleep 2.5"]), Some(62));
+        assert_eq!(
+            sleep(&["sh", "-ec", "sleep 1m && nginx -s quit; sleep 2.5"]),
+            Some(62)
+        );
     }
 
     #[test]
     fn a_sleep_that_may_not_happen_is_not_counted() {
-        assert_eq!(sleep(&["sh", "-c", "while pgrep nginx; do\n sleep 60\n done"]), None);
+        assert_eq!(
+            sleep(&["sh", "-c", "while pgrep nginx; do\n sleep 60\n done"]),
+            None
+        );
         assert_eq!(sleep(&["sh", "-c", "sleep $DELAY; sleep 60 &"]), None);
     }
 }

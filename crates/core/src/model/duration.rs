@@ -19,7 +19,9 @@ impl GoDuration {
     pub const ZERO: Self = Self { nanos: 0 };
 
     pub const fn from_seconds(seconds: i64) -> Self {
-        Self { nanos: seconds.saturating_mul(SECOND) }
+        Self {
+            nanos: seconds.saturating_mul(SECOND),
+        }
     }
 
     /// Whole seconds, truncated as the kubelet does.
@@ -37,7 +39,9 @@ impl FromStr for GoDuration {
     type Err = BadDuration;
 
     fn from_str(text: &str) -> Result<Self, BadDuration> {
-        parse(text.trim()).map(|nanos| Self { nanos }).ok_or_else(|| BadDuration(text.to_owned()))
+        parse(text.trim())
+            .map(|nanos| Self { nanos })
+            .ok_or_else(|| BadDuration(text.to_owned()))
     }
 }
 
@@ -72,20 +76,32 @@ fn parse(text: &str) -> Option<i64> {
 
 impl fmt::Display for GoDuration {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (sign, nanos) = (if self.nanos < 0 { "-" } else { "" }, self.nanos.saturating_abs());
+        let (sign, nanos) = (
+            if self.nanos < 0 { "-" } else { "" },
+            self.nanos.saturating_abs(),
+        );
         let (minutes, seconds) = (nanos / (60 * SECOND), (nanos % (60 * SECOND)) as f64 / 1e9);
         match minutes {
-            0 if (1..SECOND).contains(&nanos) => write!(formatter, "{sign}{}ms", nanos as f64 / 1e6),
+            0 if (1..SECOND).contains(&nanos) => {
+                write!(formatter, "{sign}{}ms", nanos as f64 / 1e6)
+            }
             0 => write!(formatter, "{sign}{seconds}s"),
             1..60 => write!(formatter, "{sign}{minutes}m{seconds}s"),
-            _ => write!(formatter, "{sign}{}h{}m{seconds}s", minutes / 60, minutes % 60),
+            _ => write!(
+                formatter,
+                "{sign}{}h{}m{seconds}s",
+                minutes / 60,
+                minutes % 60
+            ),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for GoDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::Text::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        super::Text::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)
     }
 }
 
@@ -95,9 +111,13 @@ mod tests {
 
     #[test]
     fn durations_read_and_print_as_in_go() {
-        for (text, printed) in
-            [("90s", "1m30s"), ("1.5h", "1h30m0s"), ("0", "0s"), (".5s", "500ms"), ("-1m1s", "-1m1s")]
-        {
+        for (text, printed) in [
+            ("90s", "1m30s"),
+            ("1.5h", "1h30m0s"),
+            ("0", "0s"),
+            (".5s", "500ms"),
+            ("-1m1s", "-1m1s"),
+        ] {
             assert_eq!(text.parse::<GoDuration>().unwrap().to_string(), printed);
         }
     }

@@ -23,7 +23,9 @@ impl Excerpt {
         const CONTEXT_BYTES: usize = 120;
         let start = text.floor_char_boundary(span.start.min(text.trim_end().len()));
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
-        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |at| start + at);
+        let line_end = text[start..]
+            .find(['\r', '\n'])
+            .map_or(text.len(), |at| start + at);
         let from = text.floor_char_boundary(line_start.max(start.saturating_sub(CONTEXT_BYTES)));
         let to = text.floor_char_boundary(line_end.min(start + CONTEXT_BYTES));
         Self {
@@ -39,6 +41,10 @@ impl Excerpt {
 impl Origin {
     /// `None` where the source's text is not kept.
     pub fn excerpt(&self) -> Option<Excerpt> {
-        Some(Excerpt::new(&self.source.name, self.source.text.as_ref()?, self.span()?))
+        Some(Excerpt::new(
+            &self.source.name,
+            self.source.text.as_ref()?,
+            self.span()?,
+        ))
     }
 }

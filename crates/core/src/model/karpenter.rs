@@ -13,15 +13,25 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 impl Pod {
     /// Karpenter neither evicts such a pod nor waits for it.
     pub fn tolerates_karpenter(&self) -> bool {
-        self.spec.tolerates(&Taint::new(KARPENTER_TAINT, "NoSchedule"))
+        self.spec
+            .tolerates(&Taint::new(KARPENTER_TAINT, "NoSchedule"))
     }
 
-    /// Whether [`DO_NOT_DISRUPT`] is in force: `true`, or a duration from the pod's start that has not run out.
+    /// Whether [`DO_NOT_DISRUPT`] is in force: `true`, or a duration from the pod's start that has
+    /// not run out.
     pub fn must_not_be_disrupted(&self, now_millis: Option<i64>) -> bool {
-        let age = now_millis.zip(self.status.start_time).map_or(0, |(now, start)| now - start.as_millisecond());
-        self.meta.annotations.value(DO_NOT_DISRUPT).is_some_and(|value| {
-            value == "true" || value.parse::<GoDuration>().is_ok_and(|period| period.nanos / 1_000_000 > age.max(0))
-        })
+        let age = now_millis
+            .zip(self.status.start_time)
+            .map_or(0, |(now, start)| now - start.as_millisecond());
+        self.meta
+            .annotations
+            .value(DO_NOT_DISRUPT)
+            .is_some_and(|value| {
+                value == "true"
+                    || value
+                        .parse::<GoDuration>()
+                        .is_ok_and(|period| period.nanos / 1_000_000 > age.max(0))
+            })
     }
 }
 

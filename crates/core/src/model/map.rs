@@ -15,7 +15,10 @@ pub type Resources = Map<Quantity>;
 
 impl<V> Map<V> {
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -55,13 +58,20 @@ impl<V> Default for Map<V> {
 /// Of two entries with one key, the later wins.
 impl<K: Into<Text>, V> FromIterator<(K, V)> for Map<V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut entries: Vec<(Text, V)> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        let mut entries: Vec<(Text, V)> = entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect();
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);
         }
-        if entries.is_empty() { Self::default() } else { Self(entries.into()) }
+        if entries.is_empty() {
+            Self::default()
+        } else {
+            Self(entries.into())
+        }
     }
 }
 

@@ -44,7 +44,11 @@ pub struct Owner {
 impl Meta {
     /// `namespace/name`, or the name alone.
     pub fn key(&self) -> Text {
-        if self.namespace.is_empty() { self.name.clone() } else { format_text!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.clone()
+        } else {
+            format_text!("{}/{}", self.namespace, self.name)
+        }
     }
 
     pub fn sort_key(&self) -> (&str, &str) {
@@ -86,10 +90,15 @@ fn read_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels
 }
 
 fn main_owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Owner>>, D::Error> {
-    Ok(Vec::<Owner>::deserialize(deserializer)?.into_iter().min_by_key(|owner| !owner.controller).map(Arc::new))
+    Ok(Vec::<Owner>::deserialize(deserializer)?
+        .into_iter()
+        .min_by_key(|owner| !owner.controller)
+        .map(Arc::new))
 }
 
-fn kubelet_wrote_priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+fn kubelet_wrote_priority<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<bool>, D::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Entry {
@@ -110,8 +119,13 @@ fn kubelet_wrote_priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
     }
 
     let entries = Vec::<Entry>::deserialize(deserializer)?;
-    let own = entries.into_iter().filter(|entry| entry.manager == "kubelet" && entry.subresource.is_empty());
-    Ok(own.filter_map(|entry| entry.fields.spec).map(|spec| spec.priority.is_some()).next())
+    let own = entries
+        .into_iter()
+        .filter(|entry| entry.manager == "kubelet" && entry.subresource.is_empty());
+    Ok(own
+        .filter_map(|entry| entry.fields.spec)
+        .map(|spec| spec.priority.is_some())
+        .next())
 }
 
 /// One entry of `status.conditions`.

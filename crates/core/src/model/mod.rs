@@ -1,7 +1,8 @@
 //! What is known about a cluster, in slim structs with the API's defaults applied.
 //!
-//! Types whose shape is the API's own derive `Deserialize`. Short strings are stored inline, and replicas share one
-//! [`PodSpec`] and one set of [`Labels`], so that a pod costs a few hundred bytes.
+//! Types whose shape is the API's own derive `Deserialize`. Short strings are stored inline, and
+//! replicas share one [`PodSpec`] and one set of [`Labels`], so that a pod costs a few hundred
+//! bytes.
 
 mod affinity;
 mod budget;

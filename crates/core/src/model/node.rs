@@ -17,7 +17,8 @@ pub struct Node {
     /// `status.nodeInfo.kubeletVersion` as written, such as `v1.34.3+k0s`.
     pub kubelet_version: Text,
     pub os_image: Text,
-    /// The version to predict with: the flag's, else the kubelet's, else the newest; always one that is known.
+    /// The version to predict with: the flag's, else the kubelet's, else the newest; always one
+    /// that is known.
     pub version: Version,
     pub kubelet: Option<Arc<KubeletSettings>>,
     pub stats: Option<Arc<Summary>>,
@@ -35,7 +36,9 @@ pub struct Unseen {
     pub why: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum KubeletDocument {
     Configz,
@@ -83,7 +86,11 @@ impl Node {
 
     /// Why a kubelet document is missing, or else how to supply it.
     pub fn why_missing(&self, document: KubeletDocument) -> String {
-        match self.unseen.iter().find(|unseen| unseen.document == document) {
+        match self
+            .unseen
+            .iter()
+            .find(|unseen| unseen.document == document)
+        {
             Some(unseen) => unseen.why.clone(),
             None => format!(
                 "not in the input; save `kubectl get --raw /api/v1/nodes/NODE/proxy/{}` and add it with -f",

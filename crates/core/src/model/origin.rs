@@ -19,7 +19,10 @@ pub struct Source {
 
 impl Source {
     pub fn named(name: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), ..Self::default() })
+        Arc::new(Self {
+            name: name.into(),
+            ..Self::default()
+        })
     }
 }
 
@@ -40,12 +43,18 @@ pub struct Origin {
 
 impl Origin {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { source: Source::named(name), ..Self::default() }
+        Self {
+            source: Source::named(name),
+            ..Self::default()
+        }
     }
 
     /// The origin of a value further down; `pointer` is like `/spec/containers/0`.
     pub fn at(&self, pointer: &str) -> Self {
-        Self { pointer: format_text!("{}{pointer}", self.pointer), ..self.clone() }
+        Self {
+            pointer: format_text!("{}{pointer}", self.pointer),
+            ..self.clone()
+        }
     }
 
     /// The origin of one entry of a map, whatever characters its key has.
@@ -54,7 +63,10 @@ impl Origin {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = String> {
-        self.pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))
+        self.pointer
+            .split('/')
+            .skip(1)
+            .map(|step| step.replace("~1", "/").replace("~0", "~"))
     }
 
     /// The bytes of the key and its scalar value, or of the nearest enclosing key that is written.
@@ -68,20 +80,40 @@ impl Origin {
         let options = granit_parser::options! { emit_comments: false };
         let mut events = Parser::new_from_str_with_options(object, options)
             .map_while(Result::ok)
-            .filter(|(event, _)| !matches!(event, Event::StreamStart { .. } | Event::DocumentStart { .. }));
-        let Some((mut node, span)) = events.next() else { return 0..0 };
+            .filter(|(event, _)| {
+                !matches!(
+                    event,
+                    Event::StreamStart { .. } | Event::DocumentStart { .. }
+                )
+            });
+        let Some((mut node, span)) = events.next() else {
+            return 0..0;
+        };
         let mut found = bytes(&span);
         for step in self.steps() {
-            let Some((value, span)) = descend(&node, &step, &mut events) else { break };
+            let Some((value, span)) = descend(&node, &step, &mut events) else {
+                break;
+            };
             (node, found) = (value, span);
         }
-        let line_end = object[found.start..].find(['\r', '\n']).map_or(object.len(), |end| found.start + end);
-        found.start..if found.is_empty() { line_end } else { found.end.min(line_end) }
+        let line_end = object[found.start..]
+            .find(['\r', '\n'])
+            .map_or(object.len(), |end| found.start + end);
+        found.start..if found.is_empty() {
+            line_end
+        } else {
+            found.end.min(line_end)
+        }
     }
 
     /// Counted from 1.
     pub fn line(&self) -> Option<usize> {
-        Some(self.source.text.as_ref()?[..self.span()?.start].matches('\n').count() + 1)
+        Some(
+            self.source.text.as_ref()?[..self.span()?.start]
+                .matches('\n')
+                .count()
+                + 1,
+        )
     }
 }
 
@@ -89,7 +121,8 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.source.name)?;
-        self.line().map_or(Ok(()), |line| write!(formatter, ":{line}"))
+        self.line()
+            .map_or(Ok(()), |line| write!(formatter, ":{line}"))
     }
 }
 
@@ -115,8 +148,15 @@ fn descend<'a>(
             skip(&key, events)?;
             let (value, value_span) = events.next()?;
             if matches!(&key, Event::Scalar { value, .. } if value == step) {
-                let last = if matches!(value, Event::Scalar { .. }) { value_span } else { key_span };
-                return Some((value, bytes(&key_span).start..bytes(&last).end.max(bytes(&key_span).end)));
+                let last = if matches!(value, Event::Scalar { .. }) {
+                    value_span
+                } else {
+                    key_span
+                };
+                return Some((
+                    value,
+                    bytes(&key_span).start..bytes(&last).end.max(bytes(&key_span).end),
+                ));
             }
             skip(&value, events)?;
         },
@@ -124,7 +164,8 @@ fn descend<'a>(
     }
 }
 
-/// Consumes the rest of the node that `first` starts. `None` if `first` ends the enclosing collection.
+/// Consumes the rest of the node that `first` starts. `None` if `first` ends the enclosing
+/// collection.
 fn skip<'a>(first: &Event, events: &mut impl Iterator<Item = (Event<'a>, Span)>) -> Option<()> {
     let change = |event: &Event| match event {
         Event::MappingStart { .. } | Event::SequenceStart { .. } => 1,
@@ -148,13 +189,25 @@ mod tests {
 
     #[test]
     fn a_pointer_finds_its_key_and_value_in_yaml_and_json() {
-        assert_eq!(found("# é\nspec:\n  list:\n  - a: 1\n  - a: 2 # two\n", "/spec/list/1/a"), "a: 2");
-        assert_eq!(found(r#"{"a/b": {"c": [1]}, "d": "e"}"#, "/d"), r#""d": "e""#);
+        assert_eq!(
+            found(
+                "# é\nspec:\n  list:\n  - a: 1\n  - a: 2 # two\n",
+                "/spec/list/1/a"
+            ),
+            "a: 2"
+        );
+        assert_eq!(
+            found(r#"{"a/b": {"c": [1]}, "d": "e"}"#, "/d"),
+            r#""d": "e""#
+        );
         assert_eq!(found(r#"{"a/b": {"c": [1]}}"#, "/a~1b/c/0"), "1");
     }
 
     #[test]
     fn a_missing_key_gives_its_parent() {
-        assert_eq!(found("kind: Pod\nspec:\n  a: 1\nz: 1\n", "/spec/priority"), "spec");
+        assert_eq!(
+            found("kind: Pod\nspec:\n  a: 1\nz: 1\n", "/spec/priority"),
+            "spec"
+        );
     }
 }

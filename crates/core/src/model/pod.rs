@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    CRITICAL_PRIORITY, Meta, Origin, PodSpec, Resources, StaticPod, Text, Timestamp, VolumeSource, format_text,
+    CRITICAL_PRIORITY, Meta, Origin, PodSpec, Resources, StaticPod, Text, Timestamp, VolumeSource,
+    format_text,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +19,8 @@ pub struct Pod {
     pub static_pod: Option<Box<StaticPod>>,
     /// The input names no node for this pod, and winddown chose one.
     pub node_assumed: bool,
-    /// Where `metadata` and `spec` stand: in the pod, its static manifest or its workload's template.
+    /// Where `metadata` and `spec` stand: in the pod, its static manifest or its workload's
+    /// template.
     pub origin: Origin,
 }
 
@@ -78,22 +80,31 @@ impl Pod {
         self.spec.priority.unwrap_or(0)
     }
 
-    /// The kubelet ranks a static pod by the number in its manifest alone. If that is unknown, the mirror's value.
+    /// The kubelet ranks a static pod by the number in its manifest alone. If that is unknown, the
+    /// mirror's value.
     pub fn kubelet_priority(&self) -> i32 {
-        self.static_pod.as_ref().and_then(|it| it.kubelet_priority()).unwrap_or(self.priority())
+        self.static_pod
+            .as_ref()
+            .and_then(|it| it.kubelet_priority())
+            .unwrap_or(self.priority())
     }
 
     pub fn kubelet_priority_is_known(&self) -> bool {
-        self.static_pod.as_ref().is_none_or(|it| it.kubelet_priority().is_some())
+        self.static_pod
+            .as_ref()
+            .is_none_or(|it| it.kubelet_priority().is_some())
     }
 
     pub fn is_static(&self) -> bool {
         self.static_pod.is_some()
     }
 
-    /// False for a static pod whose mirror is refused: the scheduler, budgets and drainers do not see it.
+    /// False for a static pod whose mirror is refused: the scheduler, budgets and drainers do not
+    /// see it.
     pub fn is_in_api(&self) -> bool {
-        self.static_pod.as_ref().is_none_or(|it| it.mirror_refusal.is_none())
+        self.static_pod
+            .as_ref()
+            .is_none_or(|it| it.mirror_refusal.is_none())
     }
 
     /// Exempt from node-pressure eviction.
@@ -101,9 +112,12 @@ impl Pod {
         self.is_static() || self.priority() >= CRITICAL_PRIORITY
     }
 
-    /// The UID in statistics, CRI labels and kubelet logs, which for a static pod is not its mirror's.
+    /// The UID in statistics, CRI labels and kubelet logs, which for a static pod is not its
+    /// mirror's.
     pub fn kubelet_uid(&self) -> &str {
-        self.static_pod.as_ref().map_or(&self.meta.uid, |it| &it.uid)
+        self.static_pod
+            .as_ref()
+            .map_or(&self.meta.uid, |it| &it.uid)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -115,7 +129,9 @@ impl Pod {
     }
 
     pub fn is_controlled_by(&self, kind: &str) -> bool {
-        self.meta.controller().is_some_and(|owner| owner.kind == kind)
+        self.meta
+            .controller()
+            .is_some_and(|owner| owner.kind == kind)
     }
 
     pub fn grace_seconds(&self) -> i64 {
@@ -124,22 +140,33 @@ impl Pod {
 
     /// The names of the PersistentVolumeClaims that the pod mounts.
     pub fn claim_names(&self) -> impl Iterator<Item = Text> {
-        self.spec.volumes.iter().filter_map(|volume| match &volume.source {
-            VolumeSource::Claim(name) => Some(name.clone()),
-            VolumeSource::Ephemeral(_) => Some(format_text!("{}-{}", self.meta.name, volume.name)),
-            _ => None,
-        })
+        self.spec
+            .volumes
+            .iter()
+            .filter_map(|volume| match &volume.source {
+                VolumeSource::Claim(name) => Some(name.clone()),
+                VolumeSource::Ephemeral(_) => {
+                    Some(format_text!("{}-{}", self.meta.name, volume.name))
+                }
+                _ => None,
+            })
     }
 
-    /// What people call this pod and its like: `web` for a Deployment's pod, `etcd` for `etcd-<node>`.
+    /// What people call this pod and its like: `web` for a Deployment's pod, `etcd` for
+    /// `etcd-<node>`.
     pub fn family_name(&self) -> &str {
-        let trimmed = |name, suffix: &str| str::strip_suffix(name, suffix).and_then(|rest| rest.strip_suffix('-'));
+        let trimmed = |name, suffix: &str| {
+            str::strip_suffix(name, suffix).and_then(|rest| rest.strip_suffix('-'))
+        };
         if self.is_static() {
             return trimmed(&self.meta.name, &self.node).unwrap_or(&self.meta.name);
         }
-        let Some(owner) = self.meta.controller() else { return &self.meta.name };
+        let Some(owner) = self.meta.controller() else {
+            return &self.meta.name;
+        };
         let hash = self.meta.labels.value("pod-template-hash");
-        hash.and_then(|hash| trimmed(&owner.name, hash)).unwrap_or(&owner.name)
+        hash.and_then(|hash| trimmed(&owner.name, hash))
+            .unwrap_or(&owner.name)
     }
 
     /// `namespace/` and [`Self::family_name`].

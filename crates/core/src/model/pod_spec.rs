@@ -3,8 +3,8 @@
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Affinity, Container, Labels, Node, ResourceNeeds, Resources, SpreadConstraint, Taint, Text, Toleration, Volume,
-    VolumeSource, container::is_not_empty,
+    Affinity, Container, Labels, Node, ResourceNeeds, Resources, SpreadConstraint, Taint, Text,
+    Toleration, Volume, VolumeSource, container::is_not_empty,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -46,14 +46,19 @@ pub const LONGEST_SECONDS: i64 = 1_000_000_000;
 impl PodSpec {
     /// `terminationGracePeriodSeconds`; Kubernetes reads a negative one as 1.
     pub fn grace_seconds(&self) -> i64 {
-        match self.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS) {
+        match self
+            .termination_grace_period_seconds
+            .unwrap_or(DEFAULT_GRACE_SECONDS)
+        {
             ..0 => 1,
             seconds => seconds.min(LONGEST_SECONDS),
         }
     }
 
     pub fn sidecars(&self) -> impl DoubleEndedIterator<Item = &Container> {
-        self.init_containers.iter().filter(|container| container.is_sidecar())
+        self.init_containers
+            .iter()
+            .filter(|container| container.is_sidecar())
     }
 
     /// The containers that a stop has to end: the main ones, then the sidecars.
@@ -62,44 +67,74 @@ impl PodSpec {
     }
 
     pub fn host_paths(&self) -> impl Iterator<Item = &str> {
-        self.volumes.iter().filter_map(|volume| match &volume.source {
-            VolumeSource::HostPath(path) => Some(path.as_str()),
-            _ => None,
+        self.volumes
+            .iter()
+            .filter_map(|volume| match &volume.source {
+                VolumeSource::HostPath(path) => Some(path.as_str()),
+                _ => None,
+            })
+    }
+
+    /// Whether a volume is served from outside the node's own disk, so that its unmount can take
+    /// time or hang.
+    pub fn has_external_volumes(&self) -> bool {
+        use VolumeSource::{Claim, Csi, Disk, Ephemeral, Nfs};
+        self.volumes.iter().any(|volume| {
+            matches!(
+                volume.source,
+                Claim(_) | Ephemeral(_) | Csi(_) | Disk(_) | Nfs
+            )
         })
     }
 
-    /// Whether a volume is served from outside the node's own disk, so that its unmount can take time or hang.
-    pub fn has_external_volumes(&self) -> bool {
-        use VolumeSource::{Claim, Csi, Disk, Ephemeral, Nfs};
-        self.volumes.iter().any(|volume| matches!(volume.source, Claim(_) | Ephemeral(_) | Csi(_) | Disk(_) | Nfs))
-    }
-
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        self.tolerations
+            .iter()
+            .any(|toleration| toleration.tolerates(taint))
     }
 
     /// Whether `nodeSelector` and the required node affinity hold.
     pub fn selects_node(&self, node: &Node) -> bool {
-        self.node_selector.iter().all(|(key, value)| node.meta.labels.get(key) == Some(value))
-            && self.affinity.node_affinity.required.as_ref().is_none_or(|required| required.matches(node))
+        self.node_selector
+            .iter()
+            .all(|(key, value)| node.meta.labels.get(key) == Some(value))
+            && self
+                .affinity
+                .node_affinity
+                .required
+                .as_ref()
+                .is_none_or(|required| required.matches(node))
     }
 
-    /// The API server's defaults that matter here: a limit stands in for a missing request, and on the host's
-    /// network a container's port is a host port.
+    /// The API server's defaults that matter here: a limit stands in for a missing request, and on
+    /// the host's network a container's port is a host port.
     pub fn apply_defaults(&mut self) {
         for container in self.containers.iter_mut().chain(&mut self.init_containers) {
             let ResourceNeeds { requests, limits } = &container.resources;
-            container.resources.requests =
-                limits.iter().chain(requests.iter()).map(|(name, amount)| (name.clone(), *amount)).collect();
-            for port in container.ports.iter_mut().filter(|port| self.host_network && port.host_port == 0) {
+            container.resources.requests = limits
+                .iter()
+                .chain(requests.iter())
+                .map(|(name, amount)| (name.clone(), *amount))
+                .collect();
+            for port in container
+                .ports
+                .iter_mut()
+                .filter(|port| self.host_network && port.host_port == 0)
+            {
                 port.host_port = port.container_port;
             }
         }
         // A pod-level limit stands in only where no container asks for the resource.
         let all = || self.containers.iter().chain(&self.init_containers);
-        let unasked = self.resources.limits.iter().filter(|(name, _)| !all().any(|it| it.resources.requests.has(name)));
-        self.resources.requests =
-            unasked.chain(self.resources.requests.iter()).map(|(name, amount)| (name.clone(), *amount)).collect();
+        let unasked = self
+            .resources
+            .limits
+            .iter()
+            .filter(|(name, _)| !all().any(|it| it.resources.requests.has(name)));
+        self.resources.requests = unasked
+            .chain(self.resources.requests.iter())
+            .map(|(name, amount)| (name.clone(), *amount))
+            .collect();
     }
 }
 

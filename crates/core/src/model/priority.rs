@@ -53,7 +53,10 @@ pub struct PriorityClasses(Vec<PriorityClass>);
 impl Default for PriorityClasses {
     fn default() -> Self {
         let built_in = |name: &str, value| PriorityClass {
-            meta: Meta { name: name.into(), ..Meta::default() },
+            meta: Meta {
+                name: name.into(),
+                ..Meta::default()
+            },
             value,
             ..PriorityClass::default()
         };
@@ -67,7 +70,9 @@ impl Default for PriorityClasses {
 impl PriorityClasses {
     /// Adds a class, unless it is a raw manifest that the API server would refuse.
     pub fn add(&mut self, class: PriorityClass) -> Result<(), Refusal> {
-        let position = self.0.binary_search_by(|known| known.meta.name.cmp(&class.meta.name));
+        let position = self
+            .0
+            .binary_search_by(|known| known.meta.name.cmp(&class.meta.name));
         if !class.meta.is_admitted() {
             if class.meta.name.starts_with("system-") {
                 return position
@@ -79,8 +84,9 @@ impl PriorityClasses {
             if class.value > HIGHEST_USER_PRIORITY {
                 return Err(Refusal::ValueTooHigh);
             }
-            if let Some(first) =
-                self.global_default().filter(|it| class.global_default && it.meta.name != class.meta.name)
+            if let Some(first) = self
+                .global_default()
+                .filter(|it| class.global_default && it.meta.name != class.meta.name)
             {
                 return Err(Refusal::SecondDefault(first.meta.name.clone()));
             }
@@ -93,7 +99,10 @@ impl PriorityClasses {
     }
 
     pub fn get(&self, name: &str) -> Option<&PriorityClass> {
-        self.0.binary_search_by(|known| known.meta.name.as_str().cmp(name)).ok().map(|at| &self.0[at])
+        self.0
+            .binary_search_by(|known| known.meta.name.as_str().cmp(name))
+            .ok()
+            .map(|at| &self.0[at])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &PriorityClass> {
@@ -101,25 +110,39 @@ impl PriorityClasses {
     }
 
     pub fn global_default(&self) -> Option<&PriorityClass> {
-        self.0.iter().filter(|class| class.global_default).min_by_key(|class| class.value)
+        self.0
+            .iter()
+            .filter(|class| class.global_default)
+            .min_by_key(|class| class.value)
     }
 
-    /// Writes the class's name, value and policy into a new pod, or leaves the pod alone and refuses it.
+    /// Writes the class's name, value and policy into a new pod, or leaves the pod alone and
+    /// refuses it.
     pub fn admit(&self, spec: &mut PodSpec) -> Result<(), Refusal> {
         let class = match &spec.priority_class_name {
             name if name.is_empty() => self.global_default(),
-            name => Some(self.get(name).ok_or_else(|| Refusal::UnknownClass(name.clone()))?),
+            name => Some(
+                self.get(name)
+                    .ok_or_else(|| Refusal::UnknownClass(name.clone()))?,
+            ),
         };
         let computed = class.map_or(0, |class| class.value);
-        let policy =
-            class.map(|class| class.preemption_policy.as_str()).filter(|it| !it.is_empty()).unwrap_or(PREEMPTS);
+        let policy = class
+            .map(|class| class.preemption_policy.as_str())
+            .filter(|it| !it.is_empty())
+            .unwrap_or(PREEMPTS);
         if let Some(given) = spec.priority.filter(|given| *given != computed) {
             return Err(Refusal::WrongNumber { given, computed });
         }
         if !spec.preemption_policy.is_empty() && spec.preemption_policy != policy {
-            return Err(Refusal::WrongPolicy { given: spec.preemption_policy.clone(), computed: policy.into() });
+            return Err(Refusal::WrongPolicy {
+                given: spec.preemption_policy.clone(),
+                computed: policy.into(),
+            });
         }
-        spec.priority_class_name = class.map(|class| class.meta.name.clone()).unwrap_or_default();
+        spec.priority_class_name = class
+            .map(|class| class.meta.name.clone())
+            .unwrap_or_default();
         (spec.priority, spec.preemption_policy) = (Some(computed), policy.into());
         Ok(())
     }

@@ -33,7 +33,8 @@ impl Quantity {
     }
 
     fn in_steps_of(self, step: i128) -> i64 {
-        let steps = i64::try_from(self.0.unsigned_abs().div_ceil(step.unsigned_abs())).unwrap_or(i64::MAX);
+        let steps =
+            i64::try_from(self.0.unsigned_abs().div_ceil(step.unsigned_abs())).unwrap_or(i64::MAX);
         if self.0 < 0 { -steps } else { steps }
     }
 }
@@ -47,8 +48,15 @@ impl FromStr for Quantity {
 }
 
 fn parse(text: &str) -> Option<Quantity> {
-    let (sign, text) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (sign, text) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| {
+            (-1, rest)
+        });
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return None;
@@ -59,11 +67,14 @@ fn parse(text: &str) -> Option<Quantity> {
         "u" => (-6, 0),
         "m" => (-3, 0),
         "k" | "M" | "G" | "T" | "P" | "E" => (3 * ("kMGTPE".find(suffix)? as i32 + 1), 0),
-        "Ki" | "Mi" | "Gi" | "Ti" | "Pi" | "Ei" => (0, 10 * ("KMGTPE".find(&suffix[..1])? as u32 + 1)),
+        "Ki" | "Mi" | "Gi" | "Ti" | "Pi" | "Ei" => {
+            (0, 10 * ("KMGTPE".find(&suffix[..1])? as u32 + 1))
+        }
         _ => (suffix.strip_prefix(['e', 'E'])?.parse().ok()?, 0),
     };
     // Digits past the nineteenth can only round up, and would overflow beside a binary suffix.
-    let (mut digits, mut scale, mut inexact) = (0u128, i64::from(tens) + 9 - fraction.len() as i64, false);
+    let (mut digits, mut scale, mut inexact) =
+        (0u128, i64::from(tens) + 9 - fraction.len() as i64, false);
     for digit in whole.bytes().chain(fraction.bytes()) {
         if digits < 10u128.pow(19) {
             digits = digits * 10 + u128::from(digit - b'0');
@@ -73,8 +84,14 @@ fn parse(text: &str) -> Option<Quantity> {
     }
     let digits = (digits + u128::from(inexact)) << twos;
     let power = 10u128.saturating_pow(u32::try_from(scale.unsigned_abs()).unwrap_or(u32::MAX));
-    let nanos = if scale < 0 { digits.div_ceil(power) } else { digits.saturating_mul(power) };
-    Some(Quantity(sign * nanos.min(LARGEST.unsigned_abs()).cast_signed()))
+    let nanos = if scale < 0 {
+        digits.div_ceil(power)
+    } else {
+        digits.saturating_mul(power)
+    };
+    Some(Quantity(
+        sign * nanos.min(LARGEST.unsigned_abs()).cast_signed(),
+    ))
 }
 
 impl Add for Quantity {
@@ -98,8 +115,17 @@ impl fmt::Display for Quantity {
         if self.0 % NANOS != 0 {
             return write!(formatter, "{}m", self.millis());
         }
-        let power = if units == 0 { 0 } else { units.trailing_zeros() as usize / 10 };
-        write!(formatter, "{}{}", units >> (10 * power), ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power])
+        let power = if units == 0 {
+            0
+        } else {
+            units.trailing_zeros() as usize / 10
+        };
+        write!(
+            formatter,
+            "{}{}",
+            units >> (10 * power),
+            ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power]
+        )
     }
 }
 
@@ -145,9 +171,14 @@ mod tests {
 
     #[test]
     fn every_notation_is_read() {
-        for (text, millis) in
-            [("500m", 500), (".5", 500), ("+2.", 2000), ("1.5Ki", 1_536_000), ("1e3", 1_000_000), ("-1k", -1_000_000)]
-        {
+        for (text, millis) in [
+            ("500m", 500),
+            (".5", 500),
+            ("+2.", 2000),
+            ("1.5Ki", 1_536_000),
+            ("1e3", 1_000_000),
+            ("-1k", -1_000_000),
+        ] {
             assert_eq!(quantity(text).millis(), millis, "{text}");
         }
         assert_eq!(quantity("1E").units(), 10i64.pow(18));
@@ -155,8 +186,18 @@ mod tests {
 
     #[test]
     fn fractions_round_up_and_extremes_are_capped() {
-        assert_eq!((quantity("0.0001").millis(), quantity("100m").units(), quantity("1e-999").millis()), (1, 1, 1));
-        for huge in ["1e2147483647", "99999999999999999999999999999999999999999Ei"] {
+        assert_eq!(
+            (
+                quantity("0.0001").millis(),
+                quantity("100m").units(),
+                quantity("1e-999").millis()
+            ),
+            (1, 1, 1)
+        );
+        for huge in [
+            "1e2147483647",
+            "99999999999999999999999999999999999999999Ei",
+        ] {
             assert_eq!(quantity(huge).units(), i64::MAX);
         }
     }

@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::{Labels, Text};
 
-/// All requirements must hold, so an empty selector matches everything. A null selector is `Option::None`.
+/// All requirements must hold, so an empty selector matches everything. A null selector is
+/// `Option::None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Written")]
 pub struct Selector {
@@ -48,13 +49,20 @@ impl From<Written> for Selector {
 
 impl From<&Labels> for Selector {
     fn from(labels: &Labels) -> Self {
-        Self { requirements: labels.iter().map(|(key, value)| Requirement::equal(key, value)).collect() }
+        Self {
+            requirements: labels
+                .iter()
+                .map(|(key, value)| Requirement::equal(key, value))
+                .collect(),
+        }
     }
 }
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.requirements.iter().all(|requirement| requirement.accepts(labels.value(&requirement.key)))
+        self.requirements
+            .iter()
+            .all(|requirement| requirement.accepts(labels.value(&requirement.key)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,7 +72,11 @@ impl Selector {
 
 impl Requirement {
     pub fn equal(key: &str, value: &str) -> Self {
-        Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: vec![value.into()],
+        }
     }
 
     /// `value` is the label's, or `None` if the key is absent.
@@ -101,8 +113,11 @@ impl FromStr for Selector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        let requirements = parts.map(|part| requirement(part.trim()).ok_or_else(|| BadSelector(part.trim().into())));
-        Ok(Self { requirements: requirements.collect::<Result<_, _>>()? })
+        let requirements = parts
+            .map(|part| requirement(part.trim()).ok_or_else(|| BadSelector(part.trim().into())));
+        Ok(Self {
+            requirements: requirements.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -112,7 +127,12 @@ fn requirement(text: &str) -> Option<Requirement> {
     let text = negated.unwrap_or(text);
     let (key, rest) = text.split_at(text.find(|c| !in_word(c)).unwrap_or(text.len()));
     let rest = rest.trim_start();
-    let set = |word| rest.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')');
+    let set = |word| {
+        rest.strip_prefix(word)?
+            .trim_start()
+            .strip_prefix('(')?
+            .strip_suffix(')')
+    };
     let (operator, values) = match (negated, rest) {
         (Some(_), "") => (Operator::DoesNotExist, vec![]),
         (Some(_), _) => return None,
@@ -129,29 +149,40 @@ fn requirement(text: &str) -> Option<Requirement> {
         .or_else(|| Some((Operator::In, set("in")?.split(',').collect())))
         .or_else(|| Some((Operator::NotIn, set("notin")?.split(',').collect())))?,
     };
-    let values: Vec<Text> = values.into_iter().map(|value| value.trim().into()).collect();
-    (!key.is_empty() && values.iter().all(|value| value.chars().all(in_word))).then(|| Requirement {
-        key: key.into(),
-        operator,
-        values,
+    let values: Vec<Text> = values
+        .into_iter()
+        .map(|value| value.trim().into())
+        .collect();
+    (!key.is_empty() && values.iter().all(|value| value.chars().all(in_word))).then(|| {
+        Requirement {
+            key: key.into(),
+            operator,
+            values,
+        }
     })
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let parts = self.requirements.iter().map(|Requirement { key, operator, values }| {
-            let list = values.join(",");
-            match (operator, values.len()) {
-                (Operator::In, 1) => format!("{key}={list}"),
-                (Operator::NotIn, 1) => format!("{key}!={list}"),
-                (Operator::In, _) => format!("{key} in ({list})"),
-                (Operator::NotIn, _) => format!("{key} notin ({list})"),
-                (Operator::Exists, _) => key.to_string(),
-                (Operator::DoesNotExist, _) => format!("!{key}"),
-                (Operator::Gt, _) => format!("{key}>{list}"),
-                (Operator::Lt, _) => format!("{key}<{list}"),
-            }
-        });
+        let parts = self.requirements.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| {
+                let list = values.join(",");
+                match (operator, values.len()) {
+                    (Operator::In, 1) => format!("{key}={list}"),
+                    (Operator::NotIn, 1) => format!("{key}!={list}"),
+                    (Operator::In, _) => format!("{key} in ({list})"),
+                    (Operator::NotIn, _) => format!("{key} notin ({list})"),
+                    (Operator::Exists, _) => key.to_string(),
+                    (Operator::DoesNotExist, _) => format!("!{key}"),
+                    (Operator::Gt, _) => format!("{key}>{list}"),
+                    (Operator::Lt, _) => format!("{key}<{list}"),
+                }
+            },
+        );
         formatter.write_str(&parts.collect::<Vec<_>>().join(","))
     }
 }
@@ -162,9 +193,19 @@ mod tests {
 
     #[test]
     fn typed_selectors_match_as_kubectl_does() {
-        let labels: Labels = [("app", "web".into()), ("cores", "8".into())].into_iter().collect();
+        let labels: Labels = [("app", "web".into()), ("cores", "8".into())]
+            .into_iter()
+            .collect();
         let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&labels);
-        for text in ["", "app", " app == web ", "app in (db, web),!spot", "zone!=a", "zone notin (a)", "cores>4"] {
+        for text in [
+            "",
+            "app",
+            " app == web ",
+            "app in (db, web),!spot",
+            "zone!=a",
+            "zone notin (a)",
+            "cores>4",
+        ] {
             assert!(matches(text), "{text}");
         }
         for text in ["app=db", "app=", "!app", "app=web,zone", "cores<8"] {

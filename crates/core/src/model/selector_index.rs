@@ -21,15 +21,34 @@ impl<'a> SelectorIndex<'a> {
         let mut index = Self::default();
         for (position, (namespace, selector)) in selectors.enumerate() {
             let Some(selector) = selector else { continue };
-            let filed = |key, value| index.by_label.get(&(namespace, key, value)).map_or(0, Vec::len);
-            let demands = selector.requirements.iter().filter(|it| it.operator == Operator::In);
-            match demands
-                .min_by_key(|it| it.values.iter().map(|value| filed(it.key.as_str(), value.as_str())).sum::<usize>())
-            {
+            let filed = |key, value| {
+                index
+                    .by_label
+                    .get(&(namespace, key, value))
+                    .map_or(0, Vec::len)
+            };
+            let demands = selector
+                .requirements
+                .iter()
+                .filter(|it| it.operator == Operator::In);
+            match demands.min_by_key(|it| {
+                it.values
+                    .iter()
+                    .map(|value| filed(it.key.as_str(), value.as_str()))
+                    .sum::<usize>()
+            }) {
                 Some(rarest) => rarest.values.iter().for_each(|value| {
-                    index.by_label.entry((namespace, &rarest.key, value)).or_default().push((position, selector));
+                    index
+                        .by_label
+                        .entry((namespace, &rarest.key, value))
+                        .or_default()
+                        .push((position, selector));
                 }),
-                None => index.by_namespace.entry(namespace).or_default().push((position, selector)),
+                None => index
+                    .by_namespace
+                    .entry(namespace)
+                    .or_default()
+                    .push((position, selector)),
             }
         }
         index
@@ -37,16 +56,25 @@ impl<'a> SelectorIndex<'a> {
 
     /// Matches as the Eviction API does, where an empty selector takes every pod of its namespace.
     pub fn of_budgets(budgets: &'a [Budget]) -> Self {
-        Self::new(budgets.iter().map(|budget| (budget.meta.namespace.as_str(), budget.spec.selector.as_ref())))
+        Self::new(budgets.iter().map(|budget| {
+            (
+                budget.meta.namespace.as_str(),
+                budget.spec.selector.as_ref(),
+            )
+        }))
     }
 
     /// The positions of the matching selectors, ascending.
     pub fn matching(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
         let by_label: &FxHashMap<(&str, &str, &str), _> = &self.by_label;
-        let filed = labels.iter().filter_map(|(key, value)| by_label.get(&(namespace, key, value)));
+        let filed = labels
+            .iter()
+            .filter_map(|(key, value)| by_label.get(&(namespace, key, value)));
         let candidates = filed.chain(self.by_namespace.get(namespace)).flatten();
-        let mut found: Vec<usize> =
-            candidates.filter(|(_, selector)| selector.matches(labels)).map(|(position, _)| *position).collect();
+        let mut found: Vec<usize> = candidates
+            .filter(|(_, selector)| selector.matches(labels))
+            .map(|(position, _)| *position)
+            .collect();
         found.sort_unstable();
         found.dedup();
         found

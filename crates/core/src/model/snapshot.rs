@@ -63,10 +63,15 @@ impl Snapshot {
     pub fn index_pods(&mut self) {
         // Pods are large, so their positions are sorted and each pod moves once.
         let mut by_node = rustc_hash::FxHashMap::<&str, Vec<usize>>::default();
-        self.pods.iter().enumerate().for_each(|(at, pod)| by_node.entry(&pod.node).or_default().push(at));
+        self.pods
+            .iter()
+            .enumerate()
+            .for_each(|(at, pod)| by_node.entry(&pod.node).or_default().push(at));
         let mut by_node = Vec::from_iter(by_node);
         by_node.sort_unstable_by_key(|(node, _)| *node);
-        by_node.par_iter_mut().for_each(|(_, pods)| pods.sort_by_key(|at| self.pods[*at].meta.sort_key()));
+        by_node
+            .par_iter_mut()
+            .for_each(|(_, pods)| pods.sort_by_key(|at| self.pods[*at].meta.sort_key()));
         let mut source: Vec<usize> = by_node.into_iter().flat_map(|(_, pods)| pods).collect();
         if !source.is_sorted() {
             for start in 0..source.len() {
@@ -85,14 +90,21 @@ impl Snapshot {
                 end += pods.len();
                 (pods[0].node.clone(), end - pods.len()..end)
             };
-            self.pods.chunk_by(|a, b| a.node == b.node).map(range).collect()
+            self.pods
+                .chunk_by(|a, b| a.node == b.node)
+                .map(range)
+                .collect()
         };
         (self.pod_ranges, self.likenesses) = rayon::join(ranges, || Likenesses::of(&self.pods));
     }
 
     /// Something about each of the [`Likenesses`], worked out from its first pod.
     pub fn by_likeness<'a, T: Send>(&'a self, work: impl Fn(&'a Pod) -> T + Sync) -> Vec<T> {
-        self.likenesses.first_pod.par_iter().map(|at| work(&self.pods[*at])).collect()
+        self.likenesses
+            .first_pod
+            .par_iter()
+            .map(|at| work(&self.pods[*at]))
+            .collect()
     }
 
     /// The positions in `pods` of a node's pods. The empty name gives the unscheduled ones.
@@ -114,15 +126,25 @@ impl Snapshot {
             return Ok(self.nodes.iter().collect());
         }
         let mut seen = BTreeSet::new();
-        let names = names.iter().map(|name| bare_node_name(name)).filter(|name| seen.insert(*name));
+        let names = names
+            .iter()
+            .map(|name| bare_node_name(name))
+            .filter(|name| seen.insert(*name));
         names
-            .map(|name| self.node(name).ok_or_else(|| NotFound::among("node", name, self.nodes.iter().map(Node::name))))
+            .map(|name| {
+                self.node(name)
+                    .ok_or_else(|| NotFound::among("node", name, self.nodes.iter().map(Node::name)))
+            })
             .collect()
     }
 
     pub fn workload(&self, kind: &str, namespace: &str, name: &str) -> Option<&Workload> {
-        let first = self.workloads.partition_point(|it| it.meta.sort_key() < (namespace, name));
-        let named = self.workloads[first..].iter().take_while(|it| it.meta.sort_key() == (namespace, name));
+        let first = self
+            .workloads
+            .partition_point(|it| it.meta.sort_key() < (namespace, name));
+        let named = self.workloads[first..]
+            .iter()
+            .take_while(|it| it.meta.sort_key() == (namespace, name));
         named.into_iter().find(|it| it.kind == kind)
     }
 
@@ -137,19 +159,27 @@ impl Snapshot {
             Some(set) => set.meta.controller().map(|owner| owner.name.as_str()),
             None => Some(pod.family_name()),
         };
-        deployment.and_then(|name| self.workload("Deployment", namespace, name)).or(direct)
+        deployment
+            .and_then(|name| self.workload("Deployment", namespace, name))
+            .or(direct)
     }
 
     pub fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
-        let first = self.autoscalers.partition_point(|it| it.meta.namespace < workload.meta.namespace);
-        let near = self.autoscalers[first..].iter().take_while(|it| it.meta.namespace == workload.meta.namespace);
+        let first = self
+            .autoscalers
+            .partition_point(|it| it.meta.namespace < workload.meta.namespace);
+        let near = self.autoscalers[first..]
+            .iter()
+            .take_while(|it| it.meta.namespace == workload.meta.namespace);
         near.into_iter().find(|it| it.scales(workload))
     }
 
     /// How many pods a workload runs. An autoscaler raises a raw manifest to its minimum.
     pub fn replicas(&self, workload: &Workload) -> i32 {
         let written = workload.replicas.unwrap_or(1);
-        let autoscaler = self.autoscaler_of(workload).filter(|_| !workload.meta.is_admitted() && written > 0);
+        let autoscaler = self
+            .autoscaler_of(workload)
+            .filter(|_| !workload.meta.is_admitted() && written > 0);
         autoscaler.map_or(written, |it| written.max(it.spec.min_replicas.unwrap_or(1)))
     }
 
@@ -159,10 +189,21 @@ impl Snapshot {
 
     /// For each budget, the pods that it selects.
     pub fn pods_by_budget(&self) -> Vec<Vec<&Pod>> {
-        let (index, mut selected) = (SelectorIndex::of_budgets(&self.budgets), vec![Vec::new(); self.budgets.len()]);
-        let selecting = self.by_likeness(|pod| index.matching(&pod.meta.namespace, &pod.meta.labels));
-        for (pod, likeness) in self.pods.iter().zip(&self.likenesses.of_pod).filter(|(pod, _)| pod.is_in_api()) {
-            selecting[*likeness as usize].iter().for_each(|&budget| selected[budget].push(pod));
+        let (index, mut selected) = (
+            SelectorIndex::of_budgets(&self.budgets),
+            vec![Vec::new(); self.budgets.len()],
+        );
+        let selecting =
+            self.by_likeness(|pod| index.matching(&pod.meta.namespace, &pod.meta.labels));
+        for (pod, likeness) in self
+            .pods
+            .iter()
+            .zip(&self.likenesses.of_pod)
+            .filter(|(pod, _)| pod.is_in_api())
+        {
+            selecting[*likeness as usize]
+                .iter()
+                .for_each(|&budget| selected[budget].push(pod));
         }
         selected
     }
@@ -170,9 +211,19 @@ impl Snapshot {
 
 /// `node/worker-1`, as `kubectl get -o name` prints it, names `worker-1`.
 pub fn bare_node_name(name: &str) -> &str {
-    ["node/", "nodes/", "no/"].into_iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name)
+    ["node/", "nodes/", "no/"]
+        .into_iter()
+        .find_map(|kind| name.strip_prefix(kind))
+        .unwrap_or(name)
 }
 
-pub(super) fn find_sorted<'a, T>(list: &'a [T], meta: fn(&T) -> &Meta, namespace: &str, name: &str) -> Option<&'a T> {
-    list.binary_search_by(|it| meta(it).sort_key().cmp(&(namespace, name))).ok().map(|at| &list[at])
+pub(super) fn find_sorted<'a, T>(
+    list: &'a [T],
+    meta: fn(&T) -> &Meta,
+    namespace: &str,
+    name: &str,
+) -> Option<&'a T> {
+    list.binary_search_by(|it| meta(it).sort_key().cmp(&(namespace, name)))
+        .ok()
+        .map(|at| &list[at])
 }

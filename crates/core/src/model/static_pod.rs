@@ -1,4 +1,5 @@
-//! What sets a static pod apart: the kubelet reads it from a manifest, and the API holds at most a mirror.
+//! What sets a static pod apart: the kubelet reads it from a manifest, and the API holds at most a
+//! mirror.
 
 use serde::Serialize;
 
@@ -8,9 +9,11 @@ use super::{Refusal, Text};
 pub struct StaticPod {
     /// The kubelet's UID (`config.hash`). Empty if only the manifest was read.
     pub uid: Text,
-    /// `spec.priority` in the manifest. Means nothing when the evidence is [`Evidence::MirrorAlone`].
+    /// `spec.priority` in the manifest. Means nothing when the evidence is
+    /// [`Evidence::MirrorAlone`].
     pub number: Option<i32>,
-    /// `spec.priorityClassName` in the manifest; from a mirror, it may be the global default's name.
+    /// `spec.priorityClassName` in the manifest; from a mirror, it may be the global default's
+    /// name.
     pub class: Text,
     pub evidence: Evidence,
     /// Why the API server refuses the mirror.

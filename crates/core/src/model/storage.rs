@@ -34,11 +34,18 @@ impl Storage {
     /// The class that a claim names, or the default class if it leaves the field out.
     pub fn class_of(&self, claim: &ClaimSpec) -> Option<&StorageClass> {
         let is_default = |it: &&StorageClass| {
-            it.meta.annotations.value("storageclass.kubernetes.io/is-default-class") == Some("true")
+            it.meta
+                .annotations
+                .value("storageclass.kubernetes.io/is-default-class")
+                == Some("true")
         };
         match &claim.storage_class_name {
             Some(name) => self.class(name),
-            None => self.classes.iter().filter(is_default).max_by_key(|it| it.meta.creation_timestamp),
+            None => self
+                .classes
+                .iter()
+                .filter(is_default)
+                .max_by_key(|it| it.meta.creation_timestamp),
         }
     }
 

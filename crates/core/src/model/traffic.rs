@@ -47,11 +47,16 @@ pub struct WebhookRule {
 
 impl Webhook {
     pub fn sees_evictions(&self) -> bool {
-        let any = |written: &[Text], wanted: &[&str]| written.iter().any(|it| wanted.contains(&it.as_str()));
+        let any = |written: &[Text], wanted: &[&str]| {
+            written.iter().any(|it| wanted.contains(&it.as_str()))
+        };
         self.rules.iter().any(|rule| {
             any(&rule.api_groups, &["", "*"])
                 && any(&rule.operations, &["CREATE", "*"])
-                && any(&rule.resources, &["pods/eviction", "pods/*", "*/eviction", "*/*"])
+                && any(
+                    &rule.resources,
+                    &["pods/eviction", "pods/*", "*/eviction", "*/*"],
+                )
         })
     }
 }

@@ -12,7 +12,8 @@ pub struct Version {
     pub patch: u16,
 }
 
-/// Declares each behaviour with the first release that has it, then the patch releases that got it as a backport.
+/// Declares each behaviour with the first release that has it, then the patch releases that got it
+/// as a backport.
 macro_rules! behaviours {
     ($($(#[$doc:meta])* $name:ident: $(($minor:literal, $patch:literal)),+;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +32,8 @@ behaviours! {
     NoEvictionDefaultsWithoutFile: (26, 0);
     /// Only a pod that the scheduler itself preempted keeps a nominated pod from preempting again.
     OnlyPreemptedPodsHoldNomination: (27, 0);
-    /// The runtime's timeout is the grace less the time in preStop, and at least 2 s. Before, preStop could take the
-    /// pod's whole own grace and the timeout came on top.
+    /// The runtime's timeout is the grace less the time in preStop, and at least 2 s. Before,
+    /// preStop could take the pod's whole own grace and the timeout came on top.
     PreStopSpendsGrace: (28, 0);
     /// The kubelet reads `--config-dir`.
     DropIns: (28, 0);
@@ -44,7 +45,8 @@ behaviours! {
     ContainerFs: (29, 0);
     /// `imagefs.inodesFree` has a default hard threshold.
     ImageFsInodesDefault: (30, 0);
-    /// A grace override of 0 means "at once". Before, it was read as unset and the pod got its own grace.
+    /// A grace override of 0 means "at once". Before, it was read as unset and the pod got its own
+    /// grace.
     ZeroGraceIsImmediate: (31, 0), (30, 7);
     /// Statistics count each pod's processes.
     ProcessCounts: (31, 0);
@@ -80,12 +82,21 @@ behaviours! {
 
 impl Version {
     pub const LAST_PATCH: u16 = u16::MAX;
-    pub const OLDEST: Self = Self { minor: 24, patch: 0 };
-    pub const NEWEST: Self = Self { minor: 37, patch: Self::LAST_PATCH };
+    pub const OLDEST: Self = Self {
+        minor: 24,
+        patch: 0,
+    };
+    pub const NEWEST: Self = Self {
+        minor: 37,
+        patch: Self::LAST_PATCH,
+    };
 
     pub fn has(self, behaviour: Behaviour) -> bool {
         let releases = behaviour.releases();
-        self >= releases[0] || releases.iter().any(|first| self.minor == first.minor && self.patch >= first.patch)
+        self >= releases[0]
+            || releases
+                .iter()
+                .any(|first| self.minor == first.minor && self.patch >= first.patch)
     }
 
     /// The nearest version whose behaviour is known.
@@ -103,9 +114,22 @@ impl FromStr for Version {
     type Err = BadVersion;
 
     fn from_str(text: &str) -> Result<Self, BadVersion> {
-        let numbers = text.trim().trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
-        match numbers.split('.').map(str::parse).collect::<Result<Vec<u16>, _>>().as_deref() {
-            Ok(&[1, minor]) => Ok(Self { minor, patch: Self::LAST_PATCH }),
+        let numbers = text
+            .trim()
+            .trim_start_matches('v')
+            .split(['-', '+'])
+            .next()
+            .unwrap_or_default();
+        match numbers
+            .split('.')
+            .map(str::parse)
+            .collect::<Result<Vec<u16>, _>>()
+            .as_deref()
+        {
+            Ok(&[1, minor]) => Ok(Self {
+                minor,
+                patch: Self::LAST_PATCH,
+            }),
             Ok(&[1, minor, patch]) => Ok(Self { minor, patch }),
             _ => Err(BadVersion(text.to_owned())),
         }
@@ -133,7 +157,11 @@ mod tests {
 
     #[test]
     fn a_backport_counts_only_in_its_own_line() {
-        let sorted = |text: &str| text.parse::<Version>().unwrap().has(Behaviour::VictimsSortedAgain);
+        let sorted = |text: &str| {
+            text.parse::<Version>()
+                .unwrap()
+                .has(Behaviour::VictimsSortedAgain)
+        };
         assert!(sorted("v1.30.10+k3s1") && sorted("1.31") && sorted("1.32.0"));
         assert!(!sorted("1.31.2-eks-7f9249a") && !sorted("1.28"));
     }

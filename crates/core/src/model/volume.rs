@@ -70,7 +70,12 @@ struct Written {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Details {
-    #[serde(rename = "path", alias = "claimName", alias = "driver", alias = "medium")]
+    #[serde(
+        rename = "path",
+        alias = "claimName",
+        alias = "driver",
+        alias = "medium"
+    )]
     text: Text,
     size_limit: Option<Quantity>,
     volume_claim_template: Option<Box<ClaimTemplate>>,
@@ -84,17 +89,25 @@ struct ClaimTemplate {
 
 impl From<Written> for Volume {
     fn from(written: Written) -> Self {
-        let disk =
-            |kind, disk: Option<Box<Disk>>| disk.map(|disk| VolumeSource::Disk(Box::new(Disk { kind, ..*disk })));
-        let empty_dir =
-            |it: Details| VolumeSource::EmptyDir { in_memory: !it.text.is_empty(), size_limit: it.size_limit };
+        let disk = |kind, disk: Option<Box<Disk>>| {
+            disk.map(|disk| VolumeSource::Disk(Box::new(Disk { kind, ..*disk })))
+        };
+        let empty_dir = |it: Details| VolumeSource::EmptyDir {
+            in_memory: !it.text.is_empty(),
+            size_limit: it.size_limit,
+        };
         let template = written.ephemeral.and_then(|it| it.volume_claim_template);
         let source = (written.host_path.map(|it| VolumeSource::HostPath(it.text)))
             .or(written.empty_dir.map(empty_dir))
-            .or(written.persistent_volume_claim.map(|it| VolumeSource::Claim(it.text)))
+            .or(written
+                .persistent_volume_claim
+                .map(|it| VolumeSource::Claim(it.text)))
             .or(written.csi.map(|it| VolumeSource::Csi(it.text)))
             .or(template.map(|it| VolumeSource::Ephemeral(Box::new(it.spec))))
-            .or(disk("awsElasticBlockStore", written.aws_elastic_block_store))
+            .or(disk(
+                "awsElasticBlockStore",
+                written.aws_elastic_block_store,
+            ))
             .or(disk("gcePersistentDisk", written.gce_persistent_disk))
             .or(disk("iscsi", written.iscsi))
             .or(disk("rbd", written.rbd))
@@ -102,6 +115,9 @@ impl From<Written> for Volume {
             .or(written.config_map.map(|_| VolumeSource::ConfigMap))
             .or(written.secret.map(|_| VolumeSource::Secret))
             .or(written.git_repo.map(|_| VolumeSource::GitRepo));
-        Self { name: written.name, source: source.unwrap_or(VolumeSource::Other) }
+        Self {
+            name: written.name,
+            source: source.unwrap_or(VolumeSource::Other),
+        }
     }
 }

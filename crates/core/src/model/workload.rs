@@ -58,7 +58,13 @@ pub struct ScaleTarget {
 impl Autoscaler {
     pub fn scales(&self, workload: &Workload) -> bool {
         let target = &self.spec.scale_target_ref;
-        let kind = if target.kind.is_empty() { "Deployment" } else { &target.kind };
-        self.meta.namespace == workload.meta.namespace && target.name == workload.meta.name && workload.kind == kind
+        let kind = if target.kind.is_empty() {
+            "Deployment"
+        } else {
+            &target.kind
+        };
+        self.meta.namespace == workload.meta.namespace
+            && target.name == workload.meta.name
+            && workload.kind == kind
     }
 }

@@ -60,26 +60,45 @@ impl Objection {
     }
 
     pub fn message(self) -> String {
-        let effect = if self == Self::DaemonSet { "ignore" } else { "override" };
-        format!("cannot delete {} (use {} to {effect})", self.subject(), self.flag())
+        let effect = if self == Self::DaemonSet {
+            "ignore"
+        } else {
+            "override"
+        };
+        format!(
+            "cannot delete {} (use {} to {effect})",
+            self.subject(),
+            self.flag()
+        )
     }
 }
 
 /// Whether the scheduler may put the pod on a cordoned node.
 pub fn tolerates_cordon(pod: &Pod) -> bool {
-    pod.spec.tolerates(&Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"))
+    pod.spec.tolerates(&Taint::new(
+        "node.kubernetes.io/unschedulable",
+        "NoSchedule",
+    ))
 }
 
 impl DrainOptions {
     /// Whether `--skip-wait-for-delete-timeout` gives the pod up.
     pub fn is_long_deleted(&self, pod: &Pod, now: Timestamp) -> bool {
-        let overdue = pod.meta.deletion_timestamp.map(|due| now.as_second() - due.as_second());
+        let overdue = pod
+            .meta
+            .deletion_timestamp
+            .map(|due| now.as_second() - due.as_second());
         self.skip_wait_for_delete_timeout > 0 && overdue > Some(self.skip_wait_for_delete_timeout)
     }
 
-    /// A DaemonSet counts as missing only if DaemonSets were collected. With no `now`, no pod is long deleted.
+    /// A DaemonSet counts as missing only if DaemonSets were collected. With no `now`, no pod is
+    /// long deleted.
     pub fn select(&self, pod: &Pod, snapshot: &Snapshot, now: Option<Timestamp>) -> Selection {
-        if self.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.meta.labels)) {
+        if self
+            .pod_selector
+            .as_ref()
+            .is_some_and(|selector| !selector.matches(&pod.meta.labels))
+        {
             return Selection::Skip(Skip::NotSelected);
         }
         if now.is_some_and(|now| self.is_long_deleted(pod, now)) {
@@ -93,9 +112,13 @@ impl DrainOptions {
         }
         let mut overridden = None;
         let owner = pod.meta.controller();
-        if let Some(set) = owner.filter(|it| it.kind == "DaemonSet" && matches!(&*it.api_version, "apps/v1" | "")) {
+        if let Some(set) =
+            owner.filter(|it| it.kind == "DaemonSet" && matches!(&*it.api_version, "apps/v1" | ""))
+        {
             let is_missing = snapshot.collected.contains("DaemonSet")
-                && snapshot.workload("DaemonSet", &pod.meta.namespace, &set.name).is_none();
+                && snapshot
+                    .workload("DaemonSet", &pod.meta.namespace, &set.name)
+                    .is_none();
             match is_missing {
                 true if self.force => overridden = Some(Objection::MissingDaemonSet),
                 true => return Selection::Refuse(Objection::MissingDaemonSet),
@@ -103,9 +126,17 @@ impl DrainOptions {
                 false => return Selection::Refuse(Objection::DaemonSet),
             }
         }
-        let has_empty_dir = pod.spec.volumes.iter().any(|it| matches!(it.source, VolumeSource::EmptyDir { .. }));
+        let has_empty_dir = pod
+            .spec
+            .volumes
+            .iter()
+            .any(|it| matches!(it.source, VolumeSource::EmptyDir { .. }));
         let checks = [
-            (has_empty_dir, self.delete_emptydir_data, Objection::LocalStorage),
+            (
+                has_empty_dir,
+                self.delete_emptydir_data,
+                Objection::LocalStorage,
+            ),
             (owner.is_none(), self.force, Objection::NoController),
         ];
         for (_, allowed, objection) in checks.into_iter().filter(|(applies, ..)| *applies) {

@@ -1,8 +1,8 @@
 //! The one order in which winddown stops pods.
 //!
-//! [`order`] sorts a node's pods into phases under a [`Policy`]. [`step`] then walks a [`State`] through them: the
-//! caller reports what it observes, and is told what to do next. A plan runs it against a simulated cluster; a drain,
-//! the agent and the controller run it against the real one.
+//! [`order`] sorts a node's pods into phases under a [`Policy`]. [`step`] then walks a [`State`]
+//! through them: the caller reports what it observes, and is told what to do next. A plan runs it
+//! against a simulated cluster; a drain, the agent and the controller run it against the real one.
 
 mod annotations;
 mod bands;

@@ -33,7 +33,10 @@ pub struct DrainOptions {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadOptions {
     #[error("{RESERVE_FLAG} {critical} must be <= {DEADLINE_FLAG} {total}")]
-    ReserveTooLong { critical: GoDuration, total: GoDuration },
+    ReserveTooLong {
+        critical: GoDuration,
+        total: GoDuration,
+    },
     #[error("{0} {1} must be either zero or otherwise >= 1 sec")]
     TooShort(&'static str, GoDuration),
     #[error("cannot specify both {PHASES_FLAG} and {DEADLINE_FLAG} at the same time")]
@@ -45,7 +48,10 @@ pub enum BadOptions {
 impl DrainOptions {
     /// The kubelet's rules for its shutdown periods.
     pub fn validate(&self) -> Result<(), BadOptions> {
-        let (total, critical) = (self.termination_grace_period, self.termination_grace_period_critical_pods);
+        let (total, critical) = (
+            self.termination_grace_period,
+            self.termination_grace_period_critical_pods,
+        );
         for (flag, value) in [(DEADLINE_FLAG, total), (RESERVE_FLAG, critical)] {
             if value != GoDuration::ZERO && value.seconds() < 1 {
                 return Err(BadOptions::TooShort(flag, value));
@@ -60,19 +66,32 @@ impl DrainOptions {
     }
 
     pub fn policy(&self) -> Policy {
-        let (total, critical) = (self.termination_grace_period, self.termination_grace_period_critical_pods);
+        let (total, critical) = (
+            self.termination_grace_period,
+            self.termination_grace_period_critical_pods,
+        );
         let base = match self.priority_phases.clone() {
-            Some(bands) if self.delete_at_deadline => {
-                Policy { margin_seconds: KUBELET_MARGIN_SECONDS, ..Policy::timed(bands) }
-            }
+            Some(bands) if self.delete_at_deadline => Policy {
+                margin_seconds: KUBELET_MARGIN_SECONDS,
+                ..Policy::timed(bands)
+            },
             // Moving on while a budget holds a pod would invert the order for no gain.
-            Some(bands) => Policy { bands, caps_grace: true, ..Policy::untimed() },
-            None if total > GoDuration::ZERO => Policy::with_reserve(total, critical, [DEADLINE_FLAG, RESERVE_FLAG]),
+            Some(bands) => Policy {
+                bands,
+                caps_grace: true,
+                ..Policy::untimed()
+            },
+            None if total > GoDuration::ZERO => {
+                Policy::with_reserve(total, critical, [DEADLINE_FLAG, RESERVE_FLAG])
+            }
             None => Policy::untimed(),
         };
         Policy {
-            timeout_millis: (self.timeout > GoDuration::ZERO).then_some(self.timeout.nanos / 1_000_000),
-            grace_override: self.grace_period.map(|seconds| (seconds.clamp(0, LONGEST_SECONDS), GRACE_PERIOD_FLAG)),
+            timeout_millis: (self.timeout > GoDuration::ZERO)
+                .then_some(self.timeout.nanos / 1_000_000),
+            grace_override: self
+                .grace_period
+                .map(|seconds| (seconds.clamp(0, LONGEST_SECONDS), GRACE_PERIOD_FLAG)),
             delete_at_deadline: self.delete_at_deadline,
             ..base
         }

@@ -85,7 +85,10 @@ fn order_with(pods: &[&Pod], dependencies: Dependencies, policy: &Policy) -> Ord
         for need in &dependencies.needs {
             let (user, provider) = (slots[need.user], slots[need.provider]);
             if user.group == provider.group && provider <= user {
-                slots[need.provider] = Slot { tier: user.tier + 1, ..user };
+                slots[need.provider] = Slot {
+                    tier: user.tier + 1,
+                    ..user
+                };
                 (follows[need.provider], moved) = (Some(need.user), true);
             }
         }
@@ -94,7 +97,13 @@ fn order_with(pods: &[&Pod], dependencies: Dependencies, policy: &Policy) -> Ord
     let mut used = slots.clone();
     used.sort_unstable();
     used.dedup();
-    let mut phases: Vec<_> = used.iter().map(|&slot| OrderedPhase { slot, ..OrderedPhase::default() }).collect();
+    let mut phases: Vec<_> = used
+        .iter()
+        .map(|&slot| OrderedPhase {
+            slot,
+            ..OrderedPhase::default()
+        })
+        .collect();
     let mut members = Vec::with_capacity(pods.len());
     for (at, pod) in pods.iter().enumerate() {
         let phase = used.partition_point(|slot| *slot < slots[at]);
@@ -108,7 +117,12 @@ fn order_with(pods: &[&Pod], dependencies: Dependencies, policy: &Policy) -> Ord
             already_stopping: pod.is_terminating() && !pod.is_static(),
         });
     }
-    let mut order = Order { policy: policy.clone(), phases, members, dependencies };
+    let mut order = Order {
+        policy: policy.clone(),
+        phases,
+        members,
+        dependencies,
+    };
     time::allot(&mut order);
     order
 }
@@ -120,7 +134,11 @@ impl Order {
         if slot.tier == 0 {
             return self.policy.bands.title(slot.band);
         }
-        let role_of = |&pod| self.dependencies.provider(pod).map_or(Role::Declared, |provider| provider.role);
+        let role_of = |&pod| {
+            self.dependencies
+                .provider(pod)
+                .map_or(Role::Declared, |provider| provider.role)
+        };
         let mut roles: Vec<Role> = pods.iter().map(role_of).collect();
         roles.sort_unstable();
         roles.dedup();
@@ -131,21 +149,40 @@ impl Order {
     pub fn deadline_seconds(&self) -> Option<i64> {
         match self.policy.timing {
             Timing::Untimed => None,
-            Timing::Bands => Some(self.policy.bands.iter().map(|band| band.seconds.max(0)).sum()),
+            Timing::Bands => Some(
+                self.policy
+                    .bands
+                    .iter()
+                    .map(|band| band.seconds.max(0))
+                    .sum(),
+            ),
             Timing::Deadline(seconds) => Some(seconds),
         }
     }
 
     /// The deadline or the timeout, whichever comes first.
     pub fn limit_millis(&self) -> Option<i64> {
-        self.deadline_seconds().map(|seconds| seconds * 1000).into_iter().chain(self.policy.timeout_millis).min()
+        self.deadline_seconds()
+            .map(|seconds| seconds * 1000)
+            .into_iter()
+            .chain(self.policy.timeout_millis)
+            .min()
     }
 
     /// The worst case in the shape of a plan. `detail` is given each pod's position.
-    pub fn planned<Detail>(&self, pods: &[&Pod], mut detail: impl FnMut(usize) -> Detail) -> Vec<Phase<Detail>> {
+    pub fn planned<Detail>(
+        &self,
+        pods: &[&Pod],
+        mut detail: impl FnMut(usize) -> Detail,
+    ) -> Vec<Phase<Detail>> {
         let mut plan_pod = |&at: &usize| {
-            let Member { priority, grace, .. } = self.members[at];
-            PlannedPod { priority, ..PlannedPod::new(pods[at], grace.seconds, grace.limited_by, detail(at)) }
+            let Member {
+                priority, grace, ..
+            } = self.members[at];
+            PlannedPod {
+                priority,
+                ..PlannedPod::new(pods[at], grace.seconds, grace.limited_by, detail(at))
+            }
         };
         (self.phases.iter().enumerate())
             .map(|(at, phase)| Phase {

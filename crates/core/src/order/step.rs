@@ -1,11 +1,13 @@
-//! From what is observed and the time to the next actions. Instants are in milliseconds from the start of the run.
+//! From what is observed and the time to the next actions. Instants are in milliseconds from the
+//! start of the run.
 
 use super::{
     Grace, Order, Timing,
     time::{self, Window},
 };
 
-/// Where a pod stands. [`step`] moves it to `Asked`; every other change is the caller's observation.
+/// Where a pod stands. [`step`] moves it to `Asked`; every other change is the caller's
+/// observation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// To be asked as soon as its phase has come.
@@ -27,7 +29,8 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     BeginPhase(usize),
-    /// If it timed out, its pods go on stopping, and refused ones are still asked, but no phase waits for them.
+    /// If it timed out, its pods go on stopping, and refused ones are still asked, but no phase
+    /// waits for them.
     EndPhase {
         phase: usize,
         timed_out: bool,
@@ -91,13 +94,20 @@ struct Tracked {
 impl State {
     pub fn new(order: Order) -> Self {
         let spent = vec![0; order.policy.bands.len()];
-        let mut state = Self { order, pods: Vec::new(), phase: 0, open: None, spent };
+        let mut state = Self {
+            order,
+            pods: Vec::new(),
+            phase: 0,
+            open: None,
+            spent,
+        };
         state.track_new_pods();
         state
     }
 
-    /// Takes in late arrivals. `order` is that of the same pods, gone ones included, with the new ones after them.
-    /// One whose phase has passed is stopped at once, and the phase under way waits for it.
+    /// Takes in late arrivals. `order` is that of the same pods, gone ones included, with the new
+    /// ones after them. One whose phase has passed is stopped at once, and the phase under way
+    /// waits for it.
     pub fn extend(&mut self, order: Order) {
         let slot = self.order.phases.get(self.phase).map(|phase| phase.slot);
         let last = self.order.phases.last().map(|phase| phase.slot);
@@ -107,7 +117,10 @@ impl State {
         });
         self.order = order;
         self.track_new_pods();
-        self.open = self.open.filter(|_| self.phase < self.order.phases.len()).map(|(since, _)| self.open_at(since));
+        self.open = self
+            .open
+            .filter(|_| self.phase < self.order.phases.len())
+            .map(|(since, _)| self.open_at(since));
         let begun = self.phase + usize::from(self.open.is_some());
         for (pod, member) in self.pods.iter_mut().zip(&self.order.members) {
             pod.released |= member.phase < begun;
@@ -116,8 +129,17 @@ impl State {
 
     fn track_new_pods(&mut self) {
         for member in self.order.members.iter().skip(self.pods.len()) {
-            let stage = if member.already_stopping { Stage::Stopping } else { Stage::Waiting };
-            self.pods.push(Tracked { stage, released: false, overdue: false, deleted: false });
+            let stage = if member.already_stopping {
+                Stage::Stopping
+            } else {
+                Stage::Waiting
+            };
+            self.pods.push(Tracked {
+                stage,
+                released: false,
+                overdue: false,
+                deleted: false,
+            });
         }
     }
 
@@ -131,7 +153,11 @@ impl State {
 
     /// Replies and watch events cross, so a pod that is stopping or gone never moves back.
     pub fn observe(&mut self, pod: usize, stage: Stage) {
-        let progress = |stage| [Stage::Stopping, Stage::Releasing, Stage::Gone].iter().position(|it| *it == stage);
+        let progress = |stage| {
+            [Stage::Stopping, Stage::Releasing, Stage::Gone]
+                .iter()
+                .position(|it| *it == stage)
+        };
         if progress(stage) >= progress(self.pods[pod].stage) {
             self.pods[pod].stage = stage;
         }
@@ -150,7 +176,11 @@ impl State {
     /// The pods that the phase under way waits for.
     pub fn awaited(&self) -> impl Iterator<Item = usize> {
         let holds = |pod: &Tracked| pod.released && !pod.overdue && pod.stage != Stage::Gone;
-        self.pods.iter().enumerate().filter(move |(_, pod)| holds(pod)).map(|(at, _)| at)
+        self.pods
+            .iter()
+            .enumerate()
+            .filter(move |(_, pod)| holds(pod))
+            .map(|(at, _)| at)
     }
 
     /// Fits a grace given now to a later instant, for a request that has to wait.
@@ -160,17 +190,30 @@ impl State {
     }
 
     fn window(&self) -> Window {
-        self.open.map_or_else(|| Window::remainder(&self.order), |(_, window)| window)
+        self.open
+            .map_or_else(|| Window::remainder(&self.order), |(_, window)| window)
     }
 
     fn open_at(&self, since: i64) -> (i64, Window) {
-        (since, Window::open(&self.order, self.phase, since, self.spent[time::purse(&self.order, self.phase)]))
+        (
+            since,
+            Window::open(
+                &self.order,
+                self.phase,
+                since,
+                self.spent[time::purse(&self.order, self.phase)],
+            ),
+        )
     }
 
     /// When the phase under way stops holding up the next.
     fn phase_limit(&self) -> Option<i64> {
         let (since, window) = self.open?;
-        let timeout = self.order.policy.phase_timeout_seconds.map(|seconds| since + seconds * 1000);
+        let timeout = self
+            .order
+            .policy
+            .phase_timeout_seconds
+            .map(|seconds| since + seconds * 1000);
         window.closes_at.into_iter().chain(timeout).min()
     }
 
@@ -189,10 +232,18 @@ impl State {
             };
             let is_late = Some(member.phase) != self.open.map(|_| self.phase);
             let capped = is_late && policy.caps_grace;
-            let wanted = if capped { member.grace } else { time::wanted(member.requested_seconds, policy) };
+            let wanted = if capped {
+                member.grace
+            } else {
+                time::wanted(member.requested_seconds, policy)
+            };
             let grace = window.fit(wanted, now);
-            let may_delete = policy.delete_at_deadline && pod.stage != Stage::Waiting && !pod.deleted;
-            let delete_at = window.grace_ends_at.filter(|_| may_delete).map(|end| end - window.capped(wanted) * 1000);
+            let may_delete =
+                policy.delete_at_deadline && pod.stage != Stage::Waiting && !pod.deleted;
+            let delete_at = window
+                .grace_ends_at
+                .filter(|_| may_delete)
+                .map(|end| end - window.capped(wanted) * 1000);
             let deletes = delete_at.is_some_and(|at| at <= now);
             if deletes || retry_at.is_some_and(|at| at <= now) {
                 (pod.stage, pod.deleted) = (Stage::Asked, pod.deleted || deletes);
@@ -215,13 +266,19 @@ pub fn step(state: &mut State, now: i64) -> Step {
     let is_over = |state: &State| state.pods.iter().all(|pod| pod.stage == Stage::Gone);
     let timeout = state.order.policy.timeout_millis;
     if timeout.is_some_and(|at| now >= at) && !is_over(state) {
-        return Step { actions, next: Next::Failed(Failure::Timeout) };
+        return Step {
+            actions,
+            next: Next::Failed(Failure::Timeout),
+        };
     }
     while state.phase < state.order.phases.len() {
         let phase = state.phase;
         if state.open.is_none() {
             state.open = Some(state.open_at(now));
-            state.order.phases[phase].pods.iter().for_each(|&pod| state.pods[pod].released = true);
+            state.order.phases[phase]
+                .pods
+                .iter()
+                .for_each(|&pod| state.pods[pod].released = true);
             actions.push(Action::BeginPhase(phase));
         }
         let timed_out = state.awaited().next().is_some();
@@ -230,10 +287,14 @@ pub fn step(state: &mut State, now: i64) -> Step {
         }
         if timed_out {
             state.ask(now, &mut actions);
-            state.pods.iter_mut().for_each(|pod| pod.overdue |= pod.released);
+            state
+                .pods
+                .iter_mut()
+                .for_each(|pod| pod.overdue |= pod.released);
         }
         actions.push(Action::EndPhase { phase, timed_out });
-        state.spent[time::purse(&state.order, phase)] += state.open.take().map_or(0, |(since, _)| now - since);
+        state.spent[time::purse(&state.order, phase)] +=
+            state.open.take().map_or(0, |(since, _)| now - since);
         state.phase += 1;
     }
     let wake = state.ask(now, &mut actions);
@@ -241,11 +302,21 @@ pub fn step(state: &mut State, now: i64) -> Step {
     let policy = &state.order.policy;
     let limit = state.phase_limit();
     // A pod that is killed at the deadline is reported a moment later.
-    let in_motion = |pod: &Tracked| matches!(pod.stage, Stage::Asked | Stage::Stopping | Stage::Releasing);
-    let slack = if state.pods.iter().any(in_motion) { 2 * policy.margin_seconds } else { 0 };
-    let deadline = state.order.deadline_seconds().filter(|_| state.open.is_none()).map(|at| (at + slack) * 1000);
+    let in_motion =
+        |pod: &Tracked| matches!(pod.stage, Stage::Asked | Stage::Stopping | Stage::Releasing);
+    let slack = if state.pods.iter().any(in_motion) {
+        2 * policy.margin_seconds
+    } else {
+        0
+    };
+    let deadline = state
+        .order
+        .deadline_seconds()
+        .filter(|_| state.open.is_none())
+        .map(|at| (at + slack) * 1000);
     let may_go = |pod: &Tracked| pod.released && !matches!(pod.stage, Stage::Failed | Stage::Gone);
-    let is_stuck = policy.timing == Timing::Untimed && limit.is_none() && !state.pods.iter().any(may_go);
+    let is_stuck =
+        policy.timing == Timing::Untimed && limit.is_none() && !state.pods.iter().any(may_go);
     let next = if is_over(state) {
         Next::Done
     } else if is_stuck {

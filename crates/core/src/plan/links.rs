@@ -56,7 +56,10 @@ pub fn links(pods: &[&Pod], dependencies: &Dependencies, lapses: &[Lapse]) -> Ve
 
 /// Cycles, and annotations that could not be read.
 pub fn oddities(pods: &[&Pod], dependencies: &Dependencies) -> Vec<String> {
-    let cycles = dependencies.cycles.iter().map(|cycle| format!("There is a {}.", cycle.describe(pods)));
+    let cycles = dependencies
+        .cycles
+        .iter()
+        .map(|cycle| format!("There is a {}.", cycle.describe(pods)));
     let unread = dependencies.bad_annotations.iter().map(|&pod| {
         format!(
             "{} on {} names no known role, and is ignored.",

@@ -1,7 +1,9 @@
-//! The one shape of all four plans: for each node, phases of pods, each pod with the grace it asked for and gets.
+//! The one shape of all four plans: for each node, phases of pods, each pod with the grace it asked
+//! for and gets.
 //!
-//! Times are the worst case, in which every pod uses all of its grace. The type parameters carry what one cause adds
-//! to the whole answer, to a node and to a pod; their fields appear in the JSON beside the shared ones.
+//! Times are the worst case, in which every pod uses all of its grace. The type parameters carry
+//! what one cause adds to the whole answer, to a node and to a pod; their fields appear in the JSON
+//! beside the shared ones.
 
 pub mod agent;
 pub mod drain;
@@ -99,23 +101,41 @@ impl<Answer, NodeDetail, PodDetail> Plan<Answer, NodeDetail, PodDetail> {
         nodes: Vec<NodePlan<NodeDetail, PodDetail>>,
         assumptions: Vec<String>,
     ) -> Self {
-        Self { schema_version: SCHEMA_VERSION, cause, answer, nodes, findings: Vec::new(), assumptions }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            cause,
+            answer,
+            nodes,
+            findings: Vec::new(),
+            assumptions,
+        }
     }
 }
 
 impl<Detail, PodDetail> NodePlan<Detail, PodDetail> {
     pub fn end_seconds(&self) -> i64 {
-        self.phases.iter().map(|phase| phase.start_seconds + phase.duration_seconds).max().unwrap_or(0)
+        self.phases
+            .iter()
+            .map(|phase| phase.start_seconds + phase.duration_seconds)
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (&Phase<PodDetail>, &PlannedPod<PodDetail>)> {
-        self.phases.iter().flat_map(|phase| phase.pods.iter().map(move |pod| (phase, pod)))
+        self.phases
+            .iter()
+            .flat_map(|phase| phase.pods.iter().map(move |pod| (phase, pod)))
     }
 }
 
 impl<Detail> PlannedPod<Detail> {
     /// At the priority that the API shows.
-    pub fn new(pod: &Pod, grace_seconds: i64, limited_by: Option<&'static str>, detail: Detail) -> Self {
+    pub fn new(
+        pod: &Pod,
+        grace_seconds: i64,
+        limited_by: Option<&'static str>,
+        detail: Detail,
+    ) -> Self {
         Self {
             pod: pod.key(),
             family: pod.family(),
@@ -131,6 +151,10 @@ impl<Detail> PlannedPod<Detail> {
 
 impl Spared {
     pub fn new(pod: &Pod, reason: impl Into<String>) -> Self {
-        Self { pod: pod.key(), family: pod.family(), reason: reason.into() }
+        Self {
+            pod: pod.key(),
+            family: pod.family(),
+            reason: reason.into(),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! How the kubelet stops one pod, whatever the cause: the grace that reaches the runtime, hooks and sidecars.
+//! How the kubelet stops one pod, whatever the cause: the grace that reaches the runtime, hooks and
+//! sidecars.
 
 use serde::Serialize;
 
@@ -15,13 +16,20 @@ pub fn overridden_grace(pod: &Pod, seconds: i64, version: Version) -> i64 {
 
 /// The grace of a deletion that has begun, which nothing shortens.
 pub fn grace_under_way(pod: &Pod) -> Option<i64> {
-    let seconds = pod.meta.deletion_grace_period_seconds.filter(|_| pod.is_terminating() && !pod.is_static());
+    let seconds = pod
+        .meta
+        .deletion_grace_period_seconds
+        .filter(|_| pod.is_terminating() && !pod.is_static());
     seconds.map(|seconds| seconds.clamp(1, LONGEST_SECONDS))
 }
 
 /// The timeout that reaches the runtime for a container without a hook, given the pod's grace.
 pub fn runtime_seconds(grace: i64, version: Version) -> i64 {
-    grace.max(if version.has(Behaviour::PreStopSpendsGrace) { LEAST_RUNTIME_SECONDS } else { 1 })
+    grace.max(if version.has(Behaviour::PreStopSpendsGrace) {
+        LEAST_RUNTIME_SECONDS
+    } else {
+        1
+    })
 }
 
 /// One container's worst case, in seconds from the start of its pod's stop.
@@ -50,7 +58,9 @@ pub fn container_stops(pod: &Pod, grace: i64, version: Version) -> Vec<Container
     let spends = version.has(Behaviour::PreStopSpendsGrace);
     let hook_limit = if spends { grace } else { pod.grace_seconds() };
     let stop = |container: &Container, sidecar, turn: i64| {
-        let sleep = container.pre_stop().map_or(Some(0), |hook| hook.sleep_seconds());
+        let sleep = container
+            .pre_stop()
+            .map_or(Some(0), |hook| hook.sleep_seconds());
         let pre_stop_seconds = sleep.unwrap_or(LONGEST_SECONDS).clamp(0, hook_limit);
         let signal_seconds = pre_stop_seconds.max(turn.min(grace));
         ContainerStop {
@@ -59,24 +69,54 @@ pub fn container_stops(pod: &Pod, grace: i64, version: Version) -> Vec<Container
             pre_stop_seconds,
             pre_stop_known: sleep.is_some(),
             signal_seconds,
-            grace_seconds: runtime_seconds(if spends { grace - signal_seconds } else { grace }, version),
+            grace_seconds: runtime_seconds(
+                if spends {
+                    grace - signal_seconds
+                } else {
+                    grace
+                },
+                version,
+            ),
         }
     };
-    let mut stops: Vec<_> = pod.spec.containers.iter().map(|container| stop(container, false, 0)).collect();
+    let mut stops: Vec<_> = pod
+        .spec
+        .containers
+        .iter()
+        .map(|container| stop(container, false, 0))
+        .collect();
     for sidecar in pod.spec.sidecars().rev() {
-        let others_gone = stops.iter().map(ContainerStop::end_seconds).max().unwrap_or(0);
-        stops.push(stop(sidecar, true, if version.has(Behaviour::SidecarOrder) { others_gone } else { 0 }));
+        let others_gone = stops
+            .iter()
+            .map(ContainerStop::end_seconds)
+            .max()
+            .unwrap_or(0);
+        stops.push(stop(
+            sidecar,
+            true,
+            if version.has(Behaviour::SidecarOrder) {
+                others_gone
+            } else {
+                0
+            },
+        ));
     }
     stops
 }
 
 /// Whether hooks or sidecars make the stop more than "signal, wait, kill".
 pub fn has_stages(pod: &Pod) -> bool {
-    pod.spec.sidecars().next().is_some() || pod.spec.containers.iter().any(|it| it.pre_stop().is_some())
+    pod.spec.sidecars().next().is_some()
+        || pod.spec.containers.iter().any(|it| it.pre_stop().is_some())
 }
 
 /// When the last container is gone at the latest.
 pub fn worst_case_seconds(pod: &Pod, grace: i64, version: Version) -> i64 {
     let staged = has_stages(pod).then(|| container_stops(pod, grace, version));
-    staged.iter().flatten().map(ContainerStop::end_seconds).max().unwrap_or_else(|| runtime_seconds(grace, version))
+    staged
+        .iter()
+        .flatten()
+        .map(ContainerStop::end_seconds)
+        .max()
+        .unwrap_or_else(|| runtime_seconds(grace, version))
 }

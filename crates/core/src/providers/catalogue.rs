@@ -47,7 +47,9 @@ impl Entry {
 }
 
 pub(super) fn is_per_node(pod: &Pod) -> bool {
-    pod.is_static() || pod.is_controlled_by("DaemonSet") || (pod.spec.host_network && pod.meta.controller().is_none())
+    pod.is_static()
+        || pod.is_controlled_by("DaemonSet")
+        || (pod.spec.host_network && pod.meta.controller().is_none())
 }
 
 type ByWord = FxHashMap<&'static str, &'static Entry>;
@@ -59,35 +61,61 @@ struct Index {
     labels: FxHashMap<(&'static str, &'static str), (&'static str, &'static Entry)>,
 }
 
-static ENTRIES: LazyLock<Vec<Entry>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("catalogue.json")).expect("the built-in catalogue is valid"));
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("catalogue.json")).expect("the built-in catalogue is valid")
+});
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let mut index = Index::default();
     for entry in ENTRIES.iter() {
-        index.names.extend(entry.names.iter().map(|name| (*name, entry)));
-        index.images.extend(entry.images.iter().map(|image| (*image, entry)));
-        index.labels.extend(entry.labels.iter().filter_map(|label| Some((label.split_once('=')?, (*label, entry)))));
+        index
+            .names
+            .extend(entry.names.iter().map(|name| (*name, entry)));
+        index
+            .images
+            .extend(entry.images.iter().map(|image| (*image, entry)));
+        index.labels.extend(
+            entry
+                .labels
+                .iter()
+                .filter_map(|label| Some((label.split_once('=')?, (*label, entry)))),
+        );
     }
     index
 });
 
 pub(super) fn look_up(pod: &Pod) -> Option<(&'static Entry, Clue)> {
     let by_word = |words: &ByWord, word: &str, clue: fn(&'static str) -> Clue| {
-        words.get_key_value(word).filter(|(_, entry)| entry.admits(pod)).map(|(word, entry)| (*entry, clue(word)))
+        words
+            .get_key_value(word)
+            .filter(|(_, entry)| entry.admits(pod))
+            .map(|(word, entry)| (*entry, clue(word)))
     };
     let by_label = || {
-        let known = pod.meta.labels.iter().filter_map(|(key, value)| INDEX.labels.get(&(key, value)).copied());
-        known.into_iter().find(|(_, entry)| entry.admits(pod)).map(|(label, entry)| (entry, Clue::Label(label)))
+        let known = pod
+            .meta
+            .labels
+            .iter()
+            .filter_map(|(key, value)| INDEX.labels.get(&(key, value)).copied());
+        known
+            .into_iter()
+            .find(|(_, entry)| entry.admits(pod))
+            .map(|(label, entry)| (entry, Clue::Label(label)))
     };
     // Later containers are often sidecars, and a log sidecar ships only its own pod's logs.
     let by_image = || {
-        pod.spec.containers.iter().enumerate().find_map(|(at, container)| {
-            by_word(&INDEX.images, image_name(&container.image), Clue::Image)
-                .filter(|(entry, _)| at == 0 || entry.role == Role::Csi)
-        })
+        pod.spec
+            .containers
+            .iter()
+            .enumerate()
+            .find_map(|(at, container)| {
+                by_word(&INDEX.images, image_name(&container.image), Clue::Image)
+                    .filter(|(entry, _)| at == 0 || entry.role == Role::Csi)
+            })
     };
-    by_word(&INDEX.names, pod.family_name(), Clue::Name).or_else(by_label).or_else(by_image)
+    by_word(&INDEX.names, pod.family_name(), Clue::Name)
+        .or_else(by_label)
+        .or_else(by_image)
 }
 
 /// `etcd` for `registry.example:5000/coreos/etcd:3.5@sha256:...`.
@@ -102,7 +130,13 @@ mod tests {
 
     #[test]
     fn no_word_is_listed_twice_and_every_label_has_a_value() {
-        let listed: usize = ENTRIES.iter().map(|it| it.names.len() + it.images.len() + it.labels.len()).sum();
-        assert_eq!(listed, INDEX.names.len() + INDEX.images.len() + INDEX.labels.len());
+        let listed: usize = ENTRIES
+            .iter()
+            .map(|it| it.names.len() + it.images.len() + it.labels.len())
+            .sum();
+        assert_eq!(
+            listed,
+            INDEX.names.len() + INDEX.images.len() + INDEX.labels.len()
+        );
     }
 }

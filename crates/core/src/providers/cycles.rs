@@ -7,20 +7,33 @@ use crate::model::Pod;
 pub(super) fn remove(pods: &[&Pod], needs: &mut Vec<Need>) -> Vec<Cycle> {
     let mut cycles = Vec::new();
     // Every other need points down the stack of roles.
-    if !needs.iter().any(|need| matches!(need.reason, Reason::Annotation | Reason::Volume)) {
+    if !needs
+        .iter()
+        .any(|need| matches!(need.reason, Reason::Annotation | Reason::Volume))
+    {
         return cycles;
     }
     while let Some(ring) = find(pods.len(), needs) {
         let weakness = |&at: &usize| {
             let need = &needs[at];
-            (need.firm, pods[need.provider].priority(), need.reason == Reason::Annotation, need.provider)
+            (
+                need.firm,
+                pods[need.provider].priority(),
+                need.reason == Reason::Annotation,
+                need.provider,
+            )
         };
-        let Some(weakest) = ring.iter().copied().min_by_key(weakness) else { break };
+        let Some(weakest) = ring.iter().copied().min_by_key(weakness) else {
+            break;
+        };
         let members = ring.iter().map(|&at| needs[at].user).collect();
         let dropped = needs.remove(weakest);
         // A mere preference gives way without a word.
         if dropped.firm {
-            cycles.push(Cycle { pods: members, dropped });
+            cycles.push(Cycle {
+                pods: members,
+                dropped,
+            });
         }
     }
     cycles
@@ -28,7 +41,9 @@ pub(super) fn remove(pods: &[&Pod], needs: &mut Vec<Need>) -> Vec<Cycle> {
 
 /// The positions in `needs` of one cycle's edges.
 fn find(pods: usize, needs: &[Need]) -> Option<Vec<usize>> {
-    let mut next: Vec<usize> = (0..pods).map(|pod| needs.partition_point(|need| need.user < pod)).collect();
+    let mut next: Vec<usize> = (0..pods)
+        .map(|pod| needs.partition_point(|need| need.user < pod))
+        .collect();
     let mut on_path = vec![false; pods];
     let mut path: Vec<usize> = Vec::new();
     for root in 0..pods {
@@ -45,7 +60,11 @@ fn find(pods: usize, needs: &[Need]) -> Option<Vec<usize>> {
             path.push(next[pod]);
             next[pod] += 1;
             if on_path[need.provider] {
-                return Some(path.into_iter().skip_while(|&edge| needs[edge].user != need.provider).collect());
+                return Some(
+                    path.into_iter()
+                        .skip_while(|&edge| needs[edge].user != need.provider)
+                        .collect(),
+                );
             }
         }
     }

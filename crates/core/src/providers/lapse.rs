@@ -14,9 +14,11 @@ use crate::{
 pub struct Lapse {
     pub need: Need,
     pub kind: LapseKind,
-    /// From the provider's stop signal to the user's end. A provider may exit as soon as it is told to.
+    /// From the provider's stop signal to the user's end. A provider may exit as soon as it is told
+    /// to.
     pub seconds: i64,
-    /// The plan ranks both as critical, as in a stock kubeadm cluster: no priority class would part them.
+    /// The plan ranks both as critical, as in a stock kubeadm cluster: no priority class would part
+    /// them.
     pub both_critical: bool,
 }
 
@@ -40,7 +42,8 @@ pub struct Span {
 }
 
 impl Dependencies {
-    /// For any plan of these pods. A pod that the plan leaves out neither outlives nor fails another.
+    /// For any plan of these pods. A pod that the plan leaves out neither outlives nor fails
+    /// another.
     pub fn lapses<D, P>(&self, pods: &[&Pod], plan: &NodePlan<D, P>) -> Vec<Lapse> {
         self.lapses_by(pods, plan, |phase, pod| Span {
             start: phase.start_seconds,
@@ -51,11 +54,14 @@ impl Dependencies {
 
     /// For the kubelet's shutdown, with hooks, sidecars and the bands' timers.
     pub fn lapses_in_shutdown(&self, pods: &[&Pod], plan: &NodeShutdownPlan) -> Vec<Lapse> {
-        let Some(bands) = &plan.detail.bands else { return Vec::new() };
+        let Some(bands) = &plan.detail.bands else {
+            return Vec::new();
+        };
         self.lapses_by(pods, plan, |phase, pod| Span {
             start: phase.start_seconds,
             end: pod.detail.end_seconds,
-            fills_phase: pod.detail.end_seconds - phase.start_seconds >= bands[bands.position_of(pod.priority)].seconds,
+            fills_phase: pod.detail.end_seconds - phase.start_seconds
+                >= bands[bands.position_of(pod.priority)].seconds,
         })
     }
 
@@ -70,20 +76,43 @@ impl Dependencies {
             return Vec::new();
         }
         let planned: FxHashMap<_, _> = (plan.pods())
-            .filter_map(|(phase, pod)| Some((pod.pod.split_once('/')?, (span_of(phase, pod), pod.priority))))
+            .filter_map(|(phase, pod)| {
+                Some((
+                    pod.pod.split_once('/')?,
+                    (span_of(phase, pod), pod.priority),
+                ))
+            })
             .collect();
-        let spans: Vec<_> = pods.iter().map(|pod| planned.get(&pod.meta.sort_key())).collect();
+        let spans: Vec<_> = pods
+            .iter()
+            .map(|pod| planned.get(&pod.meta.sort_key()))
+            .collect();
         let lapse = |need: &Need| {
-            let ((user, user_priority), (provider, provider_priority)) = (spans[need.user]?, spans[need.provider]?);
+            let ((user, user_priority), (provider, provider_priority)) =
+                (spans[need.user]?, spans[need.provider]?);
             let kind = match provider.start - user.start {
                 ..0 => LapseKind::Before,
                 0 => LapseKind::Together,
-                _ if need.role.serves_volumes() && user.fills_phase && user.end >= provider.start => LapseKind::NoSlack,
+                _ if need.role.serves_volumes()
+                    && user.fills_phase
+                    && user.end >= provider.start =>
+                {
+                    LapseKind::NoSlack
+                }
                 _ => return None,
             };
             let both_critical = *user_priority.min(provider_priority) >= CRITICAL_PRIORITY;
-            Some(Lapse { need: *need, kind, seconds: user.end - provider.start, both_critical })
+            Some(Lapse {
+                need: *need,
+                kind,
+                seconds: user.end - provider.start,
+                both_critical,
+            })
         };
-        self.needs.iter().filter(|need| need.firm).filter_map(lapse).collect()
+        self.needs
+            .iter()
+            .filter(|need| need.firm)
+            .filter_map(lapse)
+            .collect()
     }
 }

@@ -1,7 +1,8 @@
 //! Who needs whom among the pods of one node.
 //!
-//! Each pod is given at most one [`Role`]: by annotation, else by what it mounts, else by a catalogue of well-known
-//! names. The role says which other pods use it. Pods are named by their position in the slice that was passed in.
+//! Each pod is given at most one [`Role`]: by annotation, else by what it mounts, else by a
+//! catalogue of well-known names. The role says which other pods use it. Pods are named by their
+//! position in the slice that was passed in.
 
 mod catalogue;
 mod cycles;
@@ -69,19 +70,27 @@ impl Dependencies {
         Self::infer(pods, storage, false)
     }
 
-    /// As [`Self::among`], but on a cluster's only node no replica elsewhere can stand in for DNS or Ceph.
+    /// As [`Self::among`], but on a cluster's only node no replica elsewhere can stand in for DNS
+    /// or Ceph.
     pub fn in_cluster(pods: &[&Pod], snapshot: &Snapshot) -> Self {
-        Self::infer(pods, &snapshot.storage, matches!(&snapshot.nodes[..], [only] if !only.assumed))
+        Self::infer(
+            pods,
+            &snapshot.storage,
+            matches!(&snapshot.nodes[..], [only] if !only.assumed),
+        )
     }
 
     fn infer(pods: &[&Pod], storage: &Storage, only_node: bool) -> Self {
         let mut found = Self::default();
         for (at, pod) in pods.iter().enumerate().filter(|(_, pod)| is_running(pod)) {
-            let declared = recognise::by_annotation(at, pod).unwrap_or_else(|recognise::UnknownRole| {
-                found.bad_annotations.push(at);
-                None
-            });
-            found.providers.extend(declared.unwrap_or_else(|| recognise::by_inference(at, pod)));
+            let declared =
+                recognise::by_annotation(at, pod).unwrap_or_else(|recognise::UnknownRole| {
+                    found.bad_annotations.push(at);
+                    None
+                });
+            found
+                .providers
+                .extend(declared.unwrap_or_else(|| recognise::by_inference(at, pod)));
         }
         found.needs = needs::find(pods, &found.providers, storage, only_node);
         found.cycles = cycles::remove(pods, &mut found.needs);
@@ -92,11 +101,19 @@ impl Dependencies {
         self.providers.iter().find(|provider| provider.pod == pod)
     }
 
-    /// Both halves of the inference, such as "multus mounts /etc/cni/net.d; web is on the pod network".
+    /// Both halves of the inference, such as "multus mounts /etc/cni/net.d; web is on the pod
+    /// network".
     pub fn evidence(&self, need: &Need, pods: &[&Pod]) -> String {
         let user = format!("{} {}", pods[need.user].family_name(), need.reason);
-        match self.provider(need.provider).filter(|_| need.reason != Reason::Annotation) {
-            Some(provider) => format!("{} {}; {user}", pods[need.provider].family_name(), provider.evidence),
+        match self
+            .provider(need.provider)
+            .filter(|_| need.reason != Reason::Annotation)
+        {
+            Some(provider) => format!(
+                "{} {}; {user}",
+                pods[need.provider].family_name(),
+                provider.evidence
+            ),
             None => user,
         }
     }
@@ -104,9 +121,17 @@ impl Dependencies {
 
 impl Cycle {
     pub fn describe(&self, pods: &[&Pod]) -> String {
-        let names: Vec<Text> = self.pods.iter().chain(self.pods.first()).map(|&pod| pods[pod].key()).collect();
+        let names: Vec<Text> = self
+            .pods
+            .iter()
+            .chain(self.pods.first())
+            .map(|&pod| pods[pod].key())
+            .collect();
         let first = pods[self.dropped.provider].key();
-        format!("dependency cycle: {}; {first} stops first, as none has a lower priority", names.join(" needs "))
+        format!(
+            "dependency cycle: {}; {first} stops first, as none has a lower priority",
+            names.join(" needs ")
+        )
     }
 }
 

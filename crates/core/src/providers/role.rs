@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{NEEDS_ANNOTATION, PROVIDES_ANNOTATION};
 use crate::model::Text;
 
-/// From the top of the stack down. Except through a volume, a provider is never inferred to need an earlier role.
+/// From the top of the stack down. Except through a volume, a provider is never inferred to need an
+/// earlier role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
@@ -46,16 +47,40 @@ impl Role {
         match self {
             Self::Declared => ["declared", "declared provider", "its users run without it"],
             Self::Logs => ["logs", "log shipper", "the last log lines are not shipped"],
-            Self::Csi => ["csi", "CSI node plugin", "volumes cannot be unmounted, so replacements wait for them"],
-            Self::Storage => ["storage", "storage engine", "writes fail on mounted volumes, and data can be lost"],
+            Self::Csi => [
+                "csi",
+                "CSI node plugin",
+                "volumes cannot be unmounted, so replacements wait for them",
+            ],
+            Self::Storage => [
+                "storage",
+                "storage engine",
+                "writes fail on mounted volumes, and data can be lost",
+            ],
             Self::Dns => ["dns", "cluster DNS", "names do not resolve"],
             Self::NodeDns => ["node-dns", "node-local DNS cache", "names do not resolve"],
             Self::Cni => ["cni", "network plugin", "pod networks cannot be torn down"],
             Self::ServiceProxy => ["service-proxy", "service proxy", "service routes go stale"],
-            Self::ControlLoop => ["control-loop", "control loop", "stopped pods are not replaced"],
-            Self::ApiPath => ["api-path", "path to the API", "the kubelet and the node's plugins lose the API"],
-            Self::ApiServer => ["api-server", "API server", "the end of each pod is not recorded"],
-            Self::Etcd => ["etcd", "etcd member", "the API server cannot finish its writes"],
+            Self::ControlLoop => [
+                "control-loop",
+                "control loop",
+                "stopped pods are not replaced",
+            ],
+            Self::ApiPath => [
+                "api-path",
+                "path to the API",
+                "the kubelet and the node's plugins lose the API",
+            ],
+            Self::ApiServer => [
+                "api-server",
+                "API server",
+                "the end of each pod is not recorded",
+            ],
+            Self::Etcd => [
+                "etcd",
+                "etcd member",
+                "the API server cannot finish its writes",
+            ],
         }
     }
 
@@ -75,7 +100,9 @@ impl Role {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::INFERRED.into_iter().find(|role| role.name().eq_ignore_ascii_case(name))
+        Self::INFERRED
+            .into_iter()
+            .find(|role| role.name().eq_ignore_ascii_case(name))
     }
 
     pub fn serves_volumes(self) -> bool {
@@ -99,7 +126,10 @@ impl fmt::Display for Clue {
         match self {
             Self::Annotation => write!(formatter, "is annotated {PROVIDES_ANNOTATION}"),
             Self::HostPath(path) => write!(formatter, "mounts {path}"),
-            Self::ApiPort(port) => write!(formatter, "is a static pod that listens on the host's port {port}"),
+            Self::ApiPort(port) => write!(
+                formatter,
+                "is a static pod that listens on the host's port {port}"
+            ),
             Self::Image(image) => write!(formatter, "runs the image {image}"),
             Self::Name(name) => write!(formatter, "has the well-known name {name}"),
             Self::Label(label) => write!(formatter, "has the label {label}"),

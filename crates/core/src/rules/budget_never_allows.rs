@@ -31,7 +31,8 @@ It is a warning when the budget blocks only at an autoscaler's minimum, or when 
 Budgets that an operator lifts after a cordon, such as those of CloudNativePG, Longhorn, Rook and Strimzi, are
 passed over. There is no automatic fix, as each choice costs money or availability.";
 
-/// Labels on pods that their operator moves away when a drain starts: Zalando's PostgreSQL, and KubeVirt.
+/// Labels on pods that their operator moves away when a drain starts: Zalando's PostgreSQL, and
+/// KubeVirt.
 const MOVED_PODS: [&str; 2] = ["spilo-role", "kubevirt.io/created-by"];
 
 /// The pods of one controller that a budget selects.
@@ -61,9 +62,13 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
     let snapshot = scope.snapshot;
     let shares = shares(snapshot, pods);
     // No drain evicts the others.
-    let first = shares.iter().find(|it| it.pod.is_drained() && !scope.ignores(&RULE, it.pod))?;
+    let first = shares
+        .iter()
+        .find(|it| it.pod.is_drained() && !scope.ignores(&RULE, it.pod))?;
     let size = |at_minimum| {
-        let sizes = shares.iter().map(|share| share.size(snapshot, budget, at_minimum));
+        let sizes = shares
+            .iter()
+            .map(|share| share.size(snapshot, budget, at_minimum));
         sizes.fold(Size::default(), |sum, it| Size {
             healthy: sum.healthy.saturating_add(it.healthy),
             scale: sum.scale.saturating_add(it.scale),
@@ -71,8 +76,13 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
     };
     let (now, least) = (size(false), size(true));
     let blocks_now = !allows(budget, now) && budget.status.disruptions_allowed <= 0;
-    let unscalable = needs_scale(budget).then(|| shares.iter().find_map(Share::unscalable_kind)).flatten();
-    let is_autoscaled = shares.iter().any(|it| it.workload.is_some_and(|it| snapshot.autoscaler_of(it).is_some()));
+    let unscalable = needs_scale(budget)
+        .then(|| shares.iter().find_map(Share::unscalable_kind))
+        .flatten();
+    let is_autoscaled = shares.iter().any(|it| {
+        it.workload
+            .is_some_and(|it| snapshot.autoscaler_of(it).is_some())
+    });
     if !(blocks_now || unscalable.is_some() || is_autoscaled && !allows(budget, least))
         || is_released(snapshot, budget, first.pod)
     {
@@ -83,48 +93,93 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
     let (field, rule) = match (budget.spec.max_unavailable, budget.spec.min_available) {
         (Some(amount), _) => ("maxUnavailable", format!("maxUnavailable: {amount}")),
         (_, Some(amount)) => ("minAvailable", format!("minAvailable: {amount}")),
-        _ => ("selector", "neither minAvailable nor maxUnavailable".to_owned()),
+        _ => (
+            "selector",
+            "neither minAvailable nor maxUnavailable".to_owned(),
+        ),
     };
     let pods = |size: Size| count(size.healthy.unsigned_abs() as usize, "pod");
     let can_grow = is_autoscaled && (!blocks_now || allows(budget, most(snapshot, &shares, now)));
-    let is_unsized =
-        |it: &Share| it.workload.is_some_and(|it| it.replicas.is_none() && snapshot.autoscaler_of(it).is_none());
-    let more = Size { healthy: now.healthy.saturating_add(100), scale: now.scale.saturating_add(100) };
-    let (severity, why) = match unscalable {
-        Some(kind) => (Severity::Warning, format!("it has {rule}, and the controller cannot size a {kind}")),
-        None if needs_scale(budget) && now.scale == 0 => {
-            (Severity::Error, format!("it has {rule}, which counts only pods with a controller"))
-        }
-        None if can_grow => {
-            (Severity::Warning, format!("it has {rule}, and at the autoscaler's minimum it selects {}", pods(least)))
-        }
-        None if shares.iter().any(is_unsized) && allows(budget, more) => {
-            (Severity::Warning, format!("it has {rule} and, with replicas left at its default, selects {}", pods(now)))
-        }
-        None => (Severity::Error, format!("it has {rule} and selects {}", pods(now))),
+    let is_unsized = |it: &Share| {
+        it.workload
+            .is_some_and(|it| it.replicas.is_none() && snapshot.autoscaler_of(it).is_none())
     };
-    let operator = budget.meta.owner.as_deref().filter(|owner| is_custom(owner) && budget.operator().is_none());
+    let more = Size {
+        healthy: now.healthy.saturating_add(100),
+        scale: now.scale.saturating_add(100),
+    };
+    let (severity, why) = match unscalable {
+        Some(kind) => (
+            Severity::Warning,
+            format!("it has {rule}, and the controller cannot size a {kind}"),
+        ),
+        None if needs_scale(budget) && now.scale == 0 => (
+            Severity::Error,
+            format!("it has {rule}, which counts only pods with a controller"),
+        ),
+        None if can_grow => (
+            Severity::Warning,
+            format!(
+                "it has {rule}, and at the autoscaler's minimum it selects {}",
+                pods(least)
+            ),
+        ),
+        None if shares.iter().any(is_unsized) && allows(budget, more) => (
+            Severity::Warning,
+            format!(
+                "it has {rule} and, with replicas left at its default, selects {}",
+                pods(now)
+            ),
+        ),
+        None => (
+            Severity::Error,
+            format!("it has {rule} and selects {}", pods(now)),
+        ),
+    };
+    let operator = budget
+        .meta
+        .owner
+        .as_deref()
+        .filter(|owner| is_custom(owner) && budget.operator().is_none());
     let message = format!(
         "The budget {} lets no pod of {names} be evicted: {why}. A drain of their nodes cannot end.",
         budget.meta.key()
     );
-    let (help, lines) = match (operator.or(budget.meta.owner.as_deref()), budget.spec.max_unavailable) {
+    let (help, lines) = match (
+        operator.or(budget.meta.owner.as_deref()),
+        budget.spec.max_unavailable,
+    ) {
         (Some(owner), _) => (
-            format!("{} {} owns the budget: add an instance or change the budget there", owner.kind, owner.name),
+            format!(
+                "{} {} owns the budget: add an instance or change the budget there",
+                owner.kind, owner.name
+            ),
             vec![],
         ),
-        _ if unscalable.is_some() || now.scale == 0 => {
-            ("write minAvailable as a number below that of the pods".to_owned(), vec![])
-        }
-        (None, Some(_)) => ("allow one disruption".to_owned(), vec!["maxUnavailable: 1".to_owned()]),
-        (None, None) if budget.spec.min_available.is_none() => {
-            ("look for a misspelt key, or add".to_owned(), vec!["maxUnavailable: 1".to_owned()])
-        }
-        (None, None) => ("add replicas, or replace minAvailable with".to_owned(), vec!["maxUnavailable: 1".to_owned()]),
+        _ if unscalable.is_some() || now.scale == 0 => (
+            "write minAvailable as a number below that of the pods".to_owned(),
+            vec![],
+        ),
+        (None, Some(_)) => (
+            "allow one disruption".to_owned(),
+            vec!["maxUnavailable: 1".to_owned()],
+        ),
+        (None, None) if budget.spec.min_available.is_none() => (
+            "look for a misspelt key, or add".to_owned(),
+            vec!["maxUnavailable: 1".to_owned()],
+        ),
+        (None, None) => (
+            "add replicas, or replace minAvailable with".to_owned(),
+            vec!["maxUnavailable: 1".to_owned()],
+        ),
     };
     Some(Finding {
         // An unknown operator may well lift its budget on a cordon.
-        severity: if operator.is_some() { Severity::Note } else { severity },
+        severity: if operator.is_some() {
+            Severity::Note
+        } else {
+            severity
+        },
         objects: [budget.object_name()]
             .into_iter()
             .chain(shares.iter().map(|it| it.pod.manager_name(snapshot)))
@@ -138,11 +193,21 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
 
 fn shares<'a>(snapshot: &'a Snapshot, pods: &[&'a Pod]) -> Vec<Share<'a>> {
     let mut shares = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| !pod.is_finished() && !pod.is_terminating()) {
-        let key = (pod.family_name(), pod.meta.controller().map(|owner| &owner.kind));
+    for pod in pods
+        .iter()
+        .filter(|pod| !pod.is_finished() && !pod.is_terminating())
+    {
+        let key = (
+            pod.family_name(),
+            pod.meta.controller().map(|owner| &owner.kind),
+        );
         shares
             .entry(key)
-            .or_insert_with(|| Share { pod, workload: snapshot.workload_of(pod), selected: 0 })
+            .or_insert_with(|| Share {
+                pod,
+                workload: snapshot.workload_of(pod),
+                selected: 0,
+            })
             .selected += 1;
     }
     shares.into_values().collect()
@@ -153,15 +218,32 @@ impl Share<'_> {
         let Some(workload) = self.workload.filter(|workload| workload.has_scale()) else {
             return Size {
                 healthy: self.selected,
-                scale: if self.pod.meta.controller().is_some() { self.selected } else { 0 },
+                scale: if self.pod.meta.controller().is_some() {
+                    self.selected
+                } else {
+                    0
+                },
             };
         };
-        let minimum =
-            snapshot.autoscaler_of(workload).filter(|_| at_minimum).map(|it| it.spec.min_replicas.unwrap_or(1).max(1));
+        let minimum = snapshot
+            .autoscaler_of(workload)
+            .filter(|_| at_minimum)
+            .map(|it| it.spec.min_replicas.unwrap_or(1).max(1));
         let scale = minimum.unwrap_or(snapshot.replicas(workload));
         // A selector can take only some of a controller's pods, such as the leader.
-        let takes_all = budget.spec.selector.as_ref().is_some_and(|it| it.matches(&workload.template.meta.labels));
-        Size { healthy: if takes_all { scale } else { self.selected.min(scale) }, scale }
+        let takes_all = budget
+            .spec
+            .selector
+            .as_ref()
+            .is_some_and(|it| it.matches(&workload.template.meta.labels));
+        Size {
+            healthy: if takes_all {
+                scale
+            } else {
+                self.selected.min(scale)
+            },
+            scale,
+        }
     }
 
     fn unscalable_kind(&self) -> Option<&str> {
@@ -182,12 +264,20 @@ fn most(snapshot: &Snapshot, shares: &[Share], now: Size) -> Size {
                 .saturating_sub(snapshot.replicas(workload)),
         )
     };
-    let room = shares.iter().filter_map(|share| room(share.workload?)).fold(0, i32::saturating_add).max(0);
-    Size { healthy: now.healthy.saturating_add(room), scale: now.scale.saturating_add(room) }
+    let room = shares
+        .iter()
+        .filter_map(|share| room(share.workload?))
+        .fold(0, i32::saturating_add)
+        .max(0);
+    Size {
+        healthy: now.healthy.saturating_add(room),
+        scale: now.scale.saturating_add(room),
+    }
 }
 
 fn needs_scale(budget: &Budget) -> bool {
-    budget.spec.max_unavailable.is_some() || matches!(budget.spec.min_available, Some(Amount::Percent(_)))
+    budget.spec.max_unavailable.is_some()
+        || matches!(budget.spec.min_available, Some(Amount::Percent(_)))
 }
 
 fn allows(budget: &Budget, Size { healthy, scale }: Size) -> bool {
@@ -200,15 +290,22 @@ fn allows(budget: &Budget, Size { healthy, scale }: Size) -> bool {
 }
 
 fn is_custom(owner: &Owner) -> bool {
-    owner.api_version.split_once('/').is_some_and(|(group, _)| group.contains('.'))
+    owner
+        .api_version
+        .split_once('/')
+        .is_some_and(|(group, _)| group.contains('.'))
 }
 
 fn is_released(snapshot: &Snapshot, budget: &Budget, pod: &Pod) -> bool {
     match budget.operator() {
         // It needs a second instance to move its primary to.
         Some(operator @ BudgetOperator::CloudNativePg) => {
-            let is_instance = |it: &Pod| !it.is_finished() && !it.meta.labels.has("cnpg.io/poolerName");
-            snapshot.pods.iter().any(|other| operator.is_peer(pod, other) && is_instance(other))
+            let is_instance =
+                |it: &Pod| !it.is_finished() && !it.meta.labels.has("cnpg.io/poolerName");
+            snapshot
+                .pods
+                .iter()
+                .any(|other| operator.is_peer(pod, other) && is_instance(other))
         }
         Some(_) => true,
         None => MOVED_PODS.iter().any(|label| pod.meta.labels.has(label)),

@@ -34,7 +34,9 @@ fn check(scope: &Scope) -> Vec<Finding> {
 
 fn finding(setup: &Setup) -> Option<Finding> {
     let bands = setup.bands.as_ref()?;
-    let mut critical = [CRITICAL_PRIORITY, NODE_CRITICAL_PRIORITY].into_iter().map(|it| bands[bands.position_of(it)]);
+    let mut critical = [CRITICAL_PRIORITY, NODE_CRITICAL_PRIORITY]
+        .into_iter()
+        .map(|it| bands[bands.position_of(it)]);
     let band = critical.find(|band| band.seconds <= 0)?;
     let harm = "The kubelet signals them and does not wait for them to stop";
     if band.setting == BY_PRIORITY_FIELD {
@@ -43,12 +45,24 @@ fn finding(setup: &Setup) -> Option<Finding> {
             band.priority, band.seconds
         );
         let help = "give that entry a shutdownGracePeriodSeconds above zero".to_owned();
-        return Some(Finding { help, ..setup.finding(&RULE, BY_PRIORITY_FIELD, message) });
+        return Some(Finding {
+            help,
+            ..setup.finding(&RULE, BY_PRIORITY_FIELD, message)
+        });
     }
     let total = bands.total_seconds();
-    let message =
-        format!("Critical pods get 0 s of the shutdown's {total} s, because {CRITICAL_FIELD} is zero. {harm}.");
-    let field = if setup.kubelet.layer_of(CRITICAL_FIELD).is_some() { CRITICAL_FIELD } else { TOTAL_FIELD };
+    let message = format!(
+        "Critical pods get 0 s of the shutdown's {total} s, because {CRITICAL_FIELD} is zero. {harm}."
+    );
+    let field = if setup.kubelet.layer_of(CRITICAL_FIELD).is_some() {
+        CRITICAL_FIELD
+    } else {
+        TOTAL_FIELD
+    };
     let share = format!("{}s", (total / 3).max(1));
-    Some(setup.finding(&RULE, field, message).mended_by(setup, &[(CRITICAL_FIELD, share.into())]))
+    Some(
+        setup
+            .finding(&RULE, field, message)
+            .mended_by(setup, &[(CRITICAL_FIELD, share.into())]),
+    )
 }

@@ -38,7 +38,8 @@ pub enum Subject {
         distribution: Distribution,
         from_manifest: bool,
     },
-    /// The pods of a workload, or a pod without one. `admitted` means that it was read from a cluster or a dump.
+    /// The pods of a workload, or a pod without one. `admitted` means that it was read from a
+    /// cluster or a dump.
     Pods {
         family: Text,
         kind: Text,
@@ -48,8 +49,16 @@ pub enum Subject {
 
 impl Edit {
     pub(super) fn of_layer(setup: &Setup, layer: &Layer, path: String, change: Change) -> Self {
-        let subject = Subject::Kubelet { form: layer.kind, distribution: setup.distribution() };
-        Self { origin: layer.origin.clone(), path, change, subject }
+        let subject = Subject::Kubelet {
+            form: layer.kind,
+            distribution: setup.distribution(),
+        };
+        Self {
+            origin: layer.origin.clone(),
+            path,
+            change,
+            subject,
+        }
     }
 
     /// Sets a field of the pod's spec where it is written: in a manifest or a workload's template.
@@ -58,14 +67,32 @@ impl Edit {
         let subject = match (&pod.static_pod, workload) {
             (Some(manifest), _) => Subject::StaticPod {
                 family,
-                distribution: snapshot.node(&pod.node).map(Distribution::of).unwrap_or_default(),
+                distribution: snapshot
+                    .node(&pod.node)
+                    .map(Distribution::of)
+                    .unwrap_or_default(),
                 from_manifest: manifest.evidence == Evidence::Manifest,
             },
-            (None, Some(it)) => Subject::Pods { family, kind: it.kind.clone(), admitted: it.meta.is_admitted() },
-            (None, None) => Subject::Pods { family, kind: pod.manager_kind().into(), admitted: pod.meta.is_admitted() },
+            (None, Some(it)) => Subject::Pods {
+                family,
+                kind: it.kind.clone(),
+                admitted: it.meta.is_admitted(),
+            },
+            (None, None) => Subject::Pods {
+                family,
+                kind: pod.manager_kind().into(),
+                admitted: pod.meta.is_admitted(),
+            },
         };
-        let origin = workload.map_or(&pod.origin, |workload| &workload.template.origin).clone();
-        Self { origin, path: format!("/spec/{field}"), change: Change::Set(value), subject }
+        let origin = workload
+            .map_or(&pod.origin, |workload| &workload.template.origin)
+            .clone();
+        Self {
+            origin,
+            path: format!("/spec/{field}"),
+            change: Change::Set(value),
+            subject,
+        }
     }
 }
 
@@ -74,7 +101,9 @@ pub fn yaml_lines(fields: &[(&str, Value)]) -> Vec<String> {
     let scalar = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let lines = |(key, value): &(&str, Value)| match value.as_object() {
         Some(map) => {
-            let entries = map.iter().map(|(key, value)| format!("  {key}: {}", scalar(value)));
+            let entries = map
+                .iter()
+                .map(|(key, value)| format!("  {key}: {}", scalar(value)));
             [format!("{key}:")].into_iter().chain(entries).collect()
         }
         None => vec![format!("{key}: {}", scalar(value))],

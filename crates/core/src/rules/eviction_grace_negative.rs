@@ -25,14 +25,23 @@ evictionMaxPodGracePeriod: 60
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let is_negative = |setup: &&Setup| setup.config().eviction_max_pod_grace_period < 0;
-    soft_eviction::findings(scope, &RULE, scope.setups(&RULE).filter(is_negative), |setup, longest| {
-        let message = format!(
-            "{MAX_GRACE_FIELD} is {}, so a soft eviction gives every pod {} s and not, as the kubelet's help says, its \
+    soft_eviction::findings(
+        scope,
+        &RULE,
+        scope.setups(&RULE).filter(is_negative),
+        |setup, longest| {
+            let message = format!(
+                "{MAX_GRACE_FIELD} is {}, so a soft eviction gives every pod {} s and not, as the kubelet's help says, its \
              own grace.{}",
-            setup.config().eviction_max_pod_grace_period,
-            stopping::runtime_seconds(1, setup.version),
-            soft_eviction::request_of(longest),
-        );
-        (Severity::Error, message, soft_eviction::fair_seconds(longest))
-    })
+                setup.config().eviction_max_pod_grace_period,
+                stopping::runtime_seconds(1, setup.version),
+                soft_eviction::request_of(longest),
+            );
+            (
+                Severity::Error,
+                message,
+                soft_eviction::fair_seconds(longest),
+            )
+        },
+    )
 }

@@ -31,30 +31,46 @@ Before Kubernetes 1.32 every pod gets this time, even one that asked for less. `
 A shorter value that is still more than every pod asks for is a note there.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    let is_long = |setup: &&Setup| i64::from(setup.config().eviction_max_pod_grace_period) > LONGEST_FAIR_SECONDS;
+    let is_long = |setup: &&Setup| {
+        i64::from(setup.config().eviction_max_pod_grace_period) > LONGEST_FAIR_SECONDS
+    };
     let overshoots = |setup: &&Setup| {
         let rule = GraceRule::soft(setup.config(), setup.version);
-        let pods = scope.families_under(&RULE, setup).into_iter().map(|at| scope.families[at].pod());
-        let longest = pods.filter(|pod| !pod.is_critical_to_kubelet()).max_by_key(|pod| pod.grace_seconds());
+        let pods = scope
+            .families_under(&RULE, setup)
+            .into_iter()
+            .map(|at| scope.families[at].pod());
+        let longest = pods
+            .filter(|pod| !pod.is_critical_to_kubelet())
+            .max_by_key(|pod| pod.grace_seconds());
         longest.is_some_and(|pod| rule.pod_seconds(pod) > pod.grace_seconds().max(1))
     };
-    let setups = scope.setups(&RULE).filter(|setup| is_long(setup) || overshoots(setup));
+    let setups = scope
+        .setups(&RULE)
+        .filter(|setup| is_long(setup) || overshoots(setup));
     soft_eviction::findings(scope, &RULE, setups, |setup, longest| {
         let harm = "Meanwhile the kubelet evicts no other pod, even at a hard threshold";
-        let seconds = GraceRule::soft(setup.config(), setup.version).pod_seconds(longest.unwrap_or(&Pod::default()));
+        let seconds = GraceRule::soft(setup.config(), setup.version)
+            .pod_seconds(longest.unwrap_or(&Pod::default()));
         let (severity, message) = if seconds > LONGEST_FAIR_SECONDS {
             let pod = longest.map_or("any pod", Pod::family_name);
-            (Severity::Warning, format!("The soft eviction of {pod} can take {seconds} s. {harm}."))
+            (
+                Severity::Warning,
+                format!("The soft eviction of {pod} can take {seconds} s. {harm}."),
+            )
         } else if let Some(pod) = longest.filter(|pod| seconds > pod.grace_seconds()) {
             let (name, asked) = (pod.family_name(), pod.grace_seconds());
-            let message =
-                format!("{name} asks for {asked} s, and this kubelet's soft eviction gives it {seconds} s. {harm}.");
+            let message = format!(
+                "{name} asks for {asked} s, and this kubelet's soft eviction gives it {seconds} s. {harm}."
+            );
             return (Severity::Note, message, asked);
         } else {
             let cap = setup.config().eviction_max_pod_grace_period;
             (
                 Severity::Note,
-                format!("{MAX_GRACE_FIELD} lets a soft eviction take {cap} s, should a pod ask for it. {harm}."),
+                format!(
+                    "{MAX_GRACE_FIELD} lets a soft eviction take {cap} s, should a pod ask for it. {harm}."
+                ),
             )
         };
         (severity, message, LONGEST_FAIR_SECONDS)

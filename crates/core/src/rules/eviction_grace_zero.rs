@@ -31,11 +31,20 @@ fn check(scope: &Scope) -> Vec<Finding> {
             && setup.version.has(Behaviour::ZeroGraceIsImmediate)
             && setup.is_whole()
     };
-    soft_eviction::findings(scope, &RULE, scope.setups(&RULE).filter(is_abrupt), |_, longest| {
-        let message = format!(
-            "A soft eviction gives every pod 2 s, as a hard one does, because {MAX_GRACE_FIELD} is 0, its default.{}",
-            soft_eviction::request_of(longest),
-        );
-        (Severity::Warning, message, soft_eviction::fair_seconds(longest))
-    })
+    soft_eviction::findings(
+        scope,
+        &RULE,
+        scope.setups(&RULE).filter(is_abrupt),
+        |_, longest| {
+            let message = format!(
+                "A soft eviction gives every pod 2 s, as a hard one does, because {MAX_GRACE_FIELD} is 0, its default.{}",
+                soft_eviction::request_of(longest),
+            );
+            (
+                Severity::Warning,
+                message,
+                soft_eviction::fair_seconds(longest),
+            )
+        },
+    )
 }

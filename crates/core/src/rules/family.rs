@@ -9,12 +9,27 @@ pub(super) struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    /// Equal for the members of a family. Their specs differ in what ties them to a node or a claim.
+    /// Equal for the members of a family. Their specs differ in what ties them to a node or a
+    /// claim.
     pub fn key(pod: &Pod) -> impl Eq + std::hash::Hash {
-        let name = pod.meta.controller().filter(|_| !pod.is_static()).map_or_else(|| pod.family_name(), |it| &it.name);
-        let first = pod.spec.containers.first().map(|it| (&it.image, it.pre_stop()));
+        let name = pod
+            .meta
+            .controller()
+            .filter(|_| !pod.is_static())
+            .map_or_else(|| pod.family_name(), |it| &it.name);
+        let first = pod
+            .spec
+            .containers
+            .first()
+            .map(|it| (&it.image, it.pre_stop()));
         let numbers = (pod.kubelet_priority(), pod.priority(), pod.grace_seconds());
-        (&pod.meta.namespace, name, first, numbers, pod.meta.annotations.get(super::IGNORE_ANNOTATION))
+        (
+            &pod.meta.namespace,
+            name,
+            first,
+            numbers,
+            pod.meta.annotations.get(super::IGNORE_ANNOTATION),
+        )
     }
 
     pub fn pod(&self) -> &'a Pod {
@@ -23,18 +38,30 @@ impl<'a> Family<'a> {
 
     /// The members that are written down apart: static pods have a manifest on each node.
     pub fn editable(&self) -> &[&'a Pod] {
-        if self.pod().is_static() { &self.members } else { &self.members[..1] }
+        if self.pod().is_static() {
+            &self.members
+        } else {
+            &self.members[..1]
+        }
     }
 
     pub fn objects(&self, snapshot: &Snapshot) -> Vec<String> {
-        self.editable().iter().map(|pod| pod.manager_name(snapshot)).collect()
+        self.editable()
+            .iter()
+            .map(|pod| pod.manager_name(snapshot))
+            .collect()
     }
 
     /// Where a field of the pod is written. A mirror does not show its manifest.
     pub fn place(&self, snapshot: &Snapshot, pointer: &str) -> Option<Origin> {
         let pod = self.pod();
-        let origin = snapshot.workload_of(pod).map_or(&pod.origin, |workload| &workload.template.origin);
-        pod.static_pod.as_ref().is_none_or(|it| it.evidence == Evidence::Manifest).then(|| origin.at(pointer))
+        let origin = snapshot
+            .workload_of(pod)
+            .map_or(&pod.origin, |workload| &workload.template.origin);
+        pod.static_pod
+            .as_ref()
+            .is_none_or(|it| it.evidence == Evidence::Manifest)
+            .then(|| origin.at(pointer))
     }
 }
 
@@ -42,7 +69,9 @@ impl Pod {
     /// The kind of object that people edit to change this pod.
     pub(super) fn manager_kind(&self) -> &str {
         match self.meta.controller().filter(|_| !self.is_static()) {
-            Some(owner) if owner.kind == "ReplicaSet" && owner.name != self.family_name() => "Deployment",
+            Some(owner) if owner.kind == "ReplicaSet" && owner.name != self.family_name() => {
+                "Deployment"
+            }
             Some(owner) => &owner.kind,
             None => "Pod",
         }

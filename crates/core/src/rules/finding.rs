@@ -41,7 +41,16 @@ pub struct Finding {
 impl Finding {
     pub fn new(rule: &'static str, severity: Severity, message: String) -> Self {
         let (objects, help, lines, places, edits) = Default::default();
-        Self { rule, severity, message, objects, help, lines, places, edits }
+        Self {
+            rule,
+            severity,
+            message,
+            objects,
+            help,
+            lines,
+            places,
+            edits,
+        }
     }
 }
 
@@ -49,7 +58,9 @@ impl Finding {
 pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     let (mut positions, mut merged) = (FxHashMap::default(), Vec::<Finding>::new());
     for finding in findings {
-        let at = *positions.entry(finding.message.clone()).or_insert(merged.len());
+        let at = *positions
+            .entry(finding.message.clone())
+            .or_insert(merged.len());
         match merged.get_mut(at) {
             Some(first) => {
                 first.severity = first.severity.min(finding.severity);
@@ -60,11 +71,23 @@ pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
             None => merged.push(finding),
         }
     }
-    let identity = |origin: &Origin| (Arc::as_ptr(&origin.source), origin.range.start, origin.pointer.clone());
+    let identity = |origin: &Origin| {
+        (
+            Arc::as_ptr(&origin.source),
+            origin.range.start,
+            origin.pointer.clone(),
+        )
+    };
     for finding in &mut merged {
         keep_first(&mut finding.objects, String::clone);
         keep_first(&mut finding.places, identity);
-        keep_first(&mut finding.edits, |edit| (identity(&edit.origin), edit.path.clone(), edit.subject.clone()));
+        keep_first(&mut finding.edits, |edit| {
+            (
+                identity(&edit.origin),
+                edit.path.clone(),
+                edit.subject.clone(),
+            )
+        });
     }
     merged
 }

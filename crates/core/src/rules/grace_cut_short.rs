@@ -55,15 +55,25 @@ fn check(scope: &Scope) -> Vec<Finding> {
                 && !scope.ignores(&RULE, pod)
             {
                 let cut = by_phase.entry((band.priority, band.seconds, band.setting));
-                cut.or_insert(Cut { setup, band, families: BTreeSet::new() }).families.insert(at);
+                cut.or_insert(Cut {
+                    setup,
+                    band,
+                    families: BTreeSet::new(),
+                })
+                .families
+                .insert(at);
             }
         }
     }
-    by_phase.into_values().filter_map(|cut| finding(scope, &cut)).collect()
+    by_phase
+        .into_values()
+        .filter_map(|cut| finding(scope, &cut))
+        .collect()
 }
 
 fn given_seconds(pod: &Pod, band: Band, setup: &Setup) -> i64 {
-    let grace = stopping::overridden_grace(pod, pod.grace_seconds().min(band.seconds), setup.version);
+    let grace =
+        stopping::overridden_grace(pod, pod.grace_seconds().min(band.seconds), setup.version);
     // Old kubelets send the whole grace for a phase of 0 s, but do not wait for it.
     stopping::runtime_seconds(grace, setup.version).min(band.seconds.max(2))
 }
@@ -74,39 +84,75 @@ fn is_harmed(pod: &Pod, band: Band) -> bool {
         return pod.kubelet_priority() < CRITICAL_PRIORITY;
     }
     let sleep = pod.spec.longest_sleep().map_or(0, |(_, seconds)| seconds);
-    pod.grace_seconds() != DEFAULT_GRACE_SECONDS || (band.seconds..pod.grace_seconds()).contains(&sleep)
+    pod.grace_seconds() != DEFAULT_GRACE_SECONDS
+        || (band.seconds..pod.grace_seconds()).contains(&sleep)
 }
 
-fn finding(scope: &Scope, Cut { setup, band, families }: &Cut) -> Option<Finding> {
+fn finding(
+    scope: &Scope,
+    Cut {
+        setup,
+        band,
+        families,
+    }: &Cut,
+) -> Option<Finding> {
     let mut families: Vec<_> = families.iter().map(|at| &scope.families[*at]).collect();
     families.sort_by_key(|family| (-family.pod().grace_seconds(), family.pod().family_name()));
     let pod = families.first()?.pod();
     let (asked, given) = (pod.grace_seconds(), given_seconds(pod, *band, setup));
-    let mut others: Vec<_> =
-        families.iter().map(|it| it.pod()).filter(|it| it.family_name() != pod.family_name()).collect();
+    let mut others: Vec<_> = families
+        .iter()
+        .map(|it| it.pod())
+        .filter(|it| it.family_name() != pod.family_name())
+        .collect();
     others.dedup_by_key(|pod| pod.family_name());
-    let mut message = format!("{} asks for {asked} s; a shutdown gives it {given} s.", pod.family_name());
-    if let Some((_, sleep)) = pod.spec.longest_sleep().filter(|(_, sleep)| *sleep >= given) {
+    let mut message = format!(
+        "{} asks for {asked} s; a shutdown gives it {given} s.",
+        pod.family_name()
+    );
+    if let Some((_, sleep)) = pod
+        .spec
+        .longest_sleep()
+        .filter(|(_, sleep)| *sleep >= given)
+    {
         message += &format!(" Its preStop hook alone sleeps for {sleep} s.");
     }
     if !others.is_empty() {
-        let others = some_of(others.iter().map(|pod| format!("{} ({} s)", pod.family_name(), pod.grace_seconds())));
+        let others = some_of(
+            others
+                .iter()
+                .map(|pod| format!("{} ({} s)", pod.family_name(), pod.grace_seconds())),
+        );
         message += &format!(" The same phase cuts {others} short.");
     }
-    let total = format!("{TOTAL_FIELD}: {}s", setup.bands.as_ref()?.total_seconds() + asked - band.seconds);
+    let total = format!(
+        "{TOTAL_FIELD}: {}s",
+        setup.bands.as_ref()?.total_seconds() + asked - band.seconds
+    );
     let (phase, lines) = match band.setting {
-        BY_PRIORITY_FIELD => {
-            (format!("the entry for priority {}", band.priority), vec![format!("shutdownGracePeriodSeconds: {asked}")])
-        }
-        CRITICAL_FIELD => ("the critical phase".to_owned(), vec![total, format!("{CRITICAL_FIELD}: {asked}s")]),
+        BY_PRIORITY_FIELD => (
+            format!("the entry for priority {}", band.priority),
+            vec![format!("shutdownGracePeriodSeconds: {asked}")],
+        ),
+        CRITICAL_FIELD => (
+            "the critical phase".to_owned(),
+            vec![total, format!("{CRITICAL_FIELD}: {asked}s")],
+        ),
         _ => ("the shutdown".to_owned(), vec![total]),
     };
-    let graces = families.iter().filter_map(|it| it.place(scope.snapshot, "/spec/terminationGracePeriodSeconds"));
+    let graces = families
+        .iter()
+        .filter_map(|it| it.place(scope.snapshot, "/spec/terminationGracePeriodSeconds"));
     Some(Finding {
-        objects: families.iter().flat_map(|family| family.objects(scope.snapshot)).collect(),
+        objects: families
+            .iter()
+            .flat_map(|family| family.objects(scope.snapshot))
+            .collect(),
         help: format!("lower the grace, drain the node before it shuts down, or lengthen {phase}"),
         lines,
-        places: graces.chain(setup.kubelet.origin_of(band.setting)).collect(),
+        places: graces
+            .chain(setup.kubelet.origin_of(band.setting))
+            .collect(),
         ..RULE.finding(message)
     })
 }

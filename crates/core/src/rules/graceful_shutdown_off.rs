@@ -34,23 +34,39 @@ fn check(scope: &Scope) -> Vec<Finding> {
 }
 
 fn finding(setup: &Setup) -> Finding {
-    let harm = "Pods are killed with the rest of the system, in no order and without their preStop hooks";
+    let harm =
+        "Pods are killed with the rest of the system, in no order and without their preStop hooks";
     if setup.config().gate("GracefulNodeShutdown") == Some(false) {
-        let message = format!("Graceful shutdown is off: the feature gate GracefulNodeShutdown is false. {harm}.");
+        let message = format!(
+            "Graceful shutdown is off: the feature gate GracefulNodeShutdown is false. {harm}."
+        );
         let help = format!("turn the gate on, and set {TOTAL_FIELD} and {CRITICAL_FIELD}");
-        return Finding { help, ..setup.finding(&RULE, "featureGates", message) };
+        return Finding {
+            help,
+            ..setup.finding(&RULE, "featureGates", message)
+        };
     }
-    let message = format!("Graceful shutdown is off: {TOTAL_FIELD} is zero, as it is by default. {harm}.");
-    let mut keys = setup.kubelet.layers.iter().flat_map(|layer| layer.values.keys());
+    let message =
+        format!("Graceful shutdown is off: {TOTAL_FIELD} is zero, as it is by default. {harm}.");
+    let mut keys = setup
+        .kubelet
+        .layers
+        .iter()
+        .flat_map(|layer| layer.values.keys());
     let is_mistyped = |key: &&String| {
         key.to_lowercase().contains("shutdown")
             && ![TOTAL_FIELD, CRITICAL_FIELD, BY_PRIORITY_FIELD].contains(&key.as_str())
     };
     // Values of winddown's choice must not stand in for those that the user meant.
     if let Some(key) = keys.find(is_mistyped) {
-        return Finding { help: format!("correct the key {key}"), ..setup.finding(&RULE, key, message) };
+        return Finding {
+            help: format!("correct the key {key}"),
+            ..setup.finding(&RULE, key, message)
+        };
     }
     // No common logind drop-in allows less than 30 s.
     let values = [(TOTAL_FIELD, "30s".into()), (CRITICAL_FIELD, "10s".into())];
-    setup.finding(&RULE, TOTAL_FIELD, message).mended_by(setup, &values)
+    setup
+        .finding(&RULE, TOTAL_FIELD, message)
+        .mended_by(setup, &values)
 }

@@ -29,10 +29,15 @@ pub struct RunningHost {
 impl Host {
     /// The limit, if it is too low and the kubelet cannot raise it.
     pub(super) fn limit_below(&self, needed: i64) -> Option<&LogindLimit> {
-        self.limit.as_ref().filter(|limit| limit.overrides_kubelet && limit.seconds < needed)
+        self.limit
+            .as_ref()
+            .filter(|limit| limit.overrides_kubelet && limit.seconds < needed)
     }
 
     pub(super) fn has_lock_of(&self, who: &str) -> bool {
-        self.running.iter().flat_map(|it| &it.lock_holders).any(|holder| holder.starts_with(who))
+        self.running
+            .iter()
+            .flat_map(|it| &it.lock_holders)
+            .any(|holder| holder.starts_with(who))
     }
 }

@@ -39,12 +39,24 @@ const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 fn check(scope: &Scope) -> Vec<Finding> {
     let mut findings = Vec::new();
     for setup in scope.all_setups(&RULE) {
-        let merged = setup.kubelet.faults().into_iter().map(|fault| (setup.kubelet.layer_of(&fault.field), fault));
-        let written = setup.kubelet.layers.iter().filter_map(|layer| Some((Some(layer), fault_in_file(layer)?)));
+        let merged = setup
+            .kubelet
+            .faults()
+            .into_iter()
+            .map(|fault| (setup.kubelet.layer_of(&fault.field), fault));
+        let written = setup
+            .kubelet
+            .layers
+            .iter()
+            .filter_map(|layer| Some((Some(layer), fault_in_file(layer)?)));
         let mut faults: Vec<_> = merged.chain(written).collect();
         faults.sort_by(|a, b| a.1.field.cmp(&b.1.field));
         faults.dedup_by(|a, b| a.1.field == b.1.field);
-        findings.extend(faults.into_iter().map(|(layer, fault)| finding(setup, layer, &fault)));
+        findings.extend(
+            faults
+                .into_iter()
+                .map(|(layer, fault)| finding(setup, layer, &fault)),
+        );
     }
     findings
 }
@@ -56,16 +68,31 @@ fn fault_in_file(layer: &Layer) -> Option<ConfigFault> {
     }
     let text = |field| layer.values.get(field)?.as_str();
     if let Some(written) = text("apiVersion").filter(|it| *it != API_VERSION) {
-        return Some(ConfigFault::new("apiVersion", format!("{written:?} is not {API_VERSION}")));
+        return Some(ConfigFault::new(
+            "apiVersion",
+            format!("{written:?} is not {API_VERSION}"),
+        ));
     }
-    text(MAX_GRACE_FIELD).map(|it| ConfigFault::new(MAX_GRACE_FIELD, format!("{it:?} is not a number of seconds")))
+    text(MAX_GRACE_FIELD).map(|it| {
+        ConfigFault::new(
+            MAX_GRACE_FIELD,
+            format!("{it:?} is not a number of seconds"),
+        )
+    })
 }
 
 fn finding(setup: &Setup, layer: Option<&Layer>, fault: &ConfigFault) -> Finding {
-    let field = if fault.message.contains(&*fault.field) { String::new() } else { format!("{}: ", fault.field) };
+    let field = if fault.message.contains(&*fault.field) {
+        String::new()
+    } else {
+        format!("{}: ", fault.field)
+    };
     Finding {
         objects: setup.objects(&RULE),
-        places: layer.map(|layer| layer.origin_of(&fault.field)).into_iter().collect(),
+        places: layer
+            .map(|layer| layer.origin_of(&fault.field))
+            .into_iter()
+            .collect(),
         ..RULE.finding(format!("The kubelet would not start: {field}{fault}."))
     }
 }

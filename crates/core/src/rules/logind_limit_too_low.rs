@@ -28,7 +28,10 @@ InhibitDelayMaxSec=60
 This rule needs `--host`.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    scope.setups(&RULE).filter_map(|setup| finding(setup, scope.host?)).collect()
+    scope
+        .setups(&RULE)
+        .filter_map(|setup| finding(setup, scope.host?))
+        .collect()
 }
 
 fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
@@ -45,7 +48,9 @@ fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
         (None, Some(running)) if running.limit_seconds < needed && host.has_lock_of("kubelet") => {
             let limit = running.limit_seconds;
             (
-                format!("The kubelet's settings need {needed} s, but logind now ends every delay after {limit} s."),
+                format!(
+                    "The kubelet's settings need {needed} s, but logind now ends every delay after {limit} s."
+                ),
                 Vec::new(),
             )
         }

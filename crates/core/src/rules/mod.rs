@@ -1,7 +1,8 @@
 //! Faults that winddown finds, one file each.
 //!
-//! A rule reads a [`Scope`], in which replicas are folded into [`Family`]s and nodes into [`Setup`]s. Findings with
-//! one message are merged afterwards, so a rule that leaves node names out of its message reports each cause once.
+//! A rule reads a [`Scope`], in which replicas are folded into [`Family`]s and nodes into
+//! [`Setup`]s. Findings with one message are merged afterwards, so a rule that leaves node names
+//! out of its message reports each cause once.
 
 mod budget_never_allows;
 mod budget_shifts_preemption;
@@ -108,7 +109,11 @@ impl Rule {
 }
 
 fn ignored_names(meta: &Meta) -> impl Iterator<Item = &str> {
-    let names = meta.annotations.value(IGNORE_ANNOTATION).into_iter().flat_map(|list| list.split([',', ' ', '\n']));
+    let names = meta
+        .annotations
+        .value(IGNORE_ANNOTATION)
+        .into_iter()
+        .flat_map(|list| list.split([',', ' ', '\n']));
     names.filter(|name| !name.is_empty())
 }
 
@@ -122,25 +127,43 @@ pub struct Report {
 
 impl Report {
     pub fn has_errors(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+        self.findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error)
     }
 }
 
 pub fn check(snapshot: &Snapshot, host: Option<&Host>, rules: &[&Rule]) -> Report {
     let nodes: Vec<&Node> = snapshot.nodes.iter().collect();
     let scope = Scope::new(snapshot, &nodes, host);
-    let assumptions = [snapshot.assumptions.clone(), needs::unmet(&scope, rules), scope.faulty_annotations()].concat();
-    Report { findings: run(&scope, rules), assumptions }
+    let assumptions = [
+        snapshot.assumptions.clone(),
+        needs::unmet(&scope, rules),
+        scope.faulty_annotations(),
+    ]
+    .concat();
+    Report {
+        findings: run(&scope, rules),
+        assumptions,
+    }
 }
 
 /// The findings that are shown under the shutdown plan of these nodes.
 pub fn for_shutdown(snapshot: &Snapshot, nodes: &[&Node]) -> Vec<Finding> {
-    run(&Scope::new(snapshot, nodes, None), &[&static_pod_priority_ignored::RULE, &static_pod_mirror_refused::RULE])
+    run(
+        &Scope::new(snapshot, nodes, None),
+        &[
+            &static_pod_priority_ignored::RULE,
+            &static_pod_mirror_refused::RULE,
+        ],
+    )
 }
 
 fn run(scope: &Scope, rules: &[&Rule]) -> Vec<Finding> {
     let able = rules.par_iter().filter(|rule| rule.needs.is_met(scope));
-    let mut findings: Vec<Finding> = able.flat_map_iter(|rule| merged((rule.check)(scope))).collect();
+    let mut findings: Vec<Finding> = able
+        .flat_map_iter(|rule| merged((rule.check)(scope)))
+        .collect();
     findings.sort_by_key(|finding| finding.severity);
     findings
 }

@@ -34,9 +34,10 @@ impl Needs {
         let unless = |present: bool, what| (!present).then_some(what);
         match self {
             Self::Kubelet => unless(!snapshot.kubelets.is_empty(), "kubelet settings (-f)"),
-            Self::Pods => {
-                unless(has("Pod") || !snapshot.pods.is_empty() || !snapshot.workloads.is_empty(), "pods (-f)")
-            }
+            Self::Pods => unless(
+                has("Pod") || !snapshot.pods.is_empty() || !snapshot.workloads.is_empty(),
+                "pods (-f)",
+            ),
             Self::KubeletAndPods => Self::Kubelet.lack(scope).or(Self::Pods.lack(scope)),
             Self::StaticPods => {
                 let is_whole_cluster = snapshot.taken_at.is_some();
@@ -45,19 +46,28 @@ impl Needs {
                     "static pod manifests (--static-pods)",
                 )
             }
-            Self::ManifestFolder => unless(!snapshot.manifest_files.is_empty(), "static pod manifests (--static-pods)"),
-            Self::Budgets => unless(has("PodDisruptionBudget"), "budgets (-f)").or(Self::Pods.lack(scope)),
+            Self::ManifestFolder => unless(
+                !snapshot.manifest_files.is_empty(),
+                "static pod manifests (--static-pods)",
+            ),
+            Self::Budgets => {
+                unless(has("PodDisruptionBudget"), "budgets (-f)").or(Self::Pods.lack(scope))
+            }
             Self::NodeSizes => {
                 let sized = scope.nodes.iter().any(|node| !node.allocatable.is_empty());
-                Self::Budgets.lack(scope).or(unless(sized, "Node objects (-f)"))
+                Self::Budgets
+                    .lack(scope)
+                    .or(unless(sized, "Node objects (-f)"))
             }
-            Self::NodePools => {
-                unless(has("NodePool") || has("NodeClaim") || snapshot.taken_at.is_some(), "NodePools (-f)")
-            }
+            Self::NodePools => unless(
+                has("NodePool") || has("NodeClaim") || snapshot.taken_at.is_some(),
+                "NodePools (-f)",
+            ),
             Self::Host => unless(scope.host.is_some(), "host (--host)"),
-            Self::RunningHost => {
-                Self::Host.lack(scope).or(unless(scope.host.is_some_and(|it| it.running.is_some()), "running logind"))
-            }
+            Self::RunningHost => Self::Host.lack(scope).or(unless(
+                scope.host.is_some_and(|it| it.running.is_some()),
+                "running logind",
+            )),
         }
     }
 }
@@ -66,22 +76,44 @@ impl Needs {
 pub(super) fn unmet(scope: &Scope, rules: &[&Rule]) -> Vec<String> {
     let mut idle = BTreeMap::<_, Vec<_>>::new();
     for rule in rules {
-        rule.needs.lack(scope).into_iter().for_each(|lack| idle.entry(lack).or_default().push(rule.name));
+        rule.needs
+            .lack(scope)
+            .into_iter()
+            .for_each(|lack| idle.entry(lack).or_default().push(rule.name));
     }
-    let mut sentences: Vec<_> =
-        idle.into_iter().map(|(lack, names)| format!("No {lack}, so not checked: {}.", some_of(names))).collect();
+    let mut sentences: Vec<_> = idle
+        .into_iter()
+        .map(|(lack, names)| format!("No {lack}, so not checked: {}.", some_of(names)))
+        .collect();
 
     let mut unknown = BTreeMap::<_, Vec<_>>::new();
-    let is_worth_saying = |node: &&&crate::model::Node| !scope.snapshot.kubelets.is_empty() || !node.unseen.is_empty();
-    for node in scope.nodes.iter().filter(|node| node.kubelet.is_none()).filter(is_worth_saying) {
-        unknown.entry(node.why_missing(KubeletDocument::Configz)).or_default().push(node.name());
+    let is_worth_saying = |node: &&&crate::model::Node| {
+        !scope.snapshot.kubelets.is_empty() || !node.unseen.is_empty()
+    };
+    for node in scope
+        .nodes
+        .iter()
+        .filter(|node| node.kubelet.is_none())
+        .filter(is_worth_saying)
+    {
+        unknown
+            .entry(node.why_missing(KubeletDocument::Configz))
+            .or_default()
+            .push(node.name());
     }
-    let unknown = unknown
-        .into_iter()
-        .map(|(why, nodes)| format!("The kubelet settings of {} are unknown: {why}.", some_of(nodes)));
+    let unknown = unknown.into_iter().map(|(why, nodes)| {
+        format!(
+            "The kubelet settings of {} are unknown: {why}.",
+            some_of(nodes)
+        )
+    });
     sentences.extend(unknown);
 
-    let unsure = scope.families.iter().map(|family| family.pod()).filter(|pod| !pod.kubelet_priority_is_known());
+    let unsure = scope
+        .families
+        .iter()
+        .map(|family| family.pod())
+        .filter(|pod| !pod.kubelet_priority_is_known());
     let unsure: BTreeSet<_> = unsure.map(Pod::family_name).collect();
     if !unsure.is_empty() {
         sentences.push(format!(

@@ -29,8 +29,15 @@ fn check(scope: &Scope) -> Vec<Finding> {
 }
 
 fn finding(pool: &NodePool) -> Option<Finding> {
-    let fault = Policy::of_node_pool(&pool.meta.annotations, pool.spec.template.spec.termination_grace_period).err()?;
-    let message = format!("The controller passes over the NodePool {}: {fault}.", pool.meta.name);
+    let fault = Policy::of_node_pool(
+        &pool.meta.annotations,
+        pool.spec.template.spec.termination_grace_period,
+    )
+    .err()?;
+    let message = format!(
+        "The controller passes over the NodePool {}: {fault}.",
+        pool.meta.name
+    );
     Some(Finding {
         objects: vec![format!("NodePool/{}", pool.meta.name)],
         places: vec![pool.origin.at("/metadata/annotations").entry(fault.key())],

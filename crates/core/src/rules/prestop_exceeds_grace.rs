@@ -32,27 +32,55 @@ warning. `--fix` sets the grace to the sleep plus 30 s.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     // A workload that is scaled to zero has no pod, and the same fault.
-    let idle = scope.snapshot.workloads.iter().filter(|it| it.replicas == Some(0) && it.meta.controller().is_none());
-    let idle: Vec<Family> = idle.map(|workload| Family { members: vec![&workload.template] }).collect();
-    scope.families.iter().chain(&idle).filter_map(|family| finding(scope, family)).collect()
+    let idle = scope
+        .snapshot
+        .workloads
+        .iter()
+        .filter(|it| it.replicas == Some(0) && it.meta.controller().is_none());
+    let idle: Vec<Family> = idle
+        .map(|workload| Family {
+            members: vec![&workload.template],
+        })
+        .collect();
+    scope
+        .families
+        .iter()
+        .chain(&idle)
+        .filter_map(|family| finding(scope, family))
+        .collect()
 }
 
 impl PodSpec {
     /// The pointer to the preStop hook that is sure to sleep longest, and its seconds.
     pub(super) fn longest_sleep(&self) -> Option<(String, i64)> {
-        let main = self.containers.iter().enumerate().map(|(at, it)| ("containers", at, it));
-        let sidecars = self.init_containers.iter().enumerate().filter(|(_, it)| it.is_sidecar());
+        let main = self
+            .containers
+            .iter()
+            .enumerate()
+            .map(|(at, it)| ("containers", at, it));
+        let sidecars = self
+            .init_containers
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_sidecar());
         let all = main.chain(sidecars.map(|(at, it)| ("initContainers", at, it)));
-        let sleeps = all.filter_map(|(list, at, it)| Some((list, at, it.pre_stop()?.sleep_seconds()?)));
+        let sleeps =
+            all.filter_map(|(list, at, it)| Some((list, at, it.pre_stop()?.sleep_seconds()?)));
         let (list, at, seconds) = sleeps.max_by_key(|(.., seconds)| *seconds)?;
-        Some((format!("/spec/{list}/{at}/lifecycle/preStop"), seconds.min(LONGEST_SECONDS)))
+        Some((
+            format!("/spec/{list}/{at}/lifecycle/preStop"),
+            seconds.min(LONGEST_SECONDS),
+        ))
     }
 }
 
 fn finding(scope: &Scope, family: &Family) -> Option<Finding> {
     const FIELD: &str = "terminationGracePeriodSeconds";
     let (pod, grace) = (family.pod(), family.pod().grace_seconds());
-    let (pointer, sleep) = pod.spec.longest_sleep().filter(|(_, sleep)| *sleep >= grace.max(1))?;
+    let (pointer, sleep) = pod
+        .spec
+        .longest_sleep()
+        .filter(|(_, sleep)| *sleep >= grace.max(1))?;
     if scope.ignores(&RULE, pod) {
         return None;
     }
@@ -63,12 +91,20 @@ fn finding(scope: &Scope, family: &Family) -> Option<Finding> {
     );
     let enough = sleep + DEFAULT_GRACE_SECONDS;
     Some(Finding {
-        severity: if sleep > grace { Severity::Error } else { Severity::Warning },
+        severity: if sleep > grace {
+            Severity::Error
+        } else {
+            Severity::Warning
+        },
         objects: family.objects(scope.snapshot),
         help: "shorten the sleep, or set this in the pod spec".to_owned(),
         lines: vec![format!("{FIELD}: {enough}")],
         places: family.place(scope.snapshot, &pointer).into_iter().collect(),
-        edits: family.editable().iter().map(|pod| Edit::of_pod(scope.snapshot, pod, FIELD, enough.into())).collect(),
+        edits: family
+            .editable()
+            .iter()
+            .map(|pod| Edit::of_pod(scope.snapshot, pod, FIELD, enough.into()))
+            .collect(),
         ..RULE.finding(message)
     })
 }

@@ -49,34 +49,60 @@ struct Case {
 }
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    let cases: Vec<Case> =
-        like_nodes(scope).par_iter().flat_map_iter(|(node, families)| cases(scope, node, families)).collect();
+    let cases: Vec<Case> = like_nodes(scope)
+        .par_iter()
+        .flat_map_iter(|(node, families)| cases(scope, node, families))
+        .collect();
     let mut by_provider = BTreeMap::<_, Vec<Case>>::new();
     for case in cases {
         let pod = scope.families[case.provider].pod();
-        by_provider.entry((&pod.meta.namespace, pod.family_name())).or_default().push(case);
+        by_provider
+            .entry((&pod.meta.namespace, pod.family_name()))
+            .or_default()
+            .push(case);
     }
-    by_provider.into_values().filter_map(|cases| finding(scope, &cases)).collect()
+    by_provider
+        .into_values()
+        .filter_map(|cases| finding(scope, &cases))
+        .collect()
 }
 
 /// Nodes with the same phases and providers are planned as one that runs the pods of them all.
 fn like_nodes<'a>(scope: &Scope<'a>) -> Vec<(&'a Node, Vec<usize>)> {
-    let declared = scope.families.iter().filter_map(|family| family.pod().meta.annotations.value(NEEDS_ANNOTATION));
-    let named: FxHashSet<&str> = declared.flat_map(|list| list.split([',', ' ', '\n', '/'])).collect();
+    let declared = scope
+        .families
+        .iter()
+        .filter_map(|family| family.pod().meta.annotations.value(NEEDS_ANNOTATION));
+    let named: FxHashSet<&str> = declared
+        .flat_map(|list| list.split([',', ' ', '\n', '/']))
+        .collect();
     let provides = |family: &Family| {
         let pod = family.pod();
         named.contains(pod.family_name())
             || named.contains(&*pod.meta.name)
-            || !Dependencies::among(&[pod], &scope.snapshot.storage).providers.is_empty()
+            || !Dependencies::among(&[pod], &scope.snapshot.storage)
+                .providers
+                .is_empty()
     };
     let is_provider: Vec<bool> = scope.families.par_iter().map(provides).collect();
     let mut groups = FxHashMap::<_, (&Node, FxHashSet<usize>)>::default();
     for setup in scope.setups(&RULE) {
         let Some(bands) = &setup.bands else { continue };
-        let phases: Vec<_> = bands.iter().map(|band| (band.priority, band.seconds)).collect();
-        for node in setup.nodes.iter().filter(|node| !RULE.is_ignored_by(&node.meta)) {
+        let phases: Vec<_> = bands
+            .iter()
+            .map(|band| (band.priority, band.seconds))
+            .collect();
+        for node in setup
+            .nodes
+            .iter()
+            .filter(|node| !RULE.is_ignored_by(&node.meta))
+        {
             let families = scope.families_on(node);
-            let providers: Vec<usize> = families.iter().copied().filter(|at| is_provider[*at]).collect();
+            let providers: Vec<usize> = families
+                .iter()
+                .copied()
+                .filter(|at| is_provider[*at])
+                .collect();
             if !providers.is_empty() {
                 groups
                     .entry((phases.clone(), setup.version, providers))
@@ -86,20 +112,32 @@ fn like_nodes<'a>(scope: &Scope<'a>) -> Vec<(&'a Node, Vec<usize>)> {
             }
         }
     }
-    let in_order = |(node, families): (_, FxHashSet<usize>)| (node, Vec::from_iter(BTreeSet::from_iter(families)));
+    let in_order = |(node, families): (_, FxHashSet<usize>)| {
+        (node, Vec::from_iter(BTreeSet::from_iter(families)))
+    };
     let mut groups: Vec<(&Node, _)> = groups.into_values().map(in_order).collect();
     groups.sort_by_key(|(node, _)| node.name());
     groups
 }
 
 fn cases(scope: &Scope, node: &Node, families: &[usize]) -> Vec<Case> {
-    let pods: Vec<&Pod> = families.iter().map(|at| scope.families[*at].pod()).collect();
+    let pods: Vec<&Pod> = families
+        .iter()
+        .map(|at| scope.families[*at].pod())
+        .collect();
     let plan = shutdown::plan_node(node, pods.iter().copied());
     let case = |lapse: Lapse| {
         let (user, provider) = (families[lapse.need.user], families[lapse.need.provider]);
         let severity = severity(&lapse, pods[lapse.need.user], pods[lapse.need.provider])?;
-        let ignored = [user, provider].iter().any(|at| scope.ignores(&RULE, scope.families[*at].pod()));
-        (!ignored).then_some(Case { severity, lapse, user, provider })
+        let ignored = [user, provider]
+            .iter()
+            .any(|at| scope.ignores(&RULE, scope.families[*at].pod()));
+        (!ignored).then_some(Case {
+            severity,
+            lapse,
+            user,
+            provider,
+        })
     };
     Dependencies::in_cluster(&pods, scope.snapshot)
         .lapses_in_shutdown(&pods, &plan)
@@ -115,7 +153,11 @@ fn severity(lapse: &Lapse, user: &Pod, provider: &Pod) -> Option<Severity> {
         return None;
     }
     Some(match lapse.kind {
-        LapseKind::Together if lapse.both_critical && role != Role::Etcd && !role.serves_volumes() => return None,
+        LapseKind::Together
+            if lapse.both_critical && role != Role::Etcd && !role.serves_volumes() =>
+        {
+            return None;
+        }
         _ if lapse.both_critical => Severity::Note,
         LapseKind::NoSlack if user.grace_seconds() == DEFAULT_GRACE_SECONDS => Severity::Note,
         LapseKind::NoSlack => Severity::Warning,
@@ -127,34 +169,71 @@ fn severity(lapse: &Lapse, user: &Pod, provider: &Pod) -> Option<Severity> {
 }
 
 fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
-    let worst = cases.iter().min_by_key(|case| (case.severity, case.lapse.kind, -case.lapse.seconds))?;
+    let worst = cases
+        .iter()
+        .min_by_key(|case| (case.severity, case.lapse.kind, -case.lapse.seconds))?;
     let (kind, role) = (worst.lapse.kind, worst.lapse.need.role);
-    let alike = || cases.iter().filter(|case| (case.severity, case.lapse.kind) == (worst.severity, kind));
-    let users: BTreeSet<_> = alike().map(|case| scope.families[case.user].pod().family_name()).collect();
+    let alike = || {
+        cases
+            .iter()
+            .filter(|case| (case.severity, case.lapse.kind) == (worst.severity, kind))
+    };
+    let users: BTreeSet<_> = alike()
+        .map(|case| scope.families[case.user].pod().family_name())
+        .collect();
     let providers: BTreeSet<usize> = cases.iter().map(|case| case.provider).collect();
     let (provider, user) = (&scope.families[worst.provider], &scope.families[worst.user]);
 
-    let (name, users, seconds) = (provider.pod().family_name(), some_of(users), worst.lapse.seconds);
+    let (name, users, seconds) = (
+        provider.pod().family_name(),
+        some_of(users),
+        worst.lapse.seconds,
+    );
     let when = match kind {
         LapseKind::Before => format!("before {users}, which can run {seconds} s without it"),
-        LapseKind::Together => format!("together with {users}, which can run {seconds} s without it"),
+        LapseKind::Together => {
+            format!("together with {users}, which can run {seconds} s without it")
+        }
         LapseKind::NoSlack => format!("with no slack after {users}, whose grace fills its phase"),
     };
     let pair = [user.pod(), provider.pod()];
-    let need = crate::providers::Need { user: 0, provider: 1, ..worst.lapse.need };
+    let need = crate::providers::Need {
+        user: 0,
+        provider: 1,
+        ..worst.lapse.need
+    };
     let evidence = Dependencies::among(&pair, &scope.snapshot.storage).evidence(&need, &pair);
-    let message = format!("A shutdown stops the {} {name} {when}: {}. ({evidence}.)", role.title(), role.harm());
+    let message = format!(
+        "A shutdown stops the {} {name} {when}: {}. ({evidence}.)",
+        role.title(),
+        role.harm()
+    );
     let finding = Finding {
         severity: worst.severity,
-        objects: providers.iter().flat_map(|at| scope.families[*at].objects(scope.snapshot)).collect(),
-        places: provider.place(scope.snapshot, "/spec/priorityClassName").into_iter().collect(),
+        objects: providers
+            .iter()
+            .flat_map(|at| scope.families[*at].objects(scope.snapshot))
+            .collect(),
+        places: provider
+            .place(scope.snapshot, "/spec/priorityClassName")
+            .into_iter()
+            .collect(),
         ..RULE.finding(message)
     };
-    let advice = |help: &str| Some(Finding { help: help.to_owned(), ..finding.clone() });
+    let advice = |help: &str| {
+        Some(Finding {
+            help: help.to_owned(),
+            ..finding.clone()
+        })
+    };
     if kind == LapseKind::NoSlack {
-        return advice("lengthen the users' phase, or lower their grace, by the time that an unmount takes");
+        return advice(
+            "lengthen the users' phase, or lower their grace, by the time that an unmount takes",
+        );
     } else if worst.lapse.both_critical {
-        return advice("the kubelet cannot part critical pods of one priority; winddown agent stops them in order");
+        return advice(
+            "the kubelet cannot part critical pods of one priority; winddown agent stops them in order",
+        );
     } else if provider.pod().kubelet_priority() >= CRITICAL_PRIORITY {
         return advice("add a phase for priority 2000000000 to shutdownGracePeriodByPodPriority");
     }
@@ -162,10 +241,19 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
     if provider.pod().is_static() {
         values.push(("priority", NODE_CRITICAL_PRIORITY.into()));
     }
-    let pods = providers.iter().flat_map(|at| scope.families[*at].editable());
+    let pods = providers
+        .iter()
+        .flat_map(|at| scope.families[*at].editable());
     let edits = pods.flat_map(|pod| {
-        values.iter().map(|(key, value): &(_, serde_json::Value)| Edit::of_pod(scope.snapshot, pod, key, value.clone()))
+        values.iter().map(|(key, value): &(_, serde_json::Value)| {
+            Edit::of_pod(scope.snapshot, pod, key, value.clone())
+        })
     });
     let help = format!("set this in the pod spec of {name}");
-    Some(Finding { help, lines: super::yaml_lines(&values), edits: edits.collect(), ..finding })
+    Some(Finding {
+        help,
+        lines: super::yaml_lines(&values),
+        edits: edits.collect(),
+        ..finding
+    })
 }

@@ -29,12 +29,18 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(snapshot: &'a Snapshot, nodes: &'a [&'a Node], host: Option<&'a Host>) -> Self {
-        let (mut families, mut positions, mut by_node) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
+        let (mut families, mut positions, mut by_node) =
+            (Vec::new(), FxHashMap::default(), FxHashMap::default());
         for name in nodes.iter().map(|node| node.name()).chain([""]) {
-            let running = snapshot.pods_on(name).iter().filter(|pod| !pod.is_finished() || pod.is_static());
+            let running = snapshot
+                .pods_on(name)
+                .iter()
+                .filter(|pod| !pod.is_finished() || pod.is_static());
             let join = |pod| {
                 let at = *positions.entry(Family::key(pod)).or_insert_with(|| {
-                    families.push(Family { members: Vec::new() });
+                    families.push(Family {
+                        members: Vec::new(),
+                    });
                     families.len() - 1
                 });
                 families[at].members.push(pod);
@@ -45,10 +51,23 @@ impl<'a> Scope<'a> {
             here.dedup();
             by_node.insert(name, here);
         }
-        let mut owners = snapshot.workloads.iter().map(|workload| &workload.meta).chain(&snapshot.namespaces);
+        let mut owners = snapshot
+            .workloads
+            .iter()
+            .map(|workload| &workload.meta)
+            .chain(&snapshot.namespaces);
         let owners_ignore = owners.any(|meta| meta.annotations.has(IGNORE_ANNOTATION));
         let setups = setups(snapshot, nodes);
-        Self { snapshot, nodes, host, families, by_node, setups, by_budget: OnceLock::new(), owners_ignore }
+        Self {
+            snapshot,
+            nodes,
+            host,
+            families,
+            by_node,
+            setups,
+            by_budget: OnceLock::new(),
+            owners_ignore,
+        }
     }
 
     /// The configurations with which a kubelet would start.
@@ -57,8 +76,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn all_setups(&self, rule: &Rule) -> impl Iterator<Item = &Setup<'a>> {
-        let is_heeded =
-            |setup: &&Setup| setup.nodes.is_empty() || setup.nodes.iter().any(|it| !rule.is_ignored_by(&it.meta));
+        let is_heeded = |setup: &&Setup| {
+            setup.nodes.is_empty() || setup.nodes.iter().any(|it| !rule.is_ignored_by(&it.meta))
+        };
         self.setups.iter().filter(is_heeded)
     }
 
@@ -68,60 +88,115 @@ impl<'a> Scope<'a> {
 
     /// Each once, ascending.
     pub fn families_under(&self, rule: &Rule, setup: &Setup) -> Vec<usize> {
-        let nodes = setup.nodes.iter().filter(|node| !rule.is_ignored_by(&node.meta));
-        let mut families: Vec<usize> = nodes.flat_map(|node| self.families_on(node)).copied().collect();
+        let nodes = setup
+            .nodes
+            .iter()
+            .filter(|node| !rule.is_ignored_by(&node.meta));
+        let mut families: Vec<usize> = nodes
+            .flat_map(|node| self.families_on(node))
+            .copied()
+            .collect();
         families.sort_unstable();
         families.dedup();
         families
     }
 
     pub fn static_pods(&self, rule: &Rule) -> impl Iterator<Item = (&'a Node, &'a Pod)> {
-        let nodes = self.nodes.iter().filter(|node| !rule.is_ignored_by(&node.meta));
-        let pods = nodes.flat_map(|node| self.snapshot.pods_on(node.name()).iter().map(move |pod| (*node, pod)));
+        let nodes = self
+            .nodes
+            .iter()
+            .filter(|node| !rule.is_ignored_by(&node.meta));
+        let pods = nodes.flat_map(|node| {
+            self.snapshot
+                .pods_on(node.name())
+                .iter()
+                .map(move |pod| (*node, pod))
+        });
         pods.filter(|(_, pod)| pod.is_static() && !self.ignores(rule, pod))
     }
 
     pub fn pools(&self, rule: &Rule) -> impl Iterator<Item = &'a NodePool> {
-        self.snapshot.node_pools.iter().filter(|pool| !rule.is_ignored_by(&pool.meta))
+        self.snapshot
+            .node_pools
+            .iter()
+            .filter(|pool| !rule.is_ignored_by(&pool.meta))
     }
 
     pub fn pods_by_budget(&self) -> &[Vec<&'a Pod>] {
-        self.by_budget.get_or_init(|| self.snapshot.pods_by_budget())
+        self.by_budget
+            .get_or_init(|| self.snapshot.pods_by_budget())
     }
 
     /// By an annotation on the pod, its workload or its namespace.
     pub fn ignores(&self, rule: &Rule, pod: &Pod) -> bool {
         self.ignores_object(rule, &pod.meta)
-            || self.owners_ignore && self.snapshot.workload_of(pod).is_some_and(|it| rule.is_ignored_by(&it.meta))
+            || self.owners_ignore
+                && self
+                    .snapshot
+                    .workload_of(pod)
+                    .is_some_and(|it| rule.is_ignored_by(&it.meta))
     }
 
     pub fn ignores_object(&self, rule: &Rule, meta: &Meta) -> bool {
         rule.is_ignored_by(meta)
-            || self.owners_ignore && self.snapshot.namespace(&meta.namespace).is_some_and(|it| rule.is_ignored_by(it))
+            || self.owners_ignore
+                && self
+                    .snapshot
+                    .namespace(&meta.namespace)
+                    .is_some_and(|it| rule.is_ignored_by(it))
     }
 
     /// A mistyped annotation must not pass in silence.
     pub fn faulty_annotations(&self) -> Vec<String> {
-        let Snapshot { workloads, budgets, node_pools, namespaces, storage, .. } = self.snapshot;
+        let Snapshot {
+            workloads,
+            budgets,
+            node_pools,
+            namespaces,
+            storage,
+            ..
+        } = self.snapshot;
         let pods = || self.families.iter().map(Family::pod);
         let annotated = (pods().map(|it| &it.meta).chain(namespaces))
-            .chain(workloads.iter().map(|it| &it.meta).chain(budgets.iter().map(|it| &it.meta)))
-            .chain(node_pools.iter().map(|it| &it.meta).chain(self.nodes.iter().map(|it| &it.meta)));
-        let names: BTreeSet<&str> = annotated.flat_map(ignored_names).filter(|name| *name != "*").collect();
+            .chain(
+                workloads
+                    .iter()
+                    .map(|it| &it.meta)
+                    .chain(budgets.iter().map(|it| &it.meta)),
+            )
+            .chain(
+                node_pools
+                    .iter()
+                    .map(|it| &it.meta)
+                    .chain(self.nodes.iter().map(|it| &it.meta)),
+            );
+        let names: BTreeSet<&str> = annotated
+            .flat_map(ignored_names)
+            .filter(|name| *name != "*")
+            .collect();
         let unknown = names.into_iter().filter_map(|name| Rule::named(name).err());
         let has_no_role = |pod: &&Pod| {
             pod.meta.annotations.has(PROVIDES_ANNOTATION)
-                && !Dependencies::among(&[pod], storage).bad_annotations.is_empty()
+                && !Dependencies::among(&[pod], storage)
+                    .bad_annotations
+                    .is_empty()
         };
-        let roles =
-            pods().filter(has_no_role).map(|pod| format!("{PROVIDES_ANNOTATION} on {} names no role.", pod.family()));
-        unknown.map(|fault| format!("{IGNORE_ANNOTATION}: {fault}.")).chain(roles).collect()
+        let roles = pods()
+            .filter(has_no_role)
+            .map(|pod| format!("{PROVIDES_ANNOTATION} on {} names no role.", pod.family()));
+        unknown
+            .map(|fault| format!("{IGNORE_ANNOTATION}: {fault}."))
+            .chain(roles)
+            .collect()
     }
 }
 
 fn setups<'a>(snapshot: &'a Snapshot, nodes: &[&'a Node]) -> Vec<Setup<'a>> {
     let (mut setups, mut positions) = (Vec::new(), FxHashMap::default());
-    for (node, kubelet) in nodes.iter().filter_map(|node| Some((*node, node.kubelet.as_ref()?))) {
+    for (node, kubelet) in nodes
+        .iter()
+        .filter_map(|node| Some((*node, node.kubelet.as_ref()?)))
+    {
         let at = *positions.entry(Arc::as_ptr(kubelet)).or_insert_with(|| {
             setups.push(Setup::new(kubelet, node.version));
             setups.len() - 1
@@ -131,8 +206,17 @@ fn setups<'a>(snapshot: &'a Snapshot, nodes: &[&'a Node]) -> Vec<Setup<'a>> {
     // A ConfigMap is only a template for nodes that have told what they run.
     let has_live = setups.iter().any(Setup::is_configz);
     let version = nodes.first().map_or(Version::NEWEST, |node| node.version);
-    for kubelet in snapshot.kubelets.iter().filter(|kubelet| !positions.contains_key(&Arc::as_ptr(kubelet))) {
-        if !(has_live && kubelet.layers.iter().any(|layer| layer.kind == LayerKind::Embedded)) {
+    for kubelet in snapshot
+        .kubelets
+        .iter()
+        .filter(|kubelet| !positions.contains_key(&Arc::as_ptr(kubelet)))
+    {
+        if !(has_live
+            && kubelet
+                .layers
+                .iter()
+                .any(|layer| layer.kind == LayerKind::Embedded))
+        {
             setups.push(Setup::new(kubelet, version));
         }
     }

@@ -23,8 +23,17 @@ pub(super) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(kubelet: &'a KubeletSettings, version: Version) -> Self {
-        let (bands, is_valid) = (Bands::of_kubelet(&kubelet.config), kubelet.faults().is_empty());
-        Self { kubelet, version, nodes: Vec::new(), bands, is_valid }
+        let (bands, is_valid) = (
+            Bands::of_kubelet(&kubelet.config),
+            kubelet.faults().is_empty(),
+        );
+        Self {
+            kubelet,
+            version,
+            nodes: Vec::new(),
+            bands,
+            is_valid,
+        }
     }
 
     pub fn config(&self) -> &'a KubeletConfig {
@@ -32,49 +41,82 @@ impl<'a> Setup<'a> {
     }
 
     pub fn distribution(&self) -> Distribution {
-        self.nodes.first().map_or(self.kubelet.distribution, |node| Distribution::of(node))
+        self.nodes
+            .first()
+            .map_or(self.kubelet.distribution, |node| Distribution::of(node))
     }
 
     /// With only drop-ins and flags, a field that seems unset may stand in the main file.
     pub fn is_whole(&self) -> bool {
-        self.kubelet.layers.iter().any(|layer| !matches!(layer.kind, LayerKind::DropIn | LayerKind::Flags))
+        self.kubelet
+            .layers
+            .iter()
+            .any(|layer| !matches!(layer.kind, LayerKind::DropIn | LayerKind::Flags))
     }
 
     pub fn is_configz(&self) -> bool {
-        self.kubelet.layers.iter().any(|layer| layer.kind == LayerKind::Configz)
+        self.kubelet
+            .layers
+            .iter()
+            .any(|layer| layer.kind == LayerKind::Configz)
     }
 
     pub fn is_windows(&self) -> bool {
-        let is_windows = |node: &&Node| node.meta.labels.value("kubernetes.io/os") == Some("windows");
+        let is_windows =
+            |node: &&Node| node.meta.labels.value("kubernetes.io/os") == Some("windows");
         !self.nodes.is_empty() && self.nodes.iter().all(is_windows)
     }
 
     pub fn objects(&self, rule: &Rule) -> Vec<String> {
         // The node that stands in where the input names none is no object of the user's.
-        let is_real = |node: &&&Node| !(node.assumed && node.name() == "node" || rule.is_ignored_by(&node.meta));
-        self.nodes.iter().filter(is_real).map(|node| format!("Node/{}", node.name())).collect()
+        let is_real = |node: &&&Node| {
+            !(node.assumed && node.name() == "node" || rule.is_ignored_by(&node.meta))
+        };
+        self.nodes
+            .iter()
+            .filter(is_real)
+            .map(|node| format!("Node/{}", node.name()))
+            .collect()
     }
 
     /// A finding about these nodes that points at a field.
     pub fn finding(&self, rule: &Rule, field: &str, message: String) -> Finding {
-        Finding { objects: self.objects(rule), ..self.finding_for_no_node(rule, field, message) }
+        Finding {
+            objects: self.objects(rule),
+            ..self.finding_for_no_node(rule, field, message)
+        }
     }
 
     pub fn finding_for_no_node(&self, rule: &Rule, field: &str, message: String) -> Finding {
         let file = || self.layer_for(field).map(|layer| layer.origin.clone());
-        Finding { places: self.kubelet.origin_of(field).or_else(file).into_iter().collect(), ..rule.finding(message) }
+        Finding {
+            places: self
+                .kubelet
+                .origin_of(field)
+                .or_else(file)
+                .into_iter()
+                .collect(),
+            ..rule.finding(message)
+        }
     }
 
-    /// Where a new value has effect: the layer that sets the field now, or else the user's own main file.
+    /// Where a new value has effect: the layer that sets the field now, or else the user's own main
+    /// file.
     fn layer_for(&self, field: &str) -> Option<&'a Layer> {
         let layers = || self.kubelet.layers.iter().rev();
-        (self.kubelet.layer_of(field).filter(|layer| layer.kind != LayerKind::DistributionDefaults))
-            .or_else(|| {
-                layers().find(|it| {
-                    !matches!(it.kind, LayerKind::DistributionDefaults | LayerKind::DropIn | LayerKind::Flags)
-                })
+        (self
+            .kubelet
+            .layer_of(field)
+            .filter(|layer| layer.kind != LayerKind::DistributionDefaults))
+        .or_else(|| {
+            layers().find(|it| {
+                !matches!(
+                    it.kind,
+                    LayerKind::DistributionDefaults | LayerKind::DropIn | LayerKind::Flags
+                )
             })
-            .or_else(|| layers().find(|layer| layer.kind != LayerKind::Flags))
+        })
+        .or_else(|| layers().find(|layer| layer.kind != LayerKind::Flags))
     }
 }
 
@@ -82,7 +124,12 @@ impl Finding {
     /// Adds the kubelet settings that mend it, as advice and as edits.
     pub(super) fn mended_by(self, setup: &Setup, fields: &[(&str, Value)]) -> Self {
         let edit = |(field, value): &(&str, Value)| {
-            Some(Edit::of_layer(setup, setup.layer_for(field)?, format!("/{field}"), Change::Set(value.clone())))
+            Some(Edit::of_layer(
+                setup,
+                setup.layer_for(field)?,
+                format!("/{field}"),
+                Change::Set(value.clone()),
+            ))
         };
         let place = match setup.distribution() {
             Distribution::K0s => "in the values of the worker profile",
@@ -91,6 +138,11 @@ impl Finding {
             Distribution::Kubeadm | Distribution::Unknown => "in the kubelet's configuration",
         };
         let edits = fields.iter().filter_map(edit).collect();
-        Self { help: format!("set this {place}, and restart the kubelet"), lines: yaml_lines(fields), edits, ..self }
+        Self {
+            help: format!("set this {place}, and restart the kubelet"),
+            lines: yaml_lines(fields),
+            edits,
+            ..self
+        }
     }
 }

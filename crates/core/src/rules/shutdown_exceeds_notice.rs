@@ -47,47 +47,96 @@ const SHORT_NOTICE_MARKS: [&str; 4] = ["gce://", "google", ".gcp", "azure"];
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let idle_pools: Vec<_> = scope.pools(&RULE).filter(|pool| allows_spot(pool) && !has_nodes(scope, pool)).collect();
+    let idle_pools: Vec<_> = scope
+        .pools(&RULE)
+        .filter(|pool| allows_spot(pool) && !has_nodes(scope, pool))
+        .collect();
     for setup in scope.setups(&RULE) {
-        for node in setup.nodes.iter().filter(|node| is_spot(node) && !RULE.is_ignored_by(&node.meta)) {
-            let marks = node.meta.labels.iter().map(|(key, _)| key.as_str()).chain([node.provider_id.as_str()]);
-            findings.extend(finding(setup, notice_seconds(marks), format!("Node/{}", node.name())));
+        for node in setup
+            .nodes
+            .iter()
+            .filter(|node| is_spot(node) && !RULE.is_ignored_by(&node.meta))
+        {
+            let marks = node
+                .meta
+                .labels
+                .iter()
+                .map(|(key, _)| key.as_str())
+                .chain([node.provider_id.as_str()]);
+            findings.extend(finding(
+                setup,
+                notice_seconds(marks),
+                format!("Node/{}", node.name()),
+            ));
         }
         // A pool without nodes will run the settings that name no node, if the input has no other.
-        for pool in idle_pools.iter().filter(|_| setup.nodes.iter().any(|node| node.assumed) && !setup.is_configz()) {
-            let marks = pool.spec.template.spec.requirements.iter().map(|it| it.key.as_str());
-            findings.extend(finding(setup, notice_seconds(marks), format!("NodePool/{}", pool.meta.name)));
+        for pool in idle_pools
+            .iter()
+            .filter(|_| setup.nodes.iter().any(|node| node.assumed) && !setup.is_configz())
+        {
+            let marks = pool
+                .spec
+                .template
+                .spec
+                .requirements
+                .iter()
+                .map(|it| it.key.as_str());
+            findings.extend(finding(
+                setup,
+                notice_seconds(marks),
+                format!("NodePool/{}", pool.meta.name),
+            ));
         }
     }
     findings
 }
 
 fn is_spot(node: &Node) -> bool {
-    SPOT_LABELS.iter().any(|(key, value)| node.meta.labels.value(key).is_some_and(|it| it.eq_ignore_ascii_case(value)))
+    SPOT_LABELS.iter().any(|(key, value)| {
+        node.meta
+            .labels
+            .value(key)
+            .is_some_and(|it| it.eq_ignore_ascii_case(value))
+    })
 }
 
 fn allows_spot(pool: &NodePool) -> bool {
     let mut requirements = pool.spec.template.spec.requirements.iter();
-    requirements.any(|it| it.key == CAPACITY_TYPE && it.operator != Operator::Exists && it.accepts(Some("spot")))
+    requirements.any(|it| {
+        it.key == CAPACITY_TYPE && it.operator != Operator::Exists && it.accepts(Some("spot"))
+    })
 }
 
 fn has_nodes(scope: &Scope, pool: &NodePool) -> bool {
-    scope.nodes.iter().any(|node| node.meta.labels.get(NODE_POOL_LABEL) == Some(&pool.meta.name))
+    scope
+        .nodes
+        .iter()
+        .any(|node| node.meta.labels.get(NODE_POOL_LABEL) == Some(&pool.meta.name))
 }
 
 fn notice_seconds<'a>(mut marks: impl Iterator<Item = &'a str>) -> i64 {
-    if marks.any(|mark| SHORT_NOTICE_MARKS.iter().any(|word| mark.contains(word))) { 30 } else { 120 }
+    if marks.any(|mark| SHORT_NOTICE_MARKS.iter().any(|word| mark.contains(word))) {
+        30
+    } else {
+        120
+    }
 }
 
 fn finding(setup: &Setup, notice: i64, object: String) -> Option<Finding> {
-    let bands = setup.bands.as_ref().filter(|bands| bands.total_seconds() > notice)?;
+    let bands = setup
+        .bands
+        .as_ref()
+        .filter(|bands| bands.total_seconds() > notice)?;
     let (total, last) = (bands.total_seconds(), bands.last()?.seconds);
     let left = (notice - (total - last)).max(0);
     let message = format!(
         "A shutdown can take {total} s, but a spot machine is taken back after {notice} s. That leaves the last phase \
          {left} s of its {last} s."
     );
-    let finding = Finding { objects: vec![object], ..setup.finding_for_no_node(&RULE, bands[0].setting, message) };
+    let finding = Finding {
+        objects: vec![object],
+        ..setup.finding_for_no_node(&RULE, bands[0].setting, message)
+    };
     if bands[0].setting != TOTAL_FIELD {
         return Some(Finding {
             help: format!("on spot nodes, keep the sum of the phases within {notice} s"),
@@ -95,6 +144,13 @@ fn finding(setup: &Setup, notice: i64, object: String) -> Option<Finding> {
         });
     }
     // The file may serve other nodes too, so this is advice and no edit.
-    let lines = vec![format!("{TOTAL_FIELD}: {notice}s"), format!("{CRITICAL_FIELD}: {}s", last.min(notice / 2))];
-    Some(Finding { help: "on spot nodes, set at most".to_owned(), lines, ..finding })
+    let lines = vec![
+        format!("{TOTAL_FIELD}: {notice}s"),
+        format!("{CRITICAL_FIELD}: {}s", last.min(notice / 2)),
+    ];
+    Some(Finding {
+        help: "on spot nodes, set at most".to_owned(),
+        lines,
+        ..finding
+    })
 }

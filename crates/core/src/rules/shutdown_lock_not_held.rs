@@ -20,11 +20,17 @@ shutdown manager\" in the kubelet's log, and restart the kubelet.
 This rule needs `--host` on a running node.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    scope.setups(&RULE).filter_map(|setup| finding(setup, scope.host?)).collect()
+    scope
+        .setups(&RULE)
+        .filter_map(|setup| finding(setup, scope.host?))
+        .collect()
 }
 
 fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
-    let (needed, running) = (setup.bands.as_ref()?.total_seconds(), host.running.as_ref()?);
+    let (needed, running) = (
+        setup.bands.as_ref()?.total_seconds(),
+        host.running.as_ref()?,
+    );
     // A limit that is too low is the cause, and has its own finding.
     if !running.has_kubelet || host.has_lock_of("kubelet") || host.limit_below(needed).is_some() {
         return None;
@@ -34,6 +40,12 @@ fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
          not wait for its pods. logind's limit is {} s now.",
         running.limit_seconds,
     );
-    let help = "restart the kubelet, and search its log for \"Failed to start node shutdown manager\"".to_owned();
-    Some(Finding { objects: setup.objects(&RULE), help, ..RULE.finding(message) })
+    let help =
+        "restart the kubelet, and search its log for \"Failed to start node shutdown manager\""
+            .to_owned();
+    Some(Finding {
+        objects: setup.objects(&RULE),
+        help,
+        ..RULE.finding(message)
+    })
 }

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::{Edit, Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Pod, Refusal, Snapshot, StaticPod},
+    model::{
+        CRITICAL_PRIORITY, Evidence, HIGHEST_USER_PRIORITY, Pod, Refusal, Snapshot, StaticPod,
+    },
     wording::some_of,
 };
 
@@ -37,12 +39,25 @@ fn check(scope: &Scope) -> Vec<Finding> {
     let snapshot = scope.snapshot;
     let mut by_cause = BTreeMap::<_, (&StaticPod, &Refusal, Vec<&Pod>)>::new();
     for (_, pod) in scope.static_pods(&RULE) {
-        if let Some(manifest @ StaticPod { mirror_refusal: Some(refusal), .. }) = pod.static_pod.as_deref() {
+        if let Some(
+            manifest @ StaticPod {
+                mirror_refusal: Some(refusal),
+                ..
+            },
+        ) = pod.static_pod.as_deref()
+        {
             let cause = (refusal.to_string(), &manifest.class, manifest.number);
-            by_cause.entry(cause).or_insert((manifest, refusal, Vec::new())).2.push(pod);
+            by_cause
+                .entry(cause)
+                .or_insert((manifest, refusal, Vec::new()))
+                .2
+                .push(pod);
         }
     }
-    by_cause.into_values().map(|(manifest, refusal, pods)| finding(snapshot, manifest, refusal, &pods)).collect()
+    by_cause
+        .into_values()
+        .map(|(manifest, refusal, pods)| finding(snapshot, manifest, refusal, &pods))
+        .collect()
 }
 
 fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &[&Pod]) -> Finding {
@@ -54,14 +69,25 @@ fn finding(snapshot: &Snapshot, manifest: &StaticPod, refusal: &Refusal, pods: &
         if names.len() == 1 { "it" } else { "them" },
     );
     let (field, help, values) = remedy(snapshot, manifest, refusal);
-    let from_file = |pod: &&&Pod| pod.static_pod.as_ref().is_some_and(|it| it.evidence == Evidence::Manifest);
-    let edits =
-        pods.iter().flat_map(|pod| values.iter().map(|(key, value)| Edit::of_pod(snapshot, pod, key, value.clone())));
+    let from_file = |pod: &&&Pod| {
+        pod.static_pod
+            .as_ref()
+            .is_some_and(|it| it.evidence == Evidence::Manifest)
+    };
+    let edits = pods.iter().flat_map(|pod| {
+        values
+            .iter()
+            .map(|(key, value)| Edit::of_pod(snapshot, pod, key, value.clone()))
+    });
     Finding {
         objects: pods.iter().map(|pod| pod.object_name()).collect(),
         help,
         lines: super::yaml_lines(&values),
-        places: pods.iter().filter(from_file).map(|pod| pod.origin.at("/spec").entry(field)).collect(),
+        places: pods
+            .iter()
+            .filter(from_file)
+            .map(|pod| pod.origin.at("/spec").entry(field))
+            .collect(),
         edits: edits.collect(),
         ..RULE.finding(message)
     }
@@ -75,29 +101,54 @@ fn remedy(
 ) -> (&'static str, String, Vec<(&'static str, Value)>) {
     const CLASS: &str = "priorityClassName";
     let write = "write this under spec in the manifest; the pod restarts".to_owned();
-    let class_with =
-        |number| snapshot.classes.iter().filter(|class| class.value <= number).max_by_key(|class| class.value);
+    let class_with = |number| {
+        snapshot
+            .classes
+            .iter()
+            .filter(|class| class.value <= number)
+            .max_by_key(|class| class.value)
+    };
     match refusal {
         Refusal::WrongNumber { computed, .. } if !manifest.class.is_empty() => {
             ("priority", write, vec![("priority", (*computed).into())])
         }
         Refusal::WrongNumber { given, .. } => match class_with(*given) {
-            Some(class) if class.value == *given => ("priority", write, vec![(CLASS, class.meta.name.as_str().into())]),
-            Some(class) if *given > CRITICAL_PRIORITY => {
-                ("priority", write, vec![(CLASS, class.meta.name.as_str().into()), ("priority", class.value.into())])
-            }
+            Some(class) if class.value == *given => (
+                "priority",
+                write,
+                vec![(CLASS, class.meta.name.as_str().into())],
+            ),
+            Some(class) if *given > CRITICAL_PRIORITY => (
+                "priority",
+                write,
+                vec![
+                    (CLASS, class.meta.name.as_str().into()),
+                    ("priority", class.value.into()),
+                ],
+            ),
             _ => {
                 let value = (*given).min(HIGHEST_USER_PRIORITY);
                 (
                     "priority",
-                    format!("create a PriorityClass with value {value}, and set {CLASS} and priority to match"),
+                    format!(
+                        "create a PriorityClass with value {value}, and set {CLASS} and priority to match"
+                    ),
                     vec![],
                 )
             }
         },
-        Refusal::WrongPolicy { computed, .. } => {
-            ("preemptionPolicy", write, vec![("preemptionPolicy", computed.as_str().into())])
-        }
-        _ => (CLASS, format!("create the PriorityClass {}, or name one that exists", manifest.class), vec![]),
+        Refusal::WrongPolicy { computed, .. } => (
+            "preemptionPolicy",
+            write,
+            vec![("preemptionPolicy", computed.as_str().into())],
+        ),
+        _ => (
+            CLASS,
+            format!(
+                "create the PriorityClass {}, or name one that exists",
+                manifest.class
+            ),
+            vec![],
+        ),
     }
 }

@@ -18,7 +18,8 @@ pub struct Cluster<'a> {
     pub(super) topology: Topology<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
-    // Most questions need none of these, so each is built on first use and kept up to date from then on.
+    // Most questions need none of these, so each is built on first use and kept up to date from
+    // then on.
     by_labels: OnceLock<Groups<'a>>,
     by_aversion: OnceLock<Groups<'a>>,
     claim_users: OnceLock<FxHashMap<(&'a str, &'a str), i32>>,
@@ -40,20 +41,32 @@ pub(super) struct NodeState<'a> {
 impl<'a> NodeState<'a> {
     fn new(node: &'a Node, snapshot: &'a Snapshot, patterns: &[Pattern]) -> Self {
         let range = snapshot.pod_range(node.name());
-        let (pods, likenesses) = (&snapshot.pods[range.clone()], &snapshot.likenesses.of_pod[range]);
+        let (pods, likenesses) = (
+            &snapshot.pods[range.clone()],
+            &snapshot.likenesses.of_pod[range],
+        );
         let allocatable = (!node.allocatable.is_empty()).then(|| Amounts::of(&node.allocatable));
         let mut state = Self {
             node,
             cordoned: node.unschedulable,
             free: allocatable.clone().unwrap_or_default(),
-            free_slots: node.allocatable.get("pods").map_or(i64::from(i32::MAX), |pods| pods.units()),
+            free_slots: node
+                .allocatable
+                .get("pods")
+                .map_or(i64::from(i32::MAX), |pods| pods.units()),
             allocatable,
             residents: Vec::with_capacity(pods.len()),
             nominated: Vec::new(),
         };
-        for (pod, &likeness) in pods.iter().zip(likenesses).filter(|(pod, _)| is_visible(pod)) {
+        for (pod, &likeness) in pods
+            .iter()
+            .zip(likenesses)
+            .filter(|(pod, _)| is_visible(pod))
+        {
             state.charge(&patterns[likeness as usize].request, 1);
-            state.residents.push(Resident::running(pod, likeness, patterns));
+            state
+                .residents
+                .push(Resident::running(pod, likeness, patterns));
         }
         state
     }
@@ -71,9 +84,18 @@ fn is_visible(pod: &Pod) -> bool {
 impl<'a> Cluster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let newest = || snapshot.nodes.iter().map(|node| node.version).max();
-        let version = snapshot.stated_version.or_else(newest).unwrap_or(Version::NEWEST).nearest_known();
-        let patterns = snapshot.by_likeness(|pod| Pattern::of(pod, pod.status.resize.as_deref(), version));
-        let nodes = snapshot.nodes.par_iter().map(|node| NodeState::new(node, snapshot, &patterns)).collect();
+        let version = snapshot
+            .stated_version
+            .or_else(newest)
+            .unwrap_or(Version::NEWEST)
+            .nearest_known();
+        let patterns =
+            snapshot.by_likeness(|pod| Pattern::of(pod, pod.status.resize.as_deref(), version));
+        let nodes = snapshot
+            .nodes
+            .par_iter()
+            .map(|node| NodeState::new(node, snapshot, &patterns))
+            .collect();
         let (topology, by_labels, by_aversion, claim_users, attachments) = Default::default();
         let mut cluster = Self {
             snapshot,
@@ -98,11 +120,17 @@ impl<'a> Cluster<'a> {
 
     /// A pod that is newly made from this one's labels and spec, and so is not being resized.
     fn fresh(&mut self, pod: &'a Pod) -> Resident<'a> {
-        let position = self.snapshot.pods.element_offset(pod).filter(|_| pod.status.resize.is_none());
-        let likeness = position.map(|at| self.snapshot.likenesses.of_pod[at]).unwrap_or_else(|| {
-            self.patterns.push(Pattern::of(pod, None, self.version));
-            self.patterns.len() as u32 - 1
-        });
+        let position = self
+            .snapshot
+            .pods
+            .element_offset(pod)
+            .filter(|_| pod.status.resize.is_none());
+        let likeness = position
+            .map(|at| self.snapshot.likenesses.of_pod[at])
+            .unwrap_or_else(|| {
+                self.patterns.push(Pattern::of(pod, None, self.version));
+                self.patterns.len() as u32 - 1
+            });
         Resident::fresh(pod, likeness, &self.patterns)
     }
 
@@ -111,7 +139,10 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn position_of(&self, node: &str) -> Option<usize> {
-        self.snapshot.nodes.binary_search_by(|it| it.name().cmp(node)).ok()
+        self.snapshot
+            .nodes
+            .binary_search_by(|it| it.name().cmp(node))
+            .ok()
     }
 
     pub fn name_of(&self, node: usize) -> &'a Text {
@@ -124,7 +155,10 @@ impl<'a> Cluster<'a> {
 
     /// What is not requested yet. `None` if the node's size is unknown.
     pub fn free(&self, node: usize) -> Option<&Amounts> {
-        self.nodes[node].allocatable.as_ref().map(|_| &self.nodes[node].free)
+        self.nodes[node]
+            .allocatable
+            .as_ref()
+            .map(|_| &self.nodes[node].free)
     }
 
     pub fn cordon(&mut self, node: usize) {
@@ -153,15 +187,16 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// Starts a pod with this one's labels and spec on a node, whether or not it fits. A pod that was removed can
-    /// stand for its own replacement.
+    /// Starts a pod with this one's labels and spec on a node, whether or not it fits. A pod that
+    /// was removed can stand for its own replacement.
     pub fn add(&mut self, pod: &'a Pod, node: usize) {
         let resident = self.fresh(pod);
         self.record(&resident, node, 1);
         self.nodes[node].residents.push(resident);
     }
 
-    /// Adds a pod like this one to the node that would take it. If none would, [`Incoming::ruled_out`] says why.
+    /// Adds a pod like this one to the node that would take it. If none would,
+    /// [`Incoming::ruled_out`] says why.
     pub fn place(&mut self, pod: &'a Pod) -> Option<usize> {
         let (node, last_examined) = self.incoming(pod).search()?;
         self.cursor = last_examined + 1;
@@ -169,50 +204,72 @@ impl<'a> Cluster<'a> {
         Some(node)
     }
 
-    /// Prepares to schedule a pod with this one's labels and spec. The node that it is on plays no part.
+    /// Prepares to schedule a pod with this one's labels and spec. The node that it is on plays no
+    /// part.
     pub fn incoming(&self, pod: &'a Pod) -> Incoming<'_, 'a> {
         Incoming::new(self, pod)
     }
 
     fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
         self.nodes[node].charge(&self.patterns[resident.likeness as usize].request, sign);
-        for groups in [&mut self.by_labels, &mut self.by_aversion].into_iter().filter_map(OnceLock::get_mut) {
+        for groups in [&mut self.by_labels, &mut self.by_aversion]
+            .into_iter()
+            .filter_map(OnceLock::get_mut)
+        {
             groups.record(resident, node, sign);
         }
         if let Some(users) = self.claim_users.get_mut() {
-            resident.named_claims().for_each(|claim| *users.entry(claim).or_default() += sign);
+            resident
+                .named_claims()
+                .for_each(|claim| *users.entry(claim).or_default() += sign);
         }
     }
 
     fn everyone(&self) -> impl Iterator<Item = (usize, &Resident<'a>)> {
-        self.nodes.iter().enumerate().flat_map(|(node, state)| state.residents.iter().map(move |it| (node, it)))
+        self.nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(node, state)| state.residents.iter().map(move |it| (node, it)))
     }
 
     pub(super) fn by_labels(&self) -> &Groups<'a> {
-        self.by_labels.get_or_init(|| Groups::by_labels(self.everyone()))
+        self.by_labels
+            .get_or_init(|| Groups::by_labels(self.everyone()))
     }
 
     pub(super) fn by_aversion(&self) -> &Groups<'a> {
-        self.by_aversion.get_or_init(|| Groups::by_aversion(self.everyone()))
+        self.by_aversion
+            .get_or_init(|| Groups::by_aversion(self.everyone()))
     }
 
     pub(super) fn claim_is_used(&self, claim: (&'a str, &'a str)) -> bool {
         let count = || {
             let mut users = FxHashMap::default();
-            self.everyone().flat_map(|(_, it)| it.named_claims()).for_each(|it| *users.entry(it).or_default() += 1);
+            self.everyone()
+                .flat_map(|(_, it)| it.named_claims())
+                .for_each(|it| *users.entry(it).or_default() += 1);
             users
         };
-        self.claim_users.get_or_init(count).get(&claim).is_some_and(|users| *users > 0)
+        self.claim_users
+            .get_or_init(count)
+            .get(&claim)
+            .is_some_and(|users| *users > 0)
     }
 
     pub(super) fn attachments_on(&self, node: usize) -> &[&'a VolumeAttachment] {
         let index = || {
             let mut by_node = FxHashMap::<_, Vec<_>>::default();
             for attachment in &self.snapshot.storage.attachments {
-                by_node.entry(attachment.spec.node_name.as_str()).or_default().push(attachment);
+                by_node
+                    .entry(attachment.spec.node_name.as_str())
+                    .or_default()
+                    .push(attachment);
             }
             by_node
         };
-        self.attachments.get_or_init(index).get(self.name_of(node).as_str()).map_or(&[], Vec::as_slice)
+        self.attachments
+            .get_or_init(index)
+            .get(self.name_of(node).as_str())
+            .map_or(&[], Vec::as_slice)
     }
 }

@@ -19,10 +19,12 @@ pub(super) struct Group<'a> {
 
 #[derive(Default)]
 pub(super) struct Groups<'a> {
-    /// Holds only pods with anti-affinity, filed under the labels that they avoid rather than those that they have.
+    /// Holds only pods with anti-affinity, filed under the labels that they avoid rather than those
+    /// that they have.
     by_aversion: bool,
     positions: FxHashMap<(&'a str, usize, usize, bool), usize>,
-    /// The same positions by [`Resident::likeness`] and whether it terminates, which is quicker to look up.
+    /// The same positions by [`Resident::likeness`] and whether it terminates, which is quicker to
+    /// look up.
     seen: Vec<[Option<u32>; 2]>,
     groups: Vec<Group<'a>>,
     filed: FxHashMap<Label<'a>, Vec<usize>>,
@@ -44,7 +46,10 @@ impl<'a> Groups<'a> {
     where
         'a: 'r,
     {
-        let mut groups = Self { by_aversion: true, ..Self::default() };
+        let mut groups = Self {
+            by_aversion: true,
+            ..Self::default()
+        };
         residents.for_each(|(node, resident)| groups.record(resident, node, 1));
         groups
     }
@@ -53,15 +58,35 @@ impl<'a> Groups<'a> {
         if self.by_aversion && !resident.has_anti_affinity {
             return;
         }
-        let Resident { pod, likeness, terminating, .. } = *resident;
-        self.seen.resize(self.seen.len().max(likeness as usize + 1), [None; 2]);
-        let position = *self.seen[likeness as usize][usize::from(terminating)].get_or_insert_with(|| {
-            let spec = if self.by_aversion { Arc::as_ptr(&pod.spec).addr() } else { 0 };
-            let key = (pod.meta.namespace.as_str(), pod.meta.labels.identity(), spec, terminating);
-            *self.positions.entry(key).or_insert(self.groups.len()) as u32
-        }) as usize;
+        let Resident {
+            pod,
+            likeness,
+            terminating,
+            ..
+        } = *resident;
+        self.seen
+            .resize(self.seen.len().max(likeness as usize + 1), [None; 2]);
+        let position =
+            *self.seen[likeness as usize][usize::from(terminating)].get_or_insert_with(|| {
+                let spec = if self.by_aversion {
+                    Arc::as_ptr(&pod.spec).addr()
+                } else {
+                    0
+                };
+                let key = (
+                    pod.meta.namespace.as_str(),
+                    pod.meta.labels.identity(),
+                    spec,
+                    terminating,
+                );
+                *self.positions.entry(key).or_insert(self.groups.len()) as u32
+            }) as usize;
         if position == self.groups.len() {
-            self.groups.push(Group { pod, terminating, nodes: Vec::new() });
+            self.groups.push(Group {
+                pod,
+                terminating,
+                nodes: Vec::new(),
+            });
             self.file(pod, position);
         }
         let nodes = &mut self.groups[position].nodes;
@@ -74,21 +99,31 @@ impl<'a> Groups<'a> {
 
     fn file(&mut self, pod: &'a Pod, position: usize) {
         if !self.by_aversion {
-            pod.meta.labels.iter().for_each(|(key, value)| self.filed.entry((key, value)).or_default().push(position));
+            pod.meta.labels.iter().for_each(|(key, value)| {
+                self.filed.entry((key, value)).or_default().push(position)
+            });
             return;
         }
         let terms = &pod.spec.affinity.pod_anti_affinity.required;
         for selector in terms.iter().filter_map(|term| term.label_selector.as_ref()) {
             match self.rarest_demand(selector) {
-                Some(demand) => labels_of(demand).for_each(|label| self.filed.entry(label).or_default().push(position)),
+                Some(demand) => labels_of(demand)
+                    .for_each(|label| self.filed.entry(label).or_default().push(position)),
                 None => self.unfiled.push(position),
             }
         }
     }
 
     fn rarest_demand(&self, selector: &'a Selector) -> Option<&'a Requirement> {
-        let demands = selector.requirements.iter().filter(|it| it.operator == Operator::In);
-        demands.min_by_key(|it| labels_of(it).map(|label| self.filed.get(&label).map_or(0, Vec::len)).sum::<usize>())
+        let demands = selector
+            .requirements
+            .iter()
+            .filter(|it| it.operator == Operator::In);
+        demands.min_by_key(|it| {
+            labels_of(it)
+                .map(|label| self.filed.get(&label).map_or(0, Vec::len))
+                .sum::<usize>()
+        })
     }
 
     /// Every group that the selector matches, and some others.
@@ -102,11 +137,18 @@ impl<'a> Groups<'a> {
 
     /// Every group with an anti-affinity term that matches the pod, and some others.
     pub fn maybe_averse_to(&self, pod: &'a Pod) -> Vec<&Group<'a>> {
-        self.filed_under(pod.meta.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+        self.filed_under(
+            pod.meta
+                .labels
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str())),
+        )
     }
 
     fn filed_under(&self, labels: impl Iterator<Item = Label<'a>>) -> Vec<&Group<'a>> {
-        let lists = labels.filter_map(|label| self.filed.get(&label)).chain([&self.unfiled]);
+        let lists = labels
+            .filter_map(|label| self.filed.get(&label))
+            .chain([&self.unfiled]);
         let mut positions: Vec<usize> = lists.flatten().copied().collect();
         positions.sort_unstable();
         positions.dedup();
@@ -115,5 +157,8 @@ impl<'a> Groups<'a> {
 }
 
 fn labels_of(demand: &Requirement) -> impl Iterator<Item = Label<'_>> {
-    demand.values.iter().map(|value| (demand.key.as_str(), value.as_str()))
+    demand
+        .values
+        .iter()
+        .map(|value| (demand.key.as_str(), value.as_str()))
 }

@@ -3,8 +3,8 @@
 use super::{
     Amounts, Cluster, Misfit, RuledOut, Trial,
     filters::{
-        attach_limits::Attachments, claims::Claims, pod_affinity::Affinities, ports::Ports, resources, spread::Spread,
-        volume_restrictions::Exclusives,
+        attach_limits::Attachments, claims::Claims, pod_affinity::Affinities, ports::Ports,
+        resources, spread::Spread, volume_restrictions::Exclusives,
     },
 };
 use crate::model::Pod;
@@ -57,7 +57,9 @@ impl<'c, 'a> Incoming<'c, 'a> {
     /// The nodes that do not fit, grouped by reason.
     pub fn ruled_out(&self) -> Vec<RuledOut> {
         let misfit = |node| Some((self.cluster.name_of(node), self.check(node).err()?));
-        RuledOut::grouped((0..self.cluster.nodes.len()).filter_map(misfit), |misfit| self.describe(misfit))
+        RuledOut::grouped((0..self.cluster.nodes.len()).filter_map(misfit), |misfit| {
+            self.describe(misfit)
+        })
     }
 
     /// The claims or volumes that the input lacks, and that are taken to suit every node.
@@ -77,13 +79,27 @@ impl<'c, 'a> Incoming<'c, 'a> {
         let (start, wanted) = if eligible.nodes.len() <= SMALL_CLUSTER {
             (0, SMALL_CLUSTER)
         } else {
-            (eligible.nodes.partition_point(|node| (*node as usize) < self.cluster.cursor), ENOUGH_NODES)
+            (
+                eligible
+                    .nodes
+                    .partition_point(|node| (*node as usize) < self.cluster.cursor),
+                ENOUGH_NODES,
+            )
         };
         let (before, after) = eligible.nodes.split_at(start);
         let has_room = |node: &usize| resources::has_room(&self.request, &nodes[*node]);
-        let fitting = after.iter().chain(before).map(|node| *node as usize).filter(has_room);
-        let fitting: Vec<usize> = fitting.filter(|node| self.check(*node).is_ok()).take(wanted).collect();
-        let best = fitting.iter().min_by_key(|node| resources::fullness(&self.request, &nodes[**node]))?;
+        let fitting = after
+            .iter()
+            .chain(before)
+            .map(|node| *node as usize)
+            .filter(has_room);
+        let fitting: Vec<usize> = fitting
+            .filter(|node| self.check(*node).is_ok())
+            .take(wanted)
+            .collect();
+        let best = fitting
+            .iter()
+            .min_by_key(|node| resources::fullness(&self.request, &nodes[**node]))?;
         Some((*best, *fitting.last()?))
     }
 }

@@ -61,9 +61,22 @@ impl RuledOut {
         describe: impl Fn(Why) -> String,
     ) -> Vec<Self> {
         let mut groups = rustc_hash::FxHashMap::<Why, Vec<Text>>::default();
-        nodes.into_iter().for_each(|(node, why)| groups.entry(why).or_default().push(node.clone()));
-        let mut groups: Vec<_> = groups.into_iter().map(|(why, nodes)| Self { reason: describe(why), nodes }).collect();
-        groups.sort_by(|a, b| b.nodes.len().cmp(&a.nodes.len()).then_with(|| a.reason.cmp(&b.reason)));
+        nodes
+            .into_iter()
+            .for_each(|(node, why)| groups.entry(why).or_default().push(node.clone()));
+        let mut groups: Vec<_> = groups
+            .into_iter()
+            .map(|(why, nodes)| Self {
+                reason: describe(why),
+                nodes,
+            })
+            .collect();
+        groups.sort_by(|a, b| {
+            b.nodes
+                .len()
+                .cmp(&a.nodes.len())
+                .then_with(|| a.reason.cmp(&b.reason))
+        });
         groups
     }
 }
@@ -81,8 +94,16 @@ impl Incoming<'_, '_> {
             }
             Misfit::NodeAffinity => "outside the pod's node selector or affinity",
             Misfit::Ports => "host port in use",
-            Misfit::Resources { too_many_pods, short, oversized } => {
-                let lacking = self.request.iter().zip(0..32).filter(|(_, bit)| short >> bit & 1 == 1);
+            Misfit::Resources {
+                too_many_pods,
+                short,
+                oversized,
+            } => {
+                let lacking = self
+                    .request
+                    .iter()
+                    .zip(0..32)
+                    .filter(|(_, bit)| short >> bit & 1 == 1);
                 let names = crate::wording::some_of(lacking.map(|((name, _), _)| name));
                 return match (oversized, too_many_pods, short) {
                     (true, ..) => format!("less allocatable {names} than the pod requests"),

@@ -1,8 +1,9 @@
 //! The default scheduler's filters, over a cluster in which pods can be moved.
 //!
-//! A [`Cluster`] holds what runs where. [`Cluster::incoming`] does the work that is the same for every node, and the
-//! [`Incoming`] pod then says whether it fits a node, why not, and which node would take it. A [`Trial`] takes pods
-//! off one node and puts them back without changing the cluster. Nodes are named by their position in the snapshot.
+//! A [`Cluster`] holds what runs where. [`Cluster::incoming`] does the work that is the same for
+//! every node, and the [`Incoming`] pod then says whether it fits a node, why not, and which node
+//! would take it. A [`Trial`] takes pods off one node and puts them back without changing the
+//! cluster. Nodes are named by their position in the snapshot.
 
 mod cluster;
 mod filters;

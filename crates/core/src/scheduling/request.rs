@@ -16,7 +16,11 @@ impl Amounts {
     pub fn of(resources: &Resources) -> Self {
         let mut amounts = Self::default();
         for (name, quantity) in resources.iter().filter(|(name, _)| *name != "pods") {
-            *amounts.entry(name) = if name == "cpu" { quantity.millis() } else { quantity.units() };
+            *amounts.entry(name) = if name == "cpu" {
+                quantity.millis()
+            } else {
+                quantity.units()
+            };
         }
         amounts
     }
@@ -24,7 +28,8 @@ impl Amounts {
     /// `resize` is given for a pod that is on a node already.
     pub fn requested_by(spec: &PodSpec, resize: Option<&Resize>, version: Version) -> Self {
         let resize = resize.filter(|_| version.has(Behaviour::InPlaceResize));
-        let (mut steady, mut sidecars, mut peak) = (Self::default(), Self::default(), Self::default());
+        let (mut steady, mut sidecars, mut peak) =
+            (Self::default(), Self::default(), Self::default());
         for container in &spec.containers {
             steady.add(&Self::held_by(container, resize), 1);
         }
@@ -41,8 +46,14 @@ impl Amounts {
         steady.raise_to(&peak);
         if version.has(Behaviour::PodLevelResources) {
             let whole = Self::of(&spec.resources.requests);
-            let replaces = |name: &str| matches!(name, "cpu" | "memory") || name.starts_with("hugepages-");
-            for (name, _) in spec.resources.requests.iter().filter(|(name, _)| replaces(name)) {
+            let replaces =
+                |name: &str| matches!(name, "cpu" | "memory") || name.starts_with("hugepages-");
+            for (name, _) in spec
+                .resources
+                .requests
+                .iter()
+                .filter(|(name, _)| replaces(name))
+            {
                 *steady.entry(name) = whole.get(name);
             }
         }
@@ -53,8 +64,18 @@ impl Amounts {
     fn held_by(container: &Container, resize: Option<&Resize>) -> Self {
         let asked = Self::of(&container.resources.requests);
         let Some(resize) = resize else { return asked };
-        let Some(held) = resize.containers.iter().find(|it| it.container == container.name) else { return asked };
-        let mut amounts = if resize.infeasible { Self::default() } else { asked };
+        let Some(held) = resize
+            .containers
+            .iter()
+            .find(|it| it.container == container.name)
+        else {
+            return asked;
+        };
+        let mut amounts = if resize.infeasible {
+            Self::default()
+        } else {
+            asked
+        };
         amounts.raise_to(&Self::of(&held.requests));
         amounts.raise_to(&Self::of(&held.allocated));
         amounts
@@ -69,25 +90,42 @@ impl Amounts {
     }
 
     pub fn get(&self, name: &str) -> i64 {
-        self.iter().find(|(known, _)| *known == name).map_or(0, |(_, amount)| amount)
+        self.iter()
+            .find(|(known, _)| *known == name)
+            .map_or(0, |(_, amount)| amount)
     }
 
     /// CPU, memory and ephemeral storage come first, even if zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        BASIC.into_iter().zip(self.basic).chain(self.others.iter().map(|(name, amount)| (name.as_str(), *amount)))
+        BASIC.into_iter().zip(self.basic).chain(
+            self.others
+                .iter()
+                .map(|(name, amount)| (name.as_str(), *amount)),
+        )
     }
 
     /// One bit for each entry of [`Self::iter`] that asks for more than `available` has.
     pub(super) fn exceeding(&self, available: &Self) -> u32 {
-        let bit = |at: usize, asked: i64, has: i64| u32::from(asked > 0 && asked > has) << at.min(31);
-        let basic = (0..BASIC.len()).fold(0, |bits, at| bits | bit(at, self.basic[at], available.basic[at]));
+        let bit =
+            |at: usize, asked: i64, has: i64| u32::from(asked > 0 && asked > has) << at.min(31);
+        let basic = (0..BASIC.len()).fold(0, |bits, at| {
+            bits | bit(at, self.basic[at], available.basic[at])
+        });
         let others = self.others.iter().zip(BASIC.len()..);
-        others.fold(basic, |bits, ((name, asked), at)| bits | bit(at, *asked, available.get(name)))
+        others.fold(basic, |bits, ((name, asked), at)| {
+            bits | bit(at, *asked, available.get(name))
+        })
     }
 
     /// Adds with `sign` 1, subtracts with -1.
     pub(super) fn add(&mut self, other: &Self, sign: i32) {
-        self.combine(other, |own, other| if sign > 0 { own.saturating_add(other) } else { own.saturating_sub(other) });
+        self.combine(other, |own, other| {
+            if sign > 0 {
+                own.saturating_add(other)
+            } else {
+                own.saturating_sub(other)
+            }
+        });
     }
 
     fn raise_to(&mut self, other: &Self) {
@@ -108,10 +146,14 @@ impl Amounts {
         if let Some(at) = BASIC.iter().position(|basic| basic == name) {
             return &mut self.basic[at];
         }
-        let at = self.others.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-            self.others.push((name.clone(), 0));
-            self.others.len() - 1
-        });
+        let at = self
+            .others
+            .iter()
+            .position(|(known, _)| known == name)
+            .unwrap_or_else(|| {
+                self.others.push((name.clone(), 0));
+                self.others.len() - 1
+            });
         &mut self.others[at].1
     }
 }
@@ -135,7 +177,9 @@ mod tests {
     fn an_init_container_runs_beside_the_sidecars_listed_before_it() {
         let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}});
         let request = |init| {
-            let spec = spec(json!({"containers": [cpu("a", "1")], "initContainers": init, "overhead": {"cpu": "5m"}}));
+            let spec = spec(
+                json!({"containers": [cpu("a", "1")], "initContainers": init, "overhead": {"cpu": "5m"}}),
+            );
             Amounts::requested_by(&spec, None, Version::NEWEST).cpu()
         };
         assert_eq!(request(json!([sidecar, cpu("b", "3")])), 4005);
@@ -144,8 +188,10 @@ mod tests {
 
     #[test]
     fn a_pod_level_request_replaces_the_containers_since_1_34() {
-        let spec = spec(json!({"containers": [cpu("a", "1")], "resources": {"requests": {"cpu": "2"}}}));
-        let request = |version: &str| Amounts::requested_by(&spec, None, version.parse().unwrap()).cpu();
+        let spec =
+            spec(json!({"containers": [cpu("a", "1")], "resources": {"requests": {"cpu": "2"}}}));
+        let request =
+            |version: &str| Amounts::requested_by(&spec, None, version.parse().unwrap()).cpu();
         assert_eq!((request("1.33"), request("1.34")), (1000, 2000));
     }
 
@@ -153,9 +199,16 @@ mod tests {
     fn a_resize_counts_at_the_larger_size_unless_it_is_infeasible() {
         let spec = spec(json!({"containers": [cpu("a", "4")]}));
         let requests: Resources = serde_json::from_value(json!({"cpu": "1"})).unwrap();
-        let containers = vec![HeldResources { container: "a".into(), allocated: requests.clone(), requests }];
+        let containers = vec![HeldResources {
+            container: "a".into(),
+            allocated: requests.clone(),
+            requests,
+        }];
         let request = |infeasible| {
-            let resize = Resize { infeasible, containers: containers.clone() };
+            let resize = Resize {
+                infeasible,
+                containers: containers.clone(),
+            };
             Amounts::requested_by(&spec, Some(&resize), Version::NEWEST).cpu()
         };
         assert_eq!((request(false), request(true)), (4000, 1000));

@@ -44,8 +44,17 @@ impl Topology<'_> {
     }
 }
 
-fn remembered<K: Eq + Hash, V: Clone>(memory: &Mutex<FxHashMap<K, V>>, key: K, work: impl FnOnce() -> V) -> V {
-    memory.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(work).clone()
+fn remembered<K: Eq + Hash, V: Clone>(
+    memory: &Mutex<FxHashMap<K, V>>,
+    key: K,
+    work: impl FnOnce() -> V,
+) -> V {
+    memory
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .entry(key)
+        .or_insert_with(work)
+        .clone()
 }
 
 impl<'a> Cluster<'a> {
@@ -56,11 +65,16 @@ impl<'a> Cluster<'a> {
                 let next = numbers.len() as u32;
                 *numbers.entry(value).or_insert(next)
             };
-            self.snapshot.nodes.iter().map(|node| node.meta.labels.value(key).map(&mut number)).collect()
+            self.snapshot
+                .nodes
+                .iter()
+                .map(|node| node.meta.labels.value(key).map(&mut number))
+                .collect()
         })
     }
 
-    /// The nodes that have all `keys`, and as asked, that the pod selects and whose taints it tolerates.
+    /// The nodes that have all `keys`, and as asked, that the pod selects and whose taints it
+    /// tolerates.
     pub(super) fn node_set(
         &self,
         spec: &'a PodSpec,
@@ -69,7 +83,8 @@ impl<'a> Cluster<'a> {
         keys: &[&'a str],
     ) -> Arc<NodeSet> {
         let demands = Demands {
-            selection: selected.then_some((&spec.node_selector, &spec.affinity.node_affinity.required)),
+            selection: selected
+                .then_some((&spec.node_selector, &spec.affinity.node_affinity.required)),
             tolerations: tolerated.then_some(&spec.tolerations),
             keys: keys.to_vec(),
         };
@@ -80,12 +95,26 @@ impl<'a> Cluster<'a> {
                     domains.iter().all(|domains| domains[at].is_some())
                         && (!selected || spec.selects_node(state.node))
                         && (!tolerated
-                            || unschedulable::check(spec, state).and(taints::check(spec, state.node)).is_ok())
+                            || unschedulable::check(spec, state)
+                                .and(taints::check(spec, state.node))
+                                .is_ok())
                 })
                 .collect();
-            let nodes: Vec<u32> = (0..holds.len() as u32).filter(|at| holds[*at as usize]).collect();
-            let distinct = |of: &Domains| nodes.iter().map(|at| of[*at as usize]).collect::<FxHashSet<_>>().len();
-            Arc::new(NodeSet { domain_counts: domains.iter().map(distinct).collect(), nodes, holds })
+            let nodes: Vec<u32> = (0..holds.len() as u32)
+                .filter(|at| holds[*at as usize])
+                .collect();
+            let distinct = |of: &Domains| {
+                nodes
+                    .iter()
+                    .map(|at| of[*at as usize])
+                    .collect::<FxHashSet<_>>()
+                    .len()
+            };
+            Arc::new(NodeSet {
+                domain_counts: domains.iter().map(distinct).collect(),
+                nodes,
+                holds,
+            })
         })
     }
 }
@@ -98,11 +127,17 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new(domains: Domains) -> Self {
-        Self { domains, counts: FxHashMap::default() }
+        Self {
+            domains,
+            counts: FxHashMap::default(),
+        }
     }
 
     pub fn count(&mut self, nodes: impl IntoIterator<Item = u32>) {
-        for domain in nodes.into_iter().filter_map(|node| self.domains[node as usize]) {
+        for domain in nodes
+            .into_iter()
+            .filter_map(|node| self.domains[node as usize])
+        {
             *self.counts.entry(domain).or_default() += 1;
         }
     }

@@ -1,21 +1,34 @@
-//! Runs the filters on one node, in the scheduler's order, while pods are taken off it and put back.
+//! Runs the filters on one node, in the scheduler's order, while pods are taken off it and put
+//! back.
 
 use super::{
     Incoming, Misfit, Resident,
     filters::{
-        attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours, ports::HostPort, resources::Room,
-        taints, unschedulable, volume_restrictions::Clashes,
+        attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours,
+        ports::HostPort, resources::Room, taints, unschedulable, volume_restrictions::Clashes,
     },
 };
 
 impl<'a> Incoming<'_, 'a> {
     /// Finds the pods that only take up room, which pays if there is to be a trial on every node.
     pub fn for_many_trials(self) -> Self {
-        let Self { cluster, ports, exclusives, attachments, spread, affinities, .. } = &self;
+        let Self {
+            cluster,
+            ports,
+            exclusives,
+            attachments,
+            spread,
+            affinities,
+            ..
+        } = &self;
         let may_count_any = !ports.is_empty() || !exclusives.is_empty() || !attachments.is_empty();
-        let only_takes_room =
-            cluster.snapshot.by_likeness(|pod| !(may_count_any || spread.counts(pod) || affinities.counts(pod)));
-        Self { only_takes_room, ..self }
+        let only_takes_room = cluster
+            .snapshot
+            .by_likeness(|pod| !(may_count_any || spread.counts(pod) || affinities.counts(pod)));
+        Self {
+            only_takes_room,
+            ..self
+        }
     }
 
     /// The filters that come first, and to which other pods make no difference.
@@ -68,7 +81,9 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// For a trial that passes: puts the pod back unless it would then fail.
     pub fn try_put_back(&mut self, resident: &Resident<'a>) -> bool {
-        let Incoming { cluster, request, .. } = self.incoming;
+        let Incoming {
+            cluster, request, ..
+        } = self.incoming;
         let state = &cluster.nodes[self.node];
         self.change(resident, 1);
         let passes = match self.only_takes_room(resident) && state.nominated.is_empty() {
@@ -81,11 +96,14 @@ impl<'t, 'a> Trial<'t, 'a> {
         passes
     }
 
-    /// The pod must fit both with and without the pods of at least its priority that wait for this node.
+    /// The pod must fit both with and without the pods of at least its priority that wait for this
+    /// node.
     pub fn check(&self) -> Result<(), Misfit<'a>> {
         let pod = self.incoming.pod;
         let nominated = self.incoming.cluster.nodes[self.node].nominated.iter();
-        let mut rivals = nominated.filter(|it| it.priority >= pod.priority() && !std::ptr::eq(it.pod, pod)).peekable();
+        let mut rivals = nominated
+            .filter(|it| it.priority >= pod.priority() && !std::ptr::eq(it.pod, pod))
+            .peekable();
         if rivals.peek().is_some() {
             let mut crowded = self.clone();
             rivals.for_each(|rival| crowded.change(rival, 1));
@@ -95,11 +113,19 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn run_filters(&self) -> Result<(), Misfit<'a>> {
-        let Incoming { cluster, request, attachments, spread, affinities, .. } = self.incoming;
+        let Incoming {
+            cluster,
+            request,
+            attachments,
+            spread,
+            affinities,
+            ..
+        } = self.incoming;
         if !self.port_clashes.is_empty() {
             return Err(Misfit::Ports);
         }
-        self.room.check(request, &cluster.nodes[self.node], cluster.version)?;
+        self.room
+            .check(request, &cluster.nodes[self.node], cluster.version)?;
         self.clashes.check()?;
         attachments.check(&self.attached)?;
         self.volumes?;
@@ -108,22 +134,34 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn only_takes_room(&self, resident: &Resident) -> bool {
-        self.incoming.only_takes_room.get(resident.likeness as usize) == Some(&true)
+        self.incoming
+            .only_takes_room
+            .get(resident.likeness as usize)
+            == Some(&true)
     }
 
     #[inline]
     fn change(&mut self, resident: &Resident<'a>, sign: i32) {
-        self.room.change(self.incoming.cluster.request_of(resident), sign);
+        self.room
+            .change(self.incoming.cluster.request_of(resident), sign);
         if !self.only_takes_room(resident) {
             self.change_beyond_room(resident, sign);
         }
     }
 
     fn change_beyond_room(&mut self, resident: &Resident<'a>, sign: i32) {
-        let Incoming { cluster, ports, exclusives, spread, affinities, .. } = self.incoming;
+        let Incoming {
+            cluster,
+            ports,
+            exclusives,
+            spread,
+            affinities,
+            ..
+        } = self.incoming;
         ports.change(&mut self.port_clashes, resident, sign);
         exclusives.change(&mut self.clashes, resident, sign);
-        self.attached.change(&cluster.snapshot.storage, resident, sign);
+        self.attached
+            .change(&cluster.snapshot.storage, resident, sign);
         spread.change(&mut self.spread, resident, sign);
         affinities.change(&mut self.neighbours, resident, self.node, sign);
     }

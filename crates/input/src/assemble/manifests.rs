@@ -9,19 +9,30 @@ use crate::{InputError, limits, objects::respec};
 
 pub(super) fn make_and_place_pods(snapshot: &mut Snapshot) -> Result<(), InputError> {
     let has_live_pods = snapshot.pods.iter().any(|pod| pod.meta.is_admitted());
-    let raw: Vec<Pod> = snapshot.pods.extract_if(.., |pod| !pod.meta.is_admitted() && !pod.is_static()).collect();
+    let raw: Vec<Pod> = snapshot
+        .pods
+        .extract_if(.., |pod| !pod.meta.is_admitted() && !pod.is_static())
+        .collect();
     let owners: FxHashSet<(&str, &str)> = (snapshot.pods.iter().chain(&raw))
         .filter(|pod| pod.meta.controller().is_some() && !snapshot.workloads.is_empty())
         .map(|pod| (pod.meta.namespace.as_str(), pod.family_name()))
         .collect();
     // A dump of workloads without their pods is read like the manifests that it came from.
     let makes_pods = |workload: &&Workload| {
-        let has_pods = workload.meta.is_admitted() && has_live_pods || owners.contains(&workload.meta.sort_key());
-        !has_pods && workload.meta.controller().is_none() && !workload.template.spec.containers.is_empty()
+        let has_pods = workload.meta.is_admitted() && has_live_pods
+            || owners.contains(&workload.meta.sort_key());
+        !has_pods
+            && workload.meta.controller().is_none()
+            && !workload.template.spec.containers.is_empty()
     };
     let workloads: Vec<&Workload> = snapshot.workloads.iter().filter(makes_pods).collect();
 
-    let mut maker = Maker { snapshot, pods: Vec::new(), refused: Vec::new(), turn: 0 };
+    let mut maker = Maker {
+        snapshot,
+        pods: Vec::new(),
+        refused: Vec::new(),
+        turn: 0,
+    };
     for workload in workloads {
         maker.make_replicas(workload)?;
     }
@@ -36,12 +47,20 @@ pub(super) fn make_and_place_pods(snapshot: &mut Snapshot) -> Result<(), InputEr
 
     let Maker { pods, refused, .. } = maker;
     if snapshot.nodes.len() > 1 && pods.iter().any(|pod| pod.node_assumed) {
-        snapshot.assumptions.push("Pods of raw manifests are spread evenly over the nodes that they select.".into());
+        snapshot.assumptions.push(
+            "Pods of raw manifests are spread evenly over the nodes that they select.".into(),
+        );
     }
     let mut by_cause = BTreeMap::<&str, Vec<Text>>::new();
-    refused.iter().for_each(|it| by_cause.entry(&it.why).or_default().push(it.pod.family()));
-    let refusals =
-        by_cause.into_iter().map(|(why, pods)| format!("The API server refuses the pods of {}: {why}.", some_of(pods)));
+    refused
+        .iter()
+        .for_each(|it| by_cause.entry(&it.why).or_default().push(it.pod.family()));
+    let refusals = by_cause.into_iter().map(|(why, pods)| {
+        format!(
+            "The API server refuses the pods of {}: {why}.",
+            some_of(pods)
+        )
+    });
     snapshot.assumptions.extend(refusals);
     snapshot.pods.extend(pods);
     snapshot.refused.extend(refused);
@@ -49,7 +68,9 @@ pub(super) fn make_and_place_pods(snapshot: &mut Snapshot) -> Result<(), InputEr
 }
 
 fn is_helm_test(meta: &Meta) -> bool {
-    meta.annotations.value("helm.sh/hook").is_some_and(|hooks| hooks.starts_with("test"))
+    meta.annotations
+        .value("helm.sh/hook")
+        .is_some_and(|hooks| hooks.starts_with("test"))
 }
 
 struct Maker<'a> {
@@ -66,22 +87,33 @@ impl<'a> Maker<'a> {
         if replicas == 0 || is_helm_test(&workload.meta) {
             return Ok(());
         }
-        let Some(template) = self.admit(workload.template.clone()) else { return Ok(()) };
+        let Some(template) = self.admit(workload.template.clone()) else {
+            return Ok(());
+        };
         let eligible = self.eligible_nodes(&template);
         let is_daemon = workload.kind == "DaemonSet";
         let count = if is_daemon { eligible.len() } else { replicas };
         if self.pods.len() + count > limits::MADE_PODS {
-            let cause = format!("the manifests would make more than the limit of {} pods", limits::MADE_PODS);
+            let cause = format!(
+                "the manifests would make more than the limit of {} pods",
+                limits::MADE_PODS
+            );
             return Err(InputError::at(&workload.origin.at("/spec/replicas"), cause));
         }
         // Workloads of different kinds may share a name, and their pods must not.
         let same_name = ["StatefulSet", "Deployment", "DaemonSet", "Job", "CronJob"]
             .into_iter()
             .take_while(|kind| workload.kind != *kind);
-        let clashes = same_name
-            .into_iter()
-            .any(|kind| self.snapshot.workload(kind, &workload.meta.namespace, &workload.meta.name).is_some());
-        let infix = if clashes { format!("-{}", workload.kind.to_lowercase()) } else { String::new() };
+        let clashes = same_name.into_iter().any(|kind| {
+            self.snapshot
+                .workload(kind, &workload.meta.namespace, &workload.meta.name)
+                .is_some()
+        });
+        let infix = if clashes {
+            format!("-{}", workload.kind.to_lowercase())
+        } else {
+            String::new()
+        };
         for index in 0..count {
             let mut pod = template.clone();
             if is_daemon {
@@ -98,12 +130,21 @@ impl<'a> Maker<'a> {
     fn admit(&mut self, mut pod: Pod) -> Option<Pod> {
         let mut verdict = Ok(());
         respec(&mut pod, |spec| verdict = self.snapshot.classes.admit(spec));
-        let Err(refusal) = verdict else { return Some(pod) };
+        let Err(refusal) = verdict else {
+            return Some(pod);
+        };
         if pod.node.is_empty() {
-            let first = self.eligible_nodes(&pod).first().copied().or(self.snapshot.nodes.first());
+            let first = self
+                .eligible_nodes(&pod)
+                .first()
+                .copied()
+                .or(self.snapshot.nodes.first());
             pod.node = first.map(|node| node.meta.name.clone()).unwrap_or_default();
         }
-        self.refused.push(RefusedPod { pod, why: refusal.to_string() });
+        self.refused.push(RefusedPod {
+            pod,
+            why: refusal.to_string(),
+        });
         None
     }
 
@@ -112,10 +153,14 @@ impl<'a> Maker<'a> {
         let is_daemon = pod.is_controlled_by("DaemonSet");
         let admits = |node: &&Node| {
             if node.assumed {
-                return !(is_daemon && pod.spec.node_selector.value("kubernetes.io/os") == Some("windows"));
+                return !(is_daemon
+                    && pod.spec.node_selector.value("kubernetes.io/os") == Some("windows"));
             }
             // The DaemonSet controller adds tolerations for the taints that Kubernetes sets itself.
-            let mut taints = node.taints.iter().filter(|it| !(is_daemon && it.key.starts_with("node.kubernetes.io/")));
+            let mut taints = node
+                .taints
+                .iter()
+                .filter(|it| !(is_daemon && it.key.starts_with("node.kubernetes.io/")));
             (is_daemon || !node.unschedulable)
                 && pod.spec.selects_node(node)
                 && taints.all(|taint| !taint.keeps_pods_off() || pod.spec.tolerates(taint))

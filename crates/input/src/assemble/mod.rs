@@ -14,7 +14,8 @@ use crate::{InputError, kubelet, loader::Found};
 /// What the command line says about the input.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The nodes named. They get the static pod manifests, and name the node that is assumed when there is none.
+    /// The nodes named. They get the static pod manifests, and name the node that is assumed when
+    /// there is none.
     pub nodes: Vec<String>,
     pub version: Option<Version>,
     /// The k0s worker profile that nodes run.
@@ -22,28 +23,56 @@ pub struct Options {
 }
 
 pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, InputError> {
-    let Found { pods, kubelet_pods, manifests, classes, workloads, layers, stats, record, mut snapshot } = found;
+    let Found {
+        pods,
+        kubelet_pods,
+        manifests,
+        classes,
+        workloads,
+        layers,
+        stats,
+        record,
+        mut snapshot,
+    } = found;
     let options = &Options {
-        version: options.version.or(record.kubernetes_version.as_ref().and_then(|text| text.parse().ok())),
-        worker_profile: options.worker_profile.clone().or(record.worker_profile.clone()),
-        nodes: options.nodes.iter().map(|name| bare_node_name(name).to_owned()).collect(),
+        version: options.version.or(record
+            .kubernetes_version
+            .as_ref()
+            .and_then(|text| text.parse().ok())),
+        worker_profile: options
+            .worker_profile
+            .clone()
+            .or(record.worker_profile.clone()),
+        nodes: options
+            .nodes
+            .iter()
+            .map(|name| bare_node_name(name).to_owned())
+            .collect(),
     };
     (snapshot.pods, snapshot.workloads) = (pods, workloads);
     (snapshot.collected, snapshot.taken_at) = (record.collected, record.taken_at);
     (snapshot.assumptions, snapshot.stated_version) = (record.assumptions, options.version);
 
-    let (static_pods, api_pods): (Vec<_>, Vec<_>) = kubelet_pods.into_iter().partition(is_listed_as_static);
+    let (static_pods, api_pods): (Vec<_>, Vec<_>) =
+        kubelet_pods.into_iter().partition(is_listed_as_static);
     add_missing(&mut snapshot.pods, api_pods);
     sort_all(&mut snapshot);
     add_classes(&mut snapshot, classes);
 
-    let reporting = static_pods.iter().map(|pod| &pod.node).chain(record.unseen.iter().map(|it| &it.node));
+    let reporting = static_pods
+        .iter()
+        .map(|pod| &pod.node)
+        .chain(record.unseen.iter().map(|it| &it.node));
     nodes::complete(&mut snapshot, reporting.cloned().collect(), &stats, options);
     nodes::attach_documents(&mut snapshot, stats, record.unseen);
     kubelet::assign(layers, &mut snapshot, options)?;
 
     manifests::make_and_place_pods(&mut snapshot)?;
-    let manifest_nodes = if record.manifest_nodes.is_empty() { &options.nodes } else { &record.manifest_nodes };
+    let manifest_nodes = if record.manifest_nodes.is_empty() {
+        &options.nodes
+    } else {
+        &record.manifest_nodes
+    };
     static_pods::join(&mut snapshot, static_pods, manifests, manifest_nodes)?;
     snapshot.index_pods();
     derive_budget_statuses(&mut snapshot);
@@ -57,7 +86,10 @@ pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, Inpu
 fn add_missing(pods: &mut Vec<Pod>, from_kubelets: Vec<Pod>) {
     if !from_kubelets.is_empty() {
         let known: rustc_hash::FxHashSet<_> = pods.iter().map(|pod| pod.meta.sort_key()).collect();
-        let missing: Vec<Pod> = from_kubelets.into_iter().filter(|pod| !known.contains(&pod.meta.sort_key())).collect();
+        let missing: Vec<Pod> = from_kubelets
+            .into_iter()
+            .filter(|pod| !known.contains(&pod.meta.sort_key()))
+            .collect();
         pods.extend(missing);
     }
 }
@@ -65,14 +97,31 @@ fn add_missing(pods: &mut Vec<Pod>, from_kubelets: Vec<Pod>) {
 fn sort_all(snapshot: &mut Snapshot) {
     let mut twice = Vec::new();
     // A Kustomize patch names its workload again, but makes no pod.
-    let is_whole = |workload: &Workload| workload.template.spec.containers.iter().any(|it| !it.image.is_empty());
-    snapshot.workloads.sort_by(|a, b| (a.meta.sort_key(), &a.kind).cmp(&(b.meta.sort_key(), &b.kind)));
+    let is_whole = |workload: &Workload| {
+        workload
+            .template
+            .spec
+            .containers
+            .iter()
+            .any(|it| !it.image.is_empty())
+    };
+    snapshot
+        .workloads
+        .sort_by(|a, b| (a.meta.sort_key(), &a.kind).cmp(&(b.meta.sort_key(), &b.kind)));
     for same in std::mem::take(&mut snapshot.workloads)
         .chunk_by(|a, b| a.meta.sort_key() == b.meta.sort_key() && a.kind == b.kind)
     {
-        let best = same.iter().max_by_key(|it| (it.meta.is_admitted(), is_whole(it), rank(&it.meta, &it.origin)));
+        let best = same.iter().max_by_key(|it| {
+            (
+                it.meta.is_admitted(),
+                is_whole(it),
+                rank(&it.meta, &it.origin),
+            )
+        });
         let differs = |it: &Workload| {
-            best.is_some_and(|best| (&it.template.spec, it.replicas) != (&best.template.spec, best.replicas))
+            best.is_some_and(|best| {
+                (&it.template.spec, it.replicas) != (&best.template.spec, best.replicas)
+            })
         };
         twice.extend(
             best.filter(|_| same.iter().any(differs))
@@ -82,7 +131,10 @@ fn sort_all(snapshot: &mut Snapshot) {
     }
     drop_repeated_pods(&mut snapshot.pods, &mut twice);
     if !twice.is_empty() {
-        snapshot.assumptions.push(format!("Given more than once, and read from the file named: {}.", some_of(twice)));
+        snapshot.assumptions.push(format!(
+            "Given more than once, and read from the file named: {}.",
+            some_of(twice)
+        ));
     }
 
     sort(&mut snapshot.nodes, |it| &it.meta);
@@ -98,19 +150,30 @@ fn sort_all(snapshot: &mut Snapshot) {
     sort(&mut snapshot.storage.csi_nodes, |it| &it.meta);
     sort(&mut snapshot.storage.attachments, |it| &it.meta);
     // A validating and a mutating configuration may share a name.
-    snapshot.webhooks.sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
+    snapshot
+        .webhooks
+        .sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
 }
 
-/// Of two copies of one object, the cluster's beats a manifest, the newer the older, and the later file the earlier.
+/// Of two copies of one object, the cluster's beats a manifest, the newer the older, and the later
+/// file the earlier.
 fn rank<'a>(meta: &Meta, origin: &'a Origin) -> impl Ord + use<'a> {
-    (meta.is_admitted(), meta.creation_timestamp, meta.generation, &origin.source.name, origin.range.start)
+    (
+        meta.is_admitted(),
+        meta.creation_timestamp,
+        meta.generation,
+        &origin.source.name,
+        origin.range.start,
+    )
 }
 
 fn sort<T>(objects: &mut Vec<T>, meta: fn(&T) -> &Meta) {
     objects.reverse();
     objects.sort_by(|a, b| {
         let (a, b) = (meta(a), meta(b));
-        a.sort_key().cmp(&b.sort_key()).then((b.is_admitted(), b.generation).cmp(&(a.is_admitted(), a.generation)))
+        a.sort_key()
+            .cmp(&b.sort_key())
+            .then((b.is_admitted(), b.generation).cmp(&(a.is_admitted(), a.generation)))
     });
     objects.dedup_by(|a, b| meta(a).sort_key() == meta(b).sort_key());
 }
@@ -126,7 +189,11 @@ fn drop_repeated_pods(pods: &mut Vec<Pod>, twice: &mut Vec<String>) {
                 differing.insert(pod.meta.sort_key());
             }
             let wins = rank(&pod.meta, &pod.origin) > rank(&other.meta, &other.origin);
-            keep[if wins { std::mem::replace(first, at) } else { at }] = false;
+            keep[if wins {
+                std::mem::replace(first, at)
+            } else {
+                at
+            }] = false;
         }
     }
     let taken = differing.iter().map(|key| &pods[best[key]]);
@@ -141,27 +208,47 @@ fn add_classes(snapshot: &mut Snapshot, mut classes: Vec<PriorityClass>) {
     for class in classes {
         let name = class.meta.name.clone();
         if let Err(refusal) = snapshot.classes.add(class) {
-            snapshot.assumptions.push(format!("The API server refuses the PriorityClass {name}: {refusal}."));
+            snapshot.assumptions.push(format!(
+                "The API server refuses the PriorityClass {name}: {refusal}."
+            ));
         }
     }
     // A dump of pods alone still shows each class that is in use, with its value.
     for pod in snapshot.pods.iter().filter(|pod| pod.meta.is_admitted()) {
-        let PodSpec { priority_class_name: name, priority, preemption_policy, .. } = &*pod.spec;
-        if let Some(value) = priority.filter(|_| !name.is_empty() && snapshot.classes.get(name).is_none()) {
-            let meta = Meta { name: name.clone(), uid: pod.meta.uid.clone(), ..Meta::default() };
+        let PodSpec {
+            priority_class_name: name,
+            priority,
+            preemption_policy,
+            ..
+        } = &*pod.spec;
+        if let Some(value) =
+            priority.filter(|_| !name.is_empty() && snapshot.classes.get(name).is_none())
+        {
+            let meta = Meta {
+                name: name.clone(),
+                uid: pod.meta.uid.clone(),
+                ..Meta::default()
+            };
             let preemption_policy = preemption_policy.clone();
-            _ = snapshot.classes.add(PriorityClass { meta, value, preemption_policy, ..PriorityClass::default() });
+            _ = snapshot.classes.add(PriorityClass {
+                meta,
+                value,
+                preemption_policy,
+                ..PriorityClass::default()
+            });
         }
     }
 }
 
 /// A manifest has no status, so it gets the one that the disruption controller would write.
 fn derive_budget_statuses(snapshot: &mut Snapshot) {
-    let is_raw = |budget: &Budget| !budget.meta.is_admitted() && budget.status == BudgetStatus::default();
+    let is_raw =
+        |budget: &Budget| !budget.meta.is_admitted() && budget.status == BudgetStatus::default();
     if snapshot.budgets.iter().any(is_raw) {
         let selected = snapshot.budgets.iter().zip(snapshot.pods_by_budget());
-        let derived: Vec<_> =
-            selected.map(|(it, pods)| is_raw(it).then(|| it.derive_status(&pods, snapshot))).collect();
+        let derived: Vec<_> = selected
+            .map(|(it, pods)| is_raw(it).then(|| it.derive_status(&pods, snapshot)))
+            .collect();
         for (budget, status) in snapshot.budgets.iter_mut().zip(derived) {
             budget.status = status.unwrap_or_else(|| std::mem::take(&mut budget.status));
         }

@@ -20,11 +20,14 @@ pub(super) fn join(
     let mut manifests = BTreeMap::new();
     for (origin, pod) in files {
         if let Err(why) = &pod {
-            snapshot.assumptions.push(no_pod_in(&origin.source.name, why));
+            snapshot
+                .assumptions
+                .push(no_pod_in(&origin.source.name, why));
         }
-        snapshot
-            .manifest_files
-            .push(ManifestFile { origin, pod: pod.as_ref().map(|pod| pod.key()).map_err(String::clone) });
+        snapshot.manifest_files.push(ManifestFile {
+            origin,
+            pod: pod.as_ref().map(|pod| pod.key()).map_err(String::clone),
+        });
         manifests.extend(pod.ok().map(|pod| (pod.key(), *pod)));
     }
 
@@ -48,10 +51,22 @@ struct Joiner<'a> {
 
 impl<'a> Joiner<'a> {
     fn new(snapshot: &'a mut Snapshot) -> Self {
-        let mirrors = || snapshot.pods.iter().enumerate().filter(|(_, pod)| pod.is_static());
+        let mirrors = || {
+            snapshot
+                .pods
+                .iter()
+                .enumerate()
+                .filter(|(_, pod)| pod.is_static())
+        };
         let by_name = mirrors().map(|(at, pod)| (pod.key(), at)).collect();
-        let by_uid = mirrors().map(|(at, pod)| ((pod.node.clone(), pod.kubelet_uid().into()), at)).collect();
-        Self { snapshot, by_name, by_uid }
+        let by_uid = mirrors()
+            .map(|(at, pod)| ((pod.node.clone(), pod.kubelet_uid().into()), at))
+            .collect();
+        Self {
+            snapshot,
+            by_name,
+            by_uid,
+        }
     }
 
     /// One pod for each manifest and node that runs it.
@@ -59,11 +74,18 @@ impl<'a> Joiner<'a> {
         let on = |manifest: &Pod, node: &Node| {
             let mut pod = manifest.clone();
             pod.meta.name = format_text!("{}-{}", manifest.meta.name, node.name().to_lowercase());
-            Pod { node: node.meta.name.clone(), ..pod }
+            Pod {
+                node: node.meta.name.clone(),
+                ..pod
+            }
         };
-        let mirrors = |manifest: &Pod, node: &Node| self.by_name.contains_key(&on(manifest, node).key());
+        let mirrors =
+            |manifest: &Pod, node: &Node| self.by_name.contains_key(&on(manifest, node).key());
         let all = &self.snapshot.nodes;
-        let mirrored: Vec<&Pod> = manifests.iter().filter(|it| all.iter().any(|node| mirrors(it, node))).collect();
+        let mirrored: Vec<&Pod> = manifests
+            .iter()
+            .filter(|it| all.iter().any(|node| mirrors(it, node)))
+            .collect();
         let runs = |manifest: &Pod, node: &Node| match (named, &mirrored[..]) {
             ([_, ..], _) => named.iter().any(|name| name == node.name()),
             _ if all.len() == 1 => true,
@@ -77,42 +99,71 @@ impl<'a> Joiner<'a> {
                 "no node mirrors the pods in --static-pods; name the node that they belong to",
             ));
         }
-        Ok(manifests.iter().flat_map(|it| all.iter().filter(|node| runs(it, node)).map(|node| on(it, node))).collect())
+        Ok(manifests
+            .iter()
+            .flat_map(|it| {
+                all.iter()
+                    .filter(|node| runs(it, node))
+                    .map(|node| on(it, node))
+            })
+            .collect())
     }
 
     fn add(&mut self, mut pod: Pod, evidence: Evidence) {
-        let uid = pod.meta.annotations.get("kubernetes.io/config.hash").unwrap_or(&pod.meta.uid).clone();
-        let at = self.by_uid.get(&(pod.node.clone(), uid.clone())).or(self.by_name.get(&pod.key())).copied();
+        let uid = pod
+            .meta
+            .annotations
+            .get("kubernetes.io/config.hash")
+            .unwrap_or(&pod.meta.uid)
+            .clone();
+        let at = self
+            .by_uid
+            .get(&(pod.node.clone(), uid.clone()))
+            .or(self.by_name.get(&pod.key()))
+            .copied();
         let earlier = at.map(|at| &self.snapshot.pods[at]);
-        let version = self.snapshot.node(&pod.node).map_or(Version::NEWEST, |node| node.version);
-        if let Some(what) = api_reference(&pod.spec).filter(|_| earlier.is_none() && evidence == Evidence::Manifest)
+        let version = self
+            .snapshot
+            .node(&pod.node)
+            .map_or(Version::NEWEST, |node| node.version);
+        if let Some(what) =
+            api_reference(&pod.spec).filter(|_| earlier.is_none() && evidence == Evidence::Manifest)
             && version.has(Behaviour::StaticPodsMayNotReferenceApi)
         {
-            return self
-                .snapshot
-                .refused
-                .push(RefusedPod { pod, why: format!("static pods may not reference {what}") });
+            return self.snapshot.refused.push(RefusedPod {
+                pod,
+                why: format!("static pods may not reference {what}"),
+            });
         }
 
         let (number, class) = (pod.spec.priority, pod.spec.priority_class_name.clone());
         let mut verdict = Ok(());
         respec(&mut pod, |spec| verdict = self.snapshot.classes.admit(spec));
-        // A mirror that agrees with the manifest was admitted, whatever is known here of the classes.
+        // A mirror that agrees with the manifest was admitted, whatever is known here of the
+        // classes.
         let agreeing = earlier.filter(|it| {
             it.is_in_api()
                 && number.is_none_or(|number| number == it.priority())
                 && (class.is_empty() || class == it.spec.priority_class_name)
         });
-        if let Some(mirror) = agreeing.filter(|_| verdict.is_err() || class.is_empty() && number.is_some()) {
+        if let Some(mirror) =
+            agreeing.filter(|_| verdict.is_err() || class.is_empty() && number.is_some())
+        {
             verdict = Ok(());
             respec(&mut pod, |spec| {
-                (spec.priority, spec.priority_class_name) =
-                    (mirror.spec.priority, mirror.spec.priority_class_name.clone())
+                (spec.priority, spec.priority_class_name) = (
+                    mirror.spec.priority,
+                    mirror.spec.priority_class_name.clone(),
+                )
             });
         }
         let known = earlier.and_then(|it| it.static_pod.as_deref());
         let from_url = pod.meta.annotations.value("kubernetes.io/config.source") == Some("http");
-        let uid = if uid.is_empty() { known.map(|it| it.uid.clone()).unwrap_or_default() } else { uid };
+        let uid = if uid.is_empty() {
+            known.map(|it| it.uid.clone()).unwrap_or_default()
+        } else {
+            uid
+        };
         let moved = known.filter(|it| it.evidence == Evidence::KubeletPodList && it.number != number).map(|_| {
             format!(
                 "{} is planned from its manifest; the running kubelet still has another priority for it.",
@@ -120,11 +171,18 @@ impl<'a> Joiner<'a> {
             )
         });
         if let Some(earlier) = earlier {
-            pod.meta = Meta { labels: pod.meta.labels, annotations: pod.meta.annotations, ..earlier.meta.clone() };
+            pod.meta = Meta {
+                labels: pod.meta.labels,
+                annotations: pod.meta.annotations,
+                ..earlier.meta.clone()
+            };
             pod.status = earlier.status.clone();
         } else {
             // The kubelet's list shows a static pod as Pending for as long as it runs.
-            pod.status = PodStatus { ready: true, ..PodStatus::default() };
+            pod.status = PodStatus {
+                ready: true,
+                ..PodStatus::default()
+            };
             let owner = Owner {
                 api_version: "v1".into(),
                 kind: "Node".into(),
@@ -134,17 +192,27 @@ impl<'a> Joiner<'a> {
             };
             pod.meta.owner = Some(Arc::new(owner));
         }
-        if matches!(verdict, Err(Refusal::UnknownClass(_))) && !self.snapshot.collected.contains("PriorityClass") {
+        if matches!(verdict, Err(Refusal::UnknownClass(_)))
+            && !self.snapshot.collected.contains("PriorityClass")
+        {
             verdict = Ok(());
-            self.snapshot
-                .assumptions
-                .push(format!("The PriorityClass {class} is not in the input; it is taken to exist."));
+            self.snapshot.assumptions.push(format!(
+                "The PriorityClass {class} is not in the input; it is taken to exist."
+            ));
         }
         self.snapshot.assumptions.extend(moved);
-        pod.static_pod =
-            Some(Box::new(StaticPod { uid, number, class, evidence, mirror_refusal: verdict.err(), from_url }));
+        pod.static_pod = Some(Box::new(StaticPod {
+            uid,
+            number,
+            class,
+            evidence,
+            mirror_refusal: verdict.err(),
+            from_url,
+        }));
 
-        self.by_name.entry(pod.key()).or_insert(self.snapshot.pods.len());
+        self.by_name
+            .entry(pod.key())
+            .or_insert(self.snapshot.pods.len());
         match at {
             Some(at) => self.snapshot.pods[at] = pod,
             None => self.snapshot.pods.push(pod),
@@ -160,7 +228,9 @@ fn api_reference(spec: &PodSpec) -> Option<&'static str> {
         VolumeSource::Csi(_) => Some("csidrivers"),
         _ => None,
     });
-    (!spec.service_account_name.is_empty()).then_some("serviceaccounts").or(by_volume)
+    (!spec.service_account_name.is_empty())
+        .then_some("serviceaccounts")
+        .or(by_volume)
 }
 
 pub(crate) fn no_pod_in(file: &str, why: &str) -> String {

@@ -22,9 +22,19 @@ pub fn limit_on_disk(root: &Root) -> Result<Option<LogindLimit>, InputError> {
     for (name, source) in root.systemd_files("logind.conf")? {
         let mut in_login = false;
         for (key, value, origin) in assignments(&source) {
-            in_login = if key.starts_with('[') { key == "[Login]" } else { in_login };
-            if let Some(seconds) = seconds(&value).filter(|_| in_login && key == "InhibitDelayMaxSec") {
-                limit = Some(LogindLimit { seconds, origin, overrides_kubelet: *name > *KUBELET_DROP_IN });
+            in_login = if key.starts_with('[') {
+                key == "[Login]"
+            } else {
+                in_login
+            };
+            if let Some(seconds) =
+                seconds(&value).filter(|_| in_login && key == "InhibitDelayMaxSec")
+            {
+                limit = Some(LogindLimit {
+                    seconds,
+                    origin,
+                    overrides_kubelet: *name > *KUBELET_DROP_IN,
+                });
             }
         }
     }
@@ -33,25 +43,56 @@ pub fn limit_on_disk(root: &Root) -> Result<Option<LogindLimit>, InputError> {
 
 /// A systemd time span. logind passes over one that it cannot read.
 fn seconds(text: &str) -> Option<i64> {
-    let with_unit = || text.parse().or_else(|_| format!("{text}s").parse::<jiff::SignedDuration>()).ok();
-    if text == "infinity" { Some(LONGEST_SECONDS) } else { with_unit().map(|it| it.as_secs()).filter(|it| *it >= 0) }
+    let with_unit = || {
+        text.parse()
+            .or_else(|_| format!("{text}s").parse::<jiff::SignedDuration>())
+            .ok()
+    };
+    if text == "infinity" {
+        Some(LONGEST_SECONDS)
+    } else {
+        with_unit().map(|it| it.as_secs()).filter(|it| *it >= 0)
+    }
 }
 
-/// Over the bus below the root, so that a mounted disk is never judged by this machine's logind. `None` if it has none.
+/// Over the bus below the root, so that a mounted disk is never judged by this machine's logind.
+/// `None` if it has none.
 #[cfg(unix)]
 pub async fn ask(root: &Root, has_kubelet: bool) -> zbus::Result<Option<RunningHost>> {
-    let sockets = ["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"].map(|path| root.path(path));
-    let Some(socket) = sockets.iter().find(|socket| socket.exists()) else { return Ok(None) };
+    let sockets = [
+        "/run/dbus/system_bus_socket",
+        "/var/run/dbus/system_bus_socket",
+    ]
+    .map(|path| root.path(path));
+    let Some(socket) = sockets.iter().find(|socket| socket.exists()) else {
+        return Ok(None);
+    };
     let asked = async {
         let stream = std::os::unix::net::UnixStream::connect(socket)?;
-        let connection = zbus::connection::Builder::unix_stream(stream).build().await?;
+        let connection = zbus::connection::Builder::unix_stream(stream)
+            .build()
+            .await?;
         let manager = ManagerProxy::new(&connection).await?;
-        let delays = |(what, _, _, mode, ..): &Inhibitor| mode == "delay" && what.split(':').any(|it| it == "shutdown");
-        let lock_holders = manager.list_inhibitors().await?.into_iter().filter(delays).map(|lock| lock.1).collect();
+        let delays = |(what, _, _, mode, ..): &Inhibitor| {
+            mode == "delay" && what.split(':').any(|it| it == "shutdown")
+        };
+        let lock_holders = manager
+            .list_inhibitors()
+            .await?
+            .into_iter()
+            .filter(delays)
+            .map(|lock| lock.1)
+            .collect();
         let limit_seconds = (manager.inhibit_delay_max_usec().await? / 1_000_000) as i64;
-        Ok(Some(RunningHost { limit_seconds, lock_holders, has_kubelet }))
+        Ok(Some(RunningHost {
+            limit_seconds,
+            lock_holders,
+            has_kubelet,
+        }))
     };
-    tokio::time::timeout(PATIENCE, asked).await.map_err(std::io::Error::from)?
+    tokio::time::timeout(PATIENCE, asked)
+        .await
+        .map_err(std::io::Error::from)?
 }
 
 #[cfg(not(unix))]
@@ -64,6 +105,9 @@ mod tests {
     #[test]
     fn time_spans_read_as_in_systemd() {
         let read = ["30", "45s", "1min 30s", "2m", "1500ms", "", "soon"].map(super::seconds);
-        assert_eq!(read, [Some(30), Some(45), Some(90), Some(120), Some(1), None, None]);
+        assert_eq!(
+            read,
+            [Some(30), Some(45), Some(90), Some(120), Some(1), None, None]
+        );
     }
 }

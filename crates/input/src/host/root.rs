@@ -23,7 +23,8 @@ impl Root {
         Ok(Self(folder.to_owned()))
     }
 
-    /// Where one of the node's paths lies here. Links are followed as the node would, so none leads out of the root.
+    /// Where one of the node's paths lies here. Links are followed as the node would, so none leads
+    /// out of the root.
     pub fn path(&self, inner: impl AsRef<Path>) -> PathBuf {
         let mut resolved = PathBuf::new();
         self.follow(&mut resolved, inner.as_ref(), &mut 0);
@@ -36,13 +37,15 @@ impl Root {
                 Component::RootDir | Component::Prefix(_) => resolved.clear(),
                 Component::CurDir => {}
                 Component::ParentDir => _ = resolved.pop(),
-                Component::Normal(name) => match fs::read_link(self.0.join(&*resolved).join(name)) {
-                    Ok(target) if *links < MOST_LINKS => {
-                        *links += 1;
-                        self.follow(resolved, &target, links);
+                Component::Normal(name) => {
+                    match fs::read_link(self.0.join(&*resolved).join(name)) {
+                        Ok(target) if *links < MOST_LINKS => {
+                            *links += 1;
+                            self.follow(resolved, &target, links);
+                        }
+                        _ => resolved.push(name),
                     }
-                    _ => resolved.push(name),
-                },
+                }
             }
         }
     }
@@ -56,21 +59,41 @@ impl Root {
         read_text(&self.path(inner)).map(Arc::new)
     }
 
-    /// A systemd file and its drop-ins, in the order in which systemd reads them, each with its name. `name` is
-    /// relative to the `systemd` folders, of which an earlier one hides a later one's file of the same name.
+    /// A systemd file and its drop-ins, in the order in which systemd reads them, each with its
+    /// name. `name` is relative to the `systemd` folders, of which an earlier one hides a later
+    /// one's file of the same name.
     pub fn systemd_files(&self, name: &str) -> Result<Vec<(OsString, Arc<Source>)>, InputError> {
-        let places = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"].map(|top| format!("{top}/systemd/{name}"));
+        let places = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"]
+            .map(|top| format!("{top}/systemd/{name}"));
         let mut files = BTreeMap::new();
         for place in places.iter().rev() {
-            files.extend(self.path(place).exists().then(|| (OsString::new(), PathBuf::from(place))));
+            files.extend(
+                self.path(place)
+                    .exists()
+                    .then(|| (OsString::new(), PathBuf::from(place))),
+            );
             let folder = PathBuf::from(format!("{place}.d"));
-            let names = fs::read_dir(self.path(&folder)).into_iter().flatten().flatten().map(|entry| entry.file_name());
-            let is_read =
-                |name: &OsString| name.to_str().is_some_and(|it| it.ends_with(".conf") && !it.starts_with('.'));
-            files.extend(names.filter(is_read).map(|name| (name.clone(), folder.join(name))));
+            let names = fs::read_dir(self.path(&folder))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
+            let is_read = |name: &OsString| {
+                name.to_str()
+                    .is_some_and(|it| it.ends_with(".conf") && !it.starts_with('.'))
+            };
+            files.extend(
+                names
+                    .filter(is_read)
+                    .map(|name| (name.clone(), folder.join(name))),
+            );
         }
         // A link to /dev/null hides a file and sets nothing.
-        let files = files.into_iter().filter(|(_, path)| self.path(path).is_file());
-        files.map(|(name, path)| Ok((name, self.read(path)?))).collect()
+        let files = files
+            .into_iter()
+            .filter(|(_, path)| self.path(path).is_file());
+        files
+            .map(|(name, path)| Ok((name, self.read(path)?)))
+            .collect()
     }
 }

@@ -21,27 +21,44 @@ pub(crate) fn assign(
     set_aside_unread_files(&mut layers, &mut snapshot.assumptions);
     layers.sort_by(|a, b| order(a).cmp(&order(b)));
     let mut own = BTreeMap::<&str, Stack>::new();
-    layers.iter().for_each(|found| own.entry(&found.node).or_default().push(found));
-    let general = stacks(&own.remove("").unwrap_or_default(), &mut snapshot.assumptions);
+    layers
+        .iter()
+        .for_each(|found| own.entry(&found.node).or_default().push(found));
+    let general = stacks(
+        &own.remove("").unwrap_or_default(),
+        &mut snapshot.assumptions,
+    );
     let usual = usual_stack(&general, options, &mut snapshot.assumptions)?;
 
     let mut merged = BTreeMap::new();
     let mut shared = |at: usize, version| {
-        Arc::clone(merged.entry((at, version)).or_insert_with(|| Arc::new(merge(&general[at], version))))
+        Arc::clone(
+            merged
+                .entry((at, version))
+                .or_insert_with(|| Arc::new(merge(&general[at], version))),
+        )
     };
     let mut took_usual = false;
     for node in &mut snapshot.nodes {
         if let Some(stack) = own.get(node.name()) {
-            let settings = Arc::new(merge(&stacks(stack, &mut Vec::new()).pop().unwrap_or_default(), node.version));
+            let settings = Arc::new(merge(
+                &stacks(stack, &mut Vec::new()).pop().unwrap_or_default(),
+                node.version,
+            ));
             snapshot.kubelets.push(settings.clone());
             node.kubelet = Some(settings);
         } else {
-            let by_name = general.iter().rposition(|stack| general.len() > 1 && names_node(source_name(stack), node));
+            let by_name = general
+                .iter()
+                .rposition(|stack| general.len() > 1 && names_node(source_name(stack), node));
             took_usual |= by_name.is_none();
             node.kubelet = by_name.or(usual).map(|at| shared(at, node.version));
         }
     }
-    let version = snapshot.nodes.first().map_or(Version::NEWEST, |node| node.version);
+    let version = snapshot
+        .nodes
+        .first()
+        .map_or(Version::NEWEST, |node| node.version);
     for (at, stack) in general.iter().enumerate() {
         if !merged.keys().any(|(used, _)| *used == at) {
             snapshot.kubelets.push(Arc::new(merge(stack, version)));
@@ -51,20 +68,28 @@ pub(crate) fn assign(
 
     if let Some(usual) = usual.filter(|_| took_usual) {
         let taken = source_name(&general[usual]);
-        let mut others: Vec<&str> = general.iter().map(|it| source_name(it)).filter(|name| *name != taken).collect();
+        let mut others: Vec<&str> = general
+            .iter()
+            .map(|it| source_name(it))
+            .filter(|name| *name != taken)
+            .collect();
         others.dedup();
         if !others.is_empty() {
             let others = some_of(others);
-            snapshot
-                .assumptions
-                .push(format!("Nodes are planned with the kubelet settings in {taken}, not those in {others}."));
+            snapshot.assumptions.push(format!(
+                "Nodes are planned with the kubelet settings in {taken}, not those in {others}."
+            ));
         }
     }
     Ok(())
 }
 
 fn order(found: &FoundLayer) -> (LayerKind, &Path, usize) {
-    (found.layer.kind, Path::new(&found.layer.origin.source.name), found.layer.origin.range.start)
+    (
+        found.layer.kind,
+        Path::new(&found.layer.origin.source.name),
+        found.layer.origin.range.start,
+    )
 }
 
 fn is_overlay(found: &FoundLayer) -> bool {
@@ -72,28 +97,54 @@ fn is_overlay(found: &FoundLayer) -> bool {
 }
 
 fn source_name<'a>(stack: &[&'a FoundLayer]) -> &'a str {
-    let main = stack.iter().find(|found| found.layer.kind != LayerKind::DistributionDefaults);
+    let main = stack
+        .iter()
+        .find(|found| found.layer.kind != LayerKind::DistributionDefaults);
     main.map_or("", |found| &found.layer.origin.source.name)
 }
 
-/// In a drop-in folder the kubelet reads only `*.conf`, and a lone `.conf` elsewhere is a main file.
+/// In a drop-in folder the kubelet reads only `*.conf`, and a lone `.conf` elsewhere is a main
+/// file.
 fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<String>) {
-    let folder = |found: &FoundLayer| Path::new(&found.layer.origin.source.name).parent().map(Path::to_owned);
-    let in_dot_d = |found: &FoundLayer| folder(found).is_some_and(|it| it.extension().is_some_and(|it| it == "d"));
-    let with_drop_ins: Vec<_> = layers.iter().filter(|it| it.layer.kind == LayerKind::DropIn).map(folder).collect();
+    let folder = |found: &FoundLayer| {
+        Path::new(&found.layer.origin.source.name)
+            .parent()
+            .map(Path::to_owned)
+    };
+    let in_dot_d = |found: &FoundLayer| {
+        folder(found).is_some_and(|it| it.extension().is_some_and(|it| it == "d"))
+    };
+    let with_drop_ins: Vec<_> = layers
+        .iter()
+        .filter(|it| it.layer.kind == LayerKind::DropIn)
+        .map(folder)
+        .collect();
     let is_file = |found: &FoundLayer| found.layer.kind == LayerKind::File;
-    let main_is_elsewhere = layers.iter().any(|it| is_file(it) && !with_drop_ins.contains(&folder(it)));
+    let main_is_elsewhere = layers
+        .iter()
+        .any(|it| is_file(it) && !with_drop_ins.contains(&folder(it)));
     layers.retain(|found| {
-        let (name, beside) = (&found.layer.origin.source.name, with_drop_ins.contains(&folder(found)));
-        let is_backup = name.rsplit('/').next().is_some_and(|name| name.contains(".conf"));
-        let unread = is_file(found) && beside && (in_dot_d(found) || main_is_elsewhere || is_backup);
+        let (name, beside) = (
+            &found.layer.origin.source.name,
+            with_drop_ins.contains(&folder(found)),
+        );
+        let is_backup = name
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains(".conf"));
+        let unread =
+            is_file(found) && beside && (in_dot_d(found) || main_is_elsewhere || is_backup);
         if unread {
-            assumptions
-                .push(format!("{name} is left out: among drop-ins the kubelet reads only names that end in .conf."));
+            assumptions.push(format!(
+                "{name} is left out: among drop-ins the kubelet reads only names that end in .conf."
+            ));
         }
         !unread
     });
-    if let [only] = &mut layers.iter_mut().filter(|it| it.layer.kind != LayerKind::Flags).collect::<Vec<_>>()[..]
+    if let [only] = &mut layers
+        .iter_mut()
+        .filter(|it| it.layer.kind != LayerKind::Flags)
+        .collect::<Vec<_>>()[..]
         && only.layer.kind == LayerKind::DropIn
         && only.layer.origin.source.name.ends_with("kubelet.conf")
         && !in_dot_d(only)
@@ -102,23 +153,38 @@ fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<St
     }
 }
 
-/// Each main file, profile or `/configz` with the drop-ins and flags over it, least preferred first.
+/// Each main file, profile or `/configz` with the drop-ins and flags over it, least preferred
+/// first.
 fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<String>) -> Vec<Stack<'a>> {
-    let (talos, others): (Stack, Stack) = layers.iter().partition(|found| found.distribution == Distribution::Talos);
+    let (talos, others): (Stack, Stack) = layers
+        .iter()
+        .partition(|found| found.distribution == Distribution::Talos);
     let (overlays, mains): (Stack, Stack) = others.into_iter().partition(|found| is_overlay(found));
-    let (defaults, mut mains): (Stack, Stack) =
-        mains.into_iter().partition(|it| it.layer.kind == LayerKind::DistributionDefaults);
-    mains.sort_by_key(|found| (found.layer.kind == LayerKind::Configz, found.layer.kind == LayerKind::File));
+    let (defaults, mut mains): (Stack, Stack) = mains
+        .into_iter()
+        .partition(|it| it.layer.kind == LayerKind::DistributionDefaults);
+    mains.sort_by_key(|found| {
+        (
+            found.layer.kind == LayerKind::Configz,
+            found.layer.kind == LayerKind::File,
+        )
+    });
     let stack = |main: &[&'a FoundLayer]| match main {
         [only] if only.layer.kind == LayerKind::Configz => main.to_vec(),
         _ => [&defaults[..], main, &overlays].concat(),
     };
     // Talos merges all of its patches into one machine configuration.
-    let mut stacks: Vec<Stack> = Some(talos).filter(|it| !it.is_empty()).into_iter().collect();
+    let mut stacks: Vec<Stack> = Some(talos)
+        .filter(|it| !it.is_empty())
+        .into_iter()
+        .collect();
     stacks.extend(mains.chunks(1).map(stack));
     if stacks.is_empty() && !(overlays.is_empty() && defaults.is_empty()) {
         if defaults.is_empty() && !overlays.iter().any(|found| found.lacks_config_file) {
-            assumptions.push("The kubelet's main configuration file is not in the input; it is taken as empty.".into());
+            assumptions.push(
+                "The kubelet's main configuration file is not in the input; it is taken as empty."
+                    .into(),
+            );
         }
         stacks.push(stack(&[]));
     }
@@ -132,17 +198,44 @@ fn usual_stack(
     assumptions: &mut Vec<String>,
 ) -> Result<Option<usize>, InputError> {
     fn profile<'a>(stack: &[&'a FoundLayer]) -> Option<&'a str> {
-        stack.iter().map(|found| found.profile.as_str()).find(|name| !name.is_empty())
+        stack
+            .iter()
+            .map(|found| found.profile.as_str())
+            .find(|name| !name.is_empty())
     }
-    let named = |name| stacks.iter().rposition(|stack| profile(stack) == Some(name));
+    let named = |name| {
+        stacks
+            .iter()
+            .rposition(|stack| profile(stack) == Some(name))
+    };
     if let Some(name) = &options.worker_profile {
-        let missing = || NotFound::among("k0s worker profile", name, stacks.iter().filter_map(|it| profile(it)));
-        return named(name).map(Some).ok_or_else(|| InputError::new(missing().to_string()));
+        let missing = || {
+            NotFound::among(
+                "k0s worker profile",
+                name,
+                stacks.iter().filter_map(|it| profile(it)),
+            )
+        };
+        return named(name)
+            .map(Some)
+            .ok_or_else(|| InputError::new(missing().to_string()));
     }
-    let Some(last) = stacks.last().and_then(|stack| profile(stack)) else { return Ok(stacks.len().checked_sub(1)) };
-    let chosen = if named("default").is_some() { "default" } else { last };
-    if stacks.iter().filter_map(|it| profile(it)).any(|name| name != "default") {
-        assumptions.push(format!("Workers run the k0s profile {chosen:?}; choose another with --worker-profile."));
+    let Some(last) = stacks.last().and_then(|stack| profile(stack)) else {
+        return Ok(stacks.len().checked_sub(1));
+    };
+    let chosen = if named("default").is_some() {
+        "default"
+    } else {
+        last
+    };
+    if stacks
+        .iter()
+        .filter_map(|it| profile(it))
+        .any(|name| name != "default")
+    {
+        assumptions.push(format!(
+            "Workers run the k0s profile {chosen:?}; choose another with --worker-profile."
+        ));
     }
     Ok(named(chosen))
 }
@@ -151,7 +244,7 @@ fn usual_stack(
 fn names_node(path: &str, node: &Node) -> bool {
     let apart = |neighbour: Option<char>| neighbour.is_none_or(|c| !c.is_alphanumeric());
     !node.assumed
-        && path
-            .match_indices(node.name())
-            .any(|(at, name)| apart(path[..at].chars().last()) && apart(path[at + name.len()..].chars().next()))
+        && path.match_indices(node.name()).any(|(at, name)| {
+            apart(path[..at].chars().last()) && apart(path[at + name.len()..].chars().next())
+        })
 }

@@ -22,7 +22,9 @@ pub(crate) fn find_layers(document: &Document) -> Found {
     let form: fn(&Value, &Origin) -> Found = match (kind, group) {
         ("KubeletConfiguration", _) => kubelet_file,
         ("ConfigMap", "") => config_map,
-        ("ClusterConfig", "k0s.k0sproject.io") => |value, origin| Ok(Some(k0s_profiles(value, origin))),
+        ("ClusterConfig", "k0s.k0sproject.io") => {
+            |value, origin| Ok(Some(k0s_profiles(value, origin)))
+        }
         ("Cluster" | "cluster", "k0sctl.k0sproject.io") => k0sctl,
         ("Config", "embeddedcluster.replicated.com") => embedded_cluster,
         ("InitConfiguration" | "JoinConfiguration", "kubeadm.k8s.io") => kubeadm_flags,
@@ -32,99 +34,197 @@ pub(crate) fn find_layers(document: &Document) -> Found {
     form(&*document.value()?, &document.origin)
 }
 
-fn found(kind: LayerKind, distribution: Distribution, values: &Value, origin: Origin) -> FoundLayer {
+fn found(
+    kind: LayerKind,
+    distribution: Distribution,
+    values: &Value,
+    origin: Origin,
+) -> FoundLayer {
     let values = values.as_object().cloned().unwrap_or_default();
-    FoundLayer { layer: Layer { kind, values, origin, ..Layer::default() }, distribution, ..FoundLayer::default() }
+    FoundLayer {
+        layer: Layer {
+            kind,
+            values,
+            origin,
+            ..Layer::default()
+        },
+        distribution,
+        ..FoundLayer::default()
+    }
 }
 
 /// The kubelet tells a drop-in from its main file by the name alone.
 fn kubelet_file(value: &Value, origin: &Origin) -> Found {
-    let kind = if origin.source.name.ends_with(".conf") { LayerKind::DropIn } else { LayerKind::File };
-    Ok(Some(vec![found(kind, Distribution::Unknown, value, origin.clone())]))
+    let kind = if origin.source.name.ends_with(".conf") {
+        LayerKind::DropIn
+    } else {
+        LayerKind::File
+    };
+    Ok(Some(vec![found(
+        kind,
+        Distribution::Unknown,
+        value,
+        origin.clone(),
+    )]))
 }
 
 fn without_kind(value: &Value, origin: &Origin) -> Found {
     if let Some(config) = value.get("kubeletconfig") {
-        return Ok(Some(vec![found(LayerKind::Configz, Distribution::Unknown, config, origin.at("/kubeletconfig"))]));
+        return Ok(Some(vec![found(
+            LayerKind::Configz,
+            Distribution::Unknown,
+            config,
+            origin.at("/kubeletconfig"),
+        )]));
     }
-    if ["/machine/kubelet", "/machine/type"].iter().any(|pointer| value.pointer(pointer).is_some()) {
+    if ["/machine/kubelet", "/machine/type"]
+        .iter()
+        .any(|pointer| value.pointer(pointer).is_some())
+    {
         return talos(&value["machine"]["kubelet"], &origin.at("/machine/kubelet"));
     }
     if let Some(arguments) = value.get("kubelet-arg") {
-        let distribution = if origin.source.name.contains("rke2") { Distribution::Rke2 } else { Distribution::K3s };
-        return Ok(Some(extra_flags(arguments, &origin.at("/kubelet-arg"), distribution)?.into_iter().collect()));
+        let distribution = if origin.source.name.contains("rke2") {
+            Distribution::Rke2
+        } else {
+            Distribution::K3s
+        };
+        return Ok(Some(
+            extra_flags(arguments, &origin.at("/kubelet-arg"), distribution)?
+                .into_iter()
+                .collect(),
+        ));
     }
-    let is_setting =
-        |field: &&str| (field.starts_with("shutdown") || field.starts_with("eviction")) && value.get(field).is_some();
-    if READ_FIELDS.iter().any(is_setting) { kubelet_file(value, origin) } else { Ok(None) }
+    let is_setting = |field: &&str| {
+        (field.starts_with("shutdown") || field.starts_with("eviction"))
+            && value.get(field).is_some()
+    };
+    if READ_FIELDS.iter().any(is_setting) {
+        kubelet_file(value, origin)
+    } else {
+        Ok(None)
+    }
 }
 
 /// Talos turns graceful shutdown on, for each of the two fields that `extraConfig` leaves out.
 fn talos(kubelet: &Value, origin: &Origin) -> Found {
     let defaults = json!({"shutdownGracePeriod": "30s", "shutdownGracePeriodCriticalPods": "10s"});
     let mut layers = vec![
-        found(LayerKind::DistributionDefaults, Distribution::Talos, &defaults, Origin::named("Talos's default")),
-        found(LayerKind::Profile, Distribution::Talos, &kubelet["extraConfig"], origin.at("/extraConfig")),
+        found(
+            LayerKind::DistributionDefaults,
+            Distribution::Talos,
+            &defaults,
+            Origin::named("Talos's default"),
+        ),
+        found(
+            LayerKind::Profile,
+            Distribution::Talos,
+            &kubelet["extraConfig"],
+            origin.at("/extraConfig"),
+        ),
     ];
-    layers.extend(extra_flags(&kubelet["extraArgs"], &origin.at("/extraArgs"), Distribution::Talos)?);
+    layers.extend(extra_flags(
+        &kubelet["extraArgs"],
+        &origin.at("/extraArgs"),
+        Distribution::Talos,
+    )?);
     Ok(Some(layers))
 }
 
 fn kubeadm_flags(value: &Value, origin: &Origin) -> Found {
     let pointer = "/nodeRegistration/kubeletExtraArgs";
-    let flags =
-        extra_flags(value.pointer(pointer).unwrap_or(&Value::Null), &origin.at(pointer), Distribution::Kubeadm)?;
+    let flags = extra_flags(
+        value.pointer(pointer).unwrap_or(&Value::Null),
+        &origin.at(pointer),
+        Distribution::Kubeadm,
+    )?;
     Ok(Some(flags.into_iter().collect()))
 }
 
 /// Flags without their dashes: a map, `name=value` strings, or a list of names and values.
-fn extra_flags(written: &Value, origin: &Origin, distribution: Distribution) -> Result<Option<FoundLayer>, InputError> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+fn extra_flags(
+    written: &Value,
+    origin: &Origin,
+    distribution: Distribution,
+) -> Result<Option<FoundLayer>, InputError> {
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
     let entry = |entry: &Value| match entry.get("name") {
         Some(name) => format!("--{}={}", text(name), text(&entry["value"])),
         None => format!("--{}", text(entry).trim_start_matches('-')),
     };
     let flags: Vec<(String, Origin)> = match written {
-        Value::Object(map) => {
-            map.iter().map(|(name, value)| (format!("--{name}={}", text(value)), origin.entry(name))).collect()
-        }
-        Value::Array(list) => {
-            list.iter().enumerate().map(|(at, it)| (entry(it), origin.at(&format!("/{at}")))).collect()
-        }
+        Value::Object(map) => map
+            .iter()
+            .map(|(name, value)| (format!("--{name}={}", text(value)), origin.entry(name)))
+            .collect(),
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (entry(it), origin.at(&format!("/{at}"))))
+            .collect(),
         Value::String(_) => vec![(entry(written), origin.clone())],
         _ => Vec::new(),
     };
     let layer = layer_of_flags(&flags, origin)?;
-    Ok((!layer.values.is_empty()).then(|| FoundLayer { layer, distribution, ..FoundLayer::default() }))
+    Ok((!layer.values.is_empty()).then(|| FoundLayer {
+        layer,
+        distribution,
+        ..FoundLayer::default()
+    }))
 }
 
-/// A worker without `--profile` takes the one named `default`, which exists whether or not it is written.
+/// A worker without `--profile` takes the one named `default`, which exists whether or not it is
+/// written.
 fn k0s_profiles(config: &Value, origin: &Origin) -> Vec<FoundLayer> {
     let profile = |name: &str, values, origin| FoundLayer {
         profile: name.into(),
         ..found(LayerKind::Profile, Distribution::K0s, values, origin)
     };
-    let written = config["spec"]["workerProfiles"].as_array().into_iter().flatten().enumerate().map(|(at, entry)| {
-        let origin = origin.at(&format!("/spec/workerProfiles/{at}/values"));
-        profile(entry["name"].as_str().unwrap_or("default"), &entry["values"], origin)
-    });
+    let written = config["spec"]["workerProfiles"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(|(at, entry)| {
+            let origin = origin.at(&format!("/spec/workerProfiles/{at}/values"));
+            profile(
+                entry["name"].as_str().unwrap_or("default"),
+                &entry["values"],
+                origin,
+            )
+        });
     let profiles: Vec<_> = written.collect();
     if profiles.is_empty() {
-        vec![profile("default", &Value::Null, origin.at("/spec/workerProfiles/0/values"))]
+        vec![profile(
+            "default",
+            &Value::Null,
+            origin.at("/spec/workerProfiles/0/values"),
+        )]
     } else {
         profiles
     }
 }
 
 fn k0sctl(value: &Value, origin: &Origin) -> Found {
-    Ok(Some(k0s_profiles(&value["spec"]["k0s"]["config"], &origin.at("/spec/k0s/config"))))
+    Ok(Some(k0s_profiles(
+        &value["spec"]["k0s"]["config"],
+        &origin.at("/spec/k0s/config"),
+    )))
 }
 
 fn embedded_cluster(value: &Value, origin: &Origin) -> Found {
     let pointer = "/spec/unsupportedOverrides/k0s";
-    let Some((inner, _)) = inside_string(value, origin, pointer)? else { return Ok(None) };
+    let Some((inner, _)) = inside_string(value, origin, pointer)? else {
+        return Ok(None);
+    };
     let mut profiles = k0s_profiles(&inner["config"], origin);
-    profiles.iter_mut().for_each(|found| embed(&mut found.layer, origin.at(pointer)));
+    profiles
+        .iter_mut()
+        .for_each(|found| embed(&mut found.layer, origin.at(pointer)));
     Ok(Some(profiles))
 }
 
@@ -132,28 +232,50 @@ fn embedded_cluster(value: &Value, origin: &Origin) -> Found {
 fn config_map(value: &Value, origin: &Origin) -> Found {
     let name = value["metadata"]["name"].as_str().unwrap_or_default();
     let (pointer, distribution, profile) = match name.strip_prefix("worker-config-") {
-        Some(rest) => ("/data/kubeletConfiguration", Distribution::K0s, rest.rsplit_once('-').map_or(rest, |it| it.0)),
+        Some(rest) => (
+            "/data/kubeletConfiguration",
+            Distribution::K0s,
+            rest.rsplit_once('-').map_or(rest, |it| it.0),
+        ),
         None if name.starts_with("kubelet-config") => ("/data/kubelet", Distribution::Kubeadm, ""),
         None => return Ok(None),
     };
-    Ok(inside_string(value, origin, pointer)?.map(|(config, origin)| {
-        let mut found =
-            FoundLayer { profile: profile.into(), ..found(LayerKind::Embedded, distribution, &config, origin.clone()) };
-        embed(&mut found.layer, origin);
-        vec![found]
-    }))
+    Ok(
+        inside_string(value, origin, pointer)?.map(|(config, origin)| {
+            let mut found = FoundLayer {
+                profile: profile.into(),
+                ..found(LayerKind::Embedded, distribution, &config, origin.clone())
+            };
+            embed(&mut found.layer, origin);
+            vec![found]
+        }),
+    )
 }
 
 /// Every field of YAML inside a string has the string as its origin.
 fn embed(layer: &mut Layer, string: Origin) {
     layer.kind = LayerKind::Embedded;
-    layer.field_origins = layer.values.keys().map(|field| (field.clone(), string.clone())).collect();
+    layer.field_origins = layer
+        .values
+        .keys()
+        .map(|field| (field.clone(), string.clone()))
+        .collect();
     layer.origin = string;
 }
 
-fn inside_string(value: &Value, origin: &Origin, pointer: &str) -> Result<Option<(Value, Origin)>, InputError> {
-    let Some(text) = value.pointer(pointer).and_then(Value::as_str) else { return Ok(None) };
+fn inside_string(
+    value: &Value,
+    origin: &Origin,
+    pointer: &str,
+) -> Result<Option<(Value, Origin)>, InputError> {
+    let Some(text) = value.pointer(pointer).and_then(Value::as_str) else {
+        return Ok(None);
+    };
     let origin = origin.at(pointer);
-    let source = Source { name: format!("the string at {origin}, line"), path: None, text: Some(text.to_owned()) };
+    let source = Source {
+        name: format!("the string at {origin}, line"),
+        path: None,
+        text: Some(text.to_owned()),
+    };
     Ok(Some((parse_value(&Arc::new(source))?.0, origin)))
 }

@@ -13,7 +13,8 @@ use super::fault::describe;
 use crate::InputError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection that died in a list.
+/// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection
+/// that died in a list.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug, Default)]
@@ -28,18 +29,39 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The named kubeconfig, else `KUBECONFIG`, else `~/.kube/config`, else the pod's own service account.
+    /// The named kubeconfig, else `KUBECONFIG`, else `~/.kube/config`, else the pod's own service
+    /// account.
     pub async fn config(&self) -> Result<Config, InputError> {
-        let options =
-            KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
-        let file = self.kubeconfig.as_ref().map_or_else(usual_kubeconfig, |path| Kubeconfig::read_from(path).map(Some));
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            cluster: self.cluster.clone(),
+            user: self.user.clone(),
+        };
+        let file = self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(usual_kubeconfig, |path| {
+                Kubeconfig::read_from(path).map(Some)
+            });
         let mut config = match file.map_err(unusable)? {
-            Some(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?,
+            Some(file) => Config::from_custom_kubeconfig(file, &options)
+                .await
+                .map_err(unusable)?,
             None => {
-                let is_chosen = options.context.is_some() || options.cluster.is_some() || options.user.is_some();
-                let hint = "give one with --kubeconfig, read files with -f, or try --example single-node";
-                let missing = || InputError::new(format!("no cluster to read, for lack of a kubeconfig; {hint}"));
-                Config::incluster().ok().filter(|_| !is_chosen).ok_or_else(missing)?
+                let is_chosen = options.context.is_some()
+                    || options.cluster.is_some()
+                    || options.user.is_some();
+                let hint =
+                    "give one with --kubeconfig, read files with -f, or try --example single-node";
+                let missing = || {
+                    InputError::new(format!(
+                        "no cluster to read, for lack of a kubeconfig; {hint}"
+                    ))
+                };
+                Config::incluster()
+                    .ok()
+                    .filter(|_| !is_chosen)
+                    .ok_or_else(missing)?
             }
         };
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -72,11 +94,19 @@ pub(super) fn with_retries(client: &Client) -> Client {
 fn usual_kubeconfig() -> Result<Option<Kubeconfig>, KubeconfigError> {
     let paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
-        None => env::home_dir().iter().map(|home| home.join(".kube/config")).collect(),
+        None => env::home_dir()
+            .iter()
+            .map(|home| home.join(".kube/config"))
+            .collect(),
     };
-    let mut present = paths.into_iter().filter(|path| path.try_exists().unwrap_or(true));
-    present
-        .try_fold(None::<Kubeconfig>, |all, path| all.unwrap_or_default().merge(Kubeconfig::read_from(path)?).map(Some))
+    let mut present = paths
+        .into_iter()
+        .filter(|path| path.try_exists().unwrap_or(true));
+    present.try_fold(None::<Kubeconfig>, |all, path| {
+        all.unwrap_or_default()
+            .merge(Kubeconfig::read_from(path)?)
+            .map(Some)
+    })
 }
 
 fn unusable(fault: KubeconfigError) -> InputError {

@@ -26,21 +26,40 @@ pub struct Wants {
 }
 
 impl Wants {
-    pub const STORAGE: [Kind; 3] = [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
+    pub const STORAGE: [Kind; 3] = [
+        Kind::PersistentVolumeClaim,
+        Kind::PersistentVolume,
+        Kind::StorageClass,
+    ];
 
     /// For a plan that looks at single nodes.
     pub fn of_nodes(nodes: &[String], documents: &[KubeletDocument]) -> Self {
-        Self { kinds: Self::STORAGE.into(), documents: documents.into(), nodes: nodes.into(), only_pods_of_nodes: true }
+        Self {
+            kinds: Self::STORAGE.into(),
+            documents: documents.into(),
+            nodes: nodes.into(),
+            only_pods_of_nodes: true,
+        }
     }
 
     /// Every object that a plan reads, and no kubelet document.
     pub fn all_objects() -> Self {
-        Self { kinds: Kind::ALL.into(), ..Self::default() }
+        Self {
+            kinds: Kind::ALL.into(),
+            ..Self::default()
+        }
     }
 
     pub fn everything() -> Self {
-        let documents = vec![KubeletDocument::Configz, KubeletDocument::Pods, KubeletDocument::Stats];
-        Self { documents, ..Self::all_objects() }
+        let documents = vec![
+            KubeletDocument::Configz,
+            KubeletDocument::Pods,
+            KubeletDocument::Stats,
+        ];
+        Self {
+            documents,
+            ..Self::all_objects()
+        }
     }
 }
 
@@ -64,29 +83,52 @@ impl Loader {
     ) -> Result<(), InputError> {
         let client = &connect::with_retries(client);
         self.found.record.taken_at = Some(Timestamp::now());
-        let nodes: Vec<&str> = wants.nodes.iter().map(|name| bare_node_name(name)).collect();
+        let nodes: Vec<&str> = wants
+            .nodes
+            .iter()
+            .map(|name| bare_node_name(name))
+            .collect();
         let mut lists = vec![(Kind::Node, None), (Kind::PriorityClass, None)];
         if wants.only_pods_of_nodes && (1..=FEW_NODES).contains(&nodes.len()) {
-            lists.extend(nodes.iter().map(|node| (Kind::Pod, Some(format!("spec.nodeName={node}")))));
+            lists.extend(
+                nodes
+                    .iter()
+                    .map(|node| (Kind::Pod, Some(format!("spec.nodeName={node}")))),
+            );
         } else {
             lists.push((Kind::Pod, None));
         }
-        let extra = wants.kinds.iter().filter(|kind| ![Kind::Node, Kind::PriorityClass, Kind::Pod].contains(kind));
+        let extra = wants
+            .kinds
+            .iter()
+            .filter(|kind| ![Kind::Node, Kind::PriorityClass, Kind::Pod].contains(kind));
         lists.extend(extra.map(|kind| (*kind, None)));
 
-        let pages =
-            lists.into_iter().map(|(kind, fields)| lists::pages(client.clone(), kind, fields)).collect::<Vec<_>>();
+        let pages = lists
+            .into_iter()
+            .map(|(kind, fields)| lists::pages(client.clone(), kind, fields))
+            .collect::<Vec<_>>();
         let mut pages = stream::iter(pages).flatten_unordered(CONCURRENT_LISTS);
         let mut refused = Vec::new();
         while let Some(page) = pages.next().await {
             refused.extend(self.read_page(page)?);
-            progress(Progress::Listing { objects: self.found.pods.len() + self.found.snapshot.nodes.len() });
+            progress(Progress::Listing {
+                objects: self.found.pods.len() + self.found.snapshot.nodes.len(),
+            });
         }
         self.note_refused(refused);
 
-        let known = self.found.snapshot.nodes.iter().map(|node| node.meta.name.clone());
-        let asked = known.filter(|name| nodes.is_empty() || nodes.contains(&name.as_str())).collect();
-        self.read_kubelets(client, asked, &wants.documents, progress).await;
+        let known = self
+            .found
+            .snapshot
+            .nodes
+            .iter()
+            .map(|node| node.meta.name.clone());
+        let asked = known
+            .filter(|name| nodes.is_empty() || nodes.contains(&name.as_str()))
+            .collect();
+        self.read_kubelets(client, asked, &wants.documents, progress)
+            .await;
         Ok(())
     }
 }

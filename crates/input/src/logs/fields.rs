@@ -40,9 +40,18 @@ impl Fields {
     }
 
     pub fn of_json(text: &str) -> Option<Self> {
-        let raw: BTreeMap<String, &RawValue> = serde_json::Deserializer::from_str(text).into_iter().next()?.ok()?;
-        let plain = |value: &RawValue| serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
-        Some(Self(raw.into_iter().map(|(key, value)| (key, plain(value))).collect()))
+        let raw: BTreeMap<String, &RawValue> = serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .next()?
+            .ok()?;
+        let plain = |value: &RawValue| {
+            serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned())
+        };
+        Some(Self(
+            raw.into_iter()
+                .map(|(key, value)| (key, plain(value)))
+                .collect(),
+        ))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -61,9 +70,18 @@ impl Fields {
 
     pub fn pods(&self) -> Option<Vec<Text>> {
         let written = self.get("pods")?;
-        let words = || written.split(['[', ']', '"', ',', ' ']).filter(|it| !it.is_empty()).map(Text::from).collect();
+        let words = || {
+            written
+                .split(['[', ']', '"', ',', ' '])
+                .filter(|it| !it.is_empty())
+                .map(Text::from)
+                .collect()
+        };
         let references = serde_json::from_str::<Vec<Reference>>(written);
-        Some(references.map_or_else(|_| words(), |pods| pods.into_iter().map(Reference::key).collect()))
+        Some(references.map_or_else(
+            |_| words(),
+            |pods| pods.into_iter().map(Reference::key).collect(),
+        ))
     }
 }
 
@@ -73,8 +91,8 @@ impl Reference {
     }
 }
 
-/// Reads a Go or JSON string from just behind its opening quote. Also gives its length with the closing quote, if
-/// it has one.
+/// Reads a Go or JSON string from just behind its opening quote. Also gives its length with the
+/// closing quote, if it has one.
 pub fn unquote(text: &str) -> (String, Option<usize>) {
     let (mut value, mut rest) = (String::new(), text.chars());
     while let Some(next) = rest.next() {
@@ -84,7 +102,9 @@ pub fn unquote(text: &str) -> (String, Option<usize>) {
                 Some('n' | 'r' | 't') | None => ' ',
                 Some('u') => {
                     let code = u32::from_str_radix(&String::from_iter(rest.by_ref().take(4)), 16);
-                    code.ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+                    code.ok()
+                        .and_then(char::from_u32)
+                        .unwrap_or(char::REPLACEMENT_CHARACTER)
                 }
                 Some(other) => other,
             }),
@@ -118,7 +138,11 @@ mod tests {
     #[test]
     fn lists_of_pods_read_alike_in_every_notation() {
         let expected = Some(vec![Text::from("a/b"), Text::from("c/d")]);
-        for text in [r#" pods=["a/b","c/d"] x=1"#, " pods=[a/b c/d]", r#" pods="[a/b c/d]""#] {
+        for text in [
+            r#" pods=["a/b","c/d"] x=1"#,
+            " pods=[a/b c/d]",
+            r#" pods="[a/b c/d]""#,
+        ] {
             assert_eq!(Fields::of_text(text).pods(), expected, "{text}");
         }
         let json = r#"{"pods":[{"name":"b","namespace":"a"},{"name":"d","namespace":"c"}]}"#;
@@ -127,7 +151,15 @@ mod tests {
 
     #[test]
     fn a_key_inside_a_value_is_no_key_and_a_cut_value_is_none() {
-        let fields = Fields::of_text(r#" err="a \" pod=x" status={"a":"} pod=y"} gracePeriod=3> pod="a/"#);
-        assert_eq!((fields.get("err"), fields.pod(), fields.number("gracePeriod")), (Some("a \" pod=x"), None, None));
+        let fields =
+            Fields::of_text(r#" err="a \" pod=x" status={"a":"} pod=y"} gracePeriod=3> pod="a/"#);
+        assert_eq!(
+            (
+                fields.get("err"),
+                fields.pod(),
+                fields.number("gracePeriod")
+            ),
+            (Some("a \" pod=x"), None, None)
+        );
     }
 }

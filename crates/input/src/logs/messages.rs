@@ -11,7 +11,8 @@ use winddown_core::{
 
 use super::{fields::Fields, pattern};
 
-/// Each message with its meaning, given the line's fields. `?` gives up on a line that lacks a field.
+/// Each message with its meaning, given the line's fields. `?` gives up on a line that lacks a
+/// field.
 macro_rules! messages {
     ($fields:ident; $($($message:literal)|+ => $meaning:expr,)*) => {
         pub const MESSAGES: [&str; [$($($message),+),*].len()] = [$($($message),+),*];
@@ -90,13 +91,29 @@ fn node(fields: &Fields) -> Option<Happening> {
 
 /// JSON logs name an object as `{"name": …}`.
 fn name_in(value: &str) -> Text {
-    Fields::of_json(value).as_ref().and_then(|object| object.get("name")).unwrap_or(value).into()
+    Fields::of_json(value)
+        .as_ref()
+        .and_then(|object| object.get("name"))
+        .unwrap_or(value)
+        .into()
 }
 
-/// Some lines give the runtime's prefix and some do not. Pasted lines may lack the ID, or have it blanked.
+/// Some lines give the runtime's prefix and some do not. Pasted lines may lack the ID, or have it
+/// blanked.
 fn container(fields: &Fields) -> Option<Text> {
-    let id = fields.get("containerID").and_then(|id| id.rsplit("://").next());
-    let named = || Some([&fields.pod()?, fields.get("containerName").unwrap_or_default()].join("/").into());
+    let id = fields
+        .get("containerID")
+        .and_then(|id| id.rsplit("://").next());
+    let named = || {
+        Some(
+            [
+                &fields.pod()?,
+                fields.get("containerName").unwrap_or_default(),
+            ]
+            .join("/")
+            .into(),
+        )
+    };
     id.filter(|id| id.len() >= 12 && id.chars().all(|c| c.is_ascii_hexdigit()))
         .map(Text::from)
         .or_else(named)
@@ -104,18 +121,31 @@ fn container(fields: &Fields) -> Option<Text> {
 }
 
 fn threshold(fields: &Fields) -> Option<Happening> {
-    fields.get("log").filter(|stage| stage.ends_with("grace periods satisfied"))?;
-    Some(ThresholdMet { signal: fields.get("signal")?.parse().ok()?, resource: fields.get("resourceName")?.into() })
+    fields
+        .get("log")
+        .filter(|stage| stage.ends_with("grace periods satisfied"))?;
+    Some(ThresholdMet {
+        signal: fields.get("signal")?.parse().ok()?,
+        resource: fields.get("resourceName")?.into(),
+    })
 }
 
 fn created(list: &str) -> Happening {
-    static BAND: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?i-u)priority"?: ?(-?\d+)[, "]+shutdownGracePeriodSeconds"?: ?(-?\d+)"#));
+    static BAND: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?i-u)priority"?: ?(-?\d+)[, "]+shutdownGracePeriodSeconds"?: ?(-?\d+)"#)
+    });
     let bands = BAND.captures_iter(list.as_bytes()).filter_map(|found| {
         let [priority, seconds] = found.extract().1.map(String::from_utf8_lossy);
-        Some(Band { priority: priority.parse().ok()?, seconds: seconds.parse().ok()?, setting: BY_PRIORITY_FIELD })
+        Some(Band {
+            priority: priority.parse().ok()?,
+            seconds: seconds.parse().ok()?,
+            setting: BY_PRIORITY_FIELD,
+        })
     });
-    ManagerCreated { bands: Bands::new(bands), go_notation: list.contains("{Priority:") }
+    ManagerCreated {
+        bands: Bands::new(bands),
+        go_notation: list.contains("{Priority:"),
+    }
 }
 
 /// Of the containers' present states; `lastState` holds that of an earlier run.
@@ -126,7 +156,12 @@ fn exit_code(status: &str) -> Option<i32> {
         )
     });
     // Init containers come first, and ended long ago.
-    let main = status.rfind("\"containerStatuses\"").or(status.rfind(" ContainerStatuses:")).map(|at| &status[at..])?;
+    let main = status
+        .rfind("\"containerStatuses\"")
+        .or(status.rfind(" ContainerStatuses:"))
+        .map(|at| &status[at..])?;
     let codes = ENDED.captures_iter(main.as_bytes());
-    codes.filter_map(|found| String::from_utf8_lossy(&found[1]).parse().ok()).max()
+    codes
+        .filter_map(|found| String::from_utf8_lossy(&found[1]).parse().ok())
+        .max()
 }

@@ -1,7 +1,7 @@
 //! Reads kubelet logs and the node agent's records.
 //!
-//! A log is streamed. `line` finds a known message in whatever wraps it, `messages` says what it means, and `clock`
-//! gives each line a time on one axis.
+//! A log is streamed. `line` finds a known message in whatever wraps it, `messages` says what it
+//! means, and `clock` gives each line a time on one axis.
 
 mod clock;
 mod fields;
@@ -44,58 +44,100 @@ impl Logs {
     /// A log or a record, `-` for standard input, or a folder of them.
     pub fn read_path(&mut self, path: &Path) -> Result<(), InputError> {
         if path == Path::new("-") {
-            return self.read(Source { name: "standard input".to_owned(), ..Source::default() }, io::stdin().lock());
+            return self.read(
+                Source {
+                    name: "standard input".to_owned(),
+                    ..Source::default()
+                },
+                io::stdin().lock(),
+            );
         }
         let about = |fault| InputError::about(path.display(), fault);
         if !path.is_dir() {
-            let source = Source { name: path.display().to_string(), path: Some(path.to_owned()), text: None };
+            let source = Source {
+                name: path.display().to_string(),
+                path: Some(path.to_owned()),
+                text: None,
+            };
             return self.read(source, File::open(path).map_err(about)?);
         }
         let files = crate::files::walk(path, usize::MAX).collect::<Result<Vec<_>, _>>()?;
         let (before, mut first_fault) = (self.testimonies.len(), None);
-        for fault in files.iter().filter_map(|file| self.read_path(file.path()).err()).collect::<Vec<_>>() {
+        for fault in files
+            .iter()
+            .filter_map(|file| self.read_path(file.path()).err())
+            .collect::<Vec<_>>()
+        {
             self.assumptions.push(format!("Passed over {fault}."));
             first_fault.get_or_insert(fault);
         }
         if self.testimonies.len() > before {
             return Ok(());
         }
-        Err(first_fault.unwrap_or_else(|| InputError::about(path.display(), "the folder holds no log and no record")))
+        Err(first_fault.unwrap_or_else(|| {
+            InputError::about(path.display(), "the folder holds no log and no record")
+        }))
     }
 
     /// The content decides whether it is a log or records.
     pub fn read(&mut self, source: Source, bytes: impl Read) -> Result<(), InputError> {
-        static RECORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s-u)\A\s*\{.*"kind"\s*:\s*"ShutdownRecord""#));
+        static RECORD: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"(?s-u)\A\s*\{.*"kind"\s*:\s*"ShutdownRecord""#));
         let name = source.name.clone();
         let about = |fault| InputError::about(&name, fault);
-        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let mut text = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
         let mut head = Vec::new();
-        (&mut text).take(SNIFFED_BYTES).read_to_end(&mut head).map_err(about)?;
+        (&mut text)
+            .take(SNIFFED_BYTES)
+            .read_to_end(&mut head)
+            .map_err(about)?;
         if let Some(advice) = advice_for_binary(&head) {
             return Err(InputError::about(&name, advice));
         }
         let whole = head.as_slice().chain(text);
         let (events, records) = match RECORD.is_match(&head) {
             true => (Vec::new(), read_records(whole).map_err(about)?),
-            false => (self.read_events(&name, BufReader::with_capacity(1 << 16, whole))?, Vec::new()),
+            false => (
+                self.read_events(&name, BufReader::with_capacity(1 << 16, whole))?,
+                Vec::new(),
+            ),
         };
-        let origin = Origin { source: Arc::new(source), ..Origin::default() };
-        self.testimonies.push(Testimony { origin, events, records });
+        let origin = Origin {
+            source: Arc::new(source),
+            ..Origin::default()
+        };
+        self.testimonies.push(Testimony {
+            origin,
+            events,
+            records,
+        });
         Ok(())
     }
 
-    fn read_events(&mut self, name: &str, mut text: impl BufRead) -> Result<Vec<Event>, InputError> {
+    fn read_events(
+        &mut self,
+        name: &str,
+        mut text: impl BufRead,
+    ) -> Result<Vec<Event>, InputError> {
         let (mut stamps, mut events, mut damaged) = (Vec::new(), Vec::new(), Vec::new());
         let (mut bytes, mut total, mut is_kubelet) = (Vec::new(), 0, false);
         for number in 1usize.. {
             let refuse = |cause: String| Err(InputError::about(format!("{name}:{number}"), cause));
             bytes.clear();
-            let read = (&mut text).take(LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
+            let read = (&mut text)
+                .take(LINE_BYTES as u64 + 1)
+                .read_until(b'\n', &mut bytes);
             total += read.map_err(|fault| InputError::about(name, fault))? as u64;
             if bytes.is_empty() {
                 break;
             } else if bytes.len() > LINE_BYTES {
-                return refuse(format!("the line is longer than the limit of {} MiB", LINE_BYTES >> 20));
+                return refuse(format!(
+                    "the line is longer than the limit of {} MiB",
+                    LINE_BYTES >> 20
+                ));
             } else if total > limits::FILE_BYTES || events.len() > KNOWN_LINES {
                 let size = limits::FILE_BYTES >> 30;
                 return refuse(format!(
@@ -104,16 +146,27 @@ impl Logs {
                 ));
             }
             is_kubelet = is_kubelet || line::is_of_kubernetes(&bytes);
-            let Some(text) = line::with_known_message(&bytes) else { continue };
-            let Some(line) = line::read(&text) else { continue };
-            let Some(happenings) = line.fields.as_ref().and_then(|fields| messages::meaning(&line.message, fields))
+            let Some(text) = line::with_known_message(&bytes) else {
+                continue;
+            };
+            let Some(line) = line::read(&text) else {
+                continue;
+            };
+            let Some(happenings) = line
+                .fields
+                .as_ref()
+                .and_then(|fields| messages::meaning(&line.message, fields))
             else {
                 damaged.push(number);
                 continue;
             };
             for what in happenings {
                 stamps.push(line.stamp);
-                events.push(Event { time: Default::default(), host: line.host.clone(), what });
+                events.push(Event {
+                    time: Default::default(),
+                    host: line.host.clone(),
+                    what,
+                });
             }
         }
         if let Some(first) = damaged.first() {
@@ -138,7 +191,9 @@ fn pattern(text: &str) -> Regex {
 fn advice_for_binary(head: &[u8]) -> Option<&'static str> {
     const COMPRESSED: [&[u8]; 4] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"PK\x03\x04"];
     if COMPRESSED.iter().any(|magic| head.starts_with(magic)) {
-        return Some("this file is compressed; unpack it first, as in zcat FILE | winddown replay -");
+        return Some(
+            "this file is compressed; unpack it first, as in zcat FILE | winddown replay -",
+        );
     }
     let advice = "this is a binary journal; try journalctl --file FILE | winddown replay -";
     head.starts_with(b"LPKSHHRH").then_some(advice)
@@ -154,7 +209,10 @@ fn read_records(text: impl Read) -> io::Result<Vec<ShutdownRecord>> {
 
     let mut bytes = Vec::new();
     if text.take(RECORD_BYTES + 1).read_to_end(&mut bytes)? as u64 > RECORD_BYTES {
-        return Err(io::Error::other(format!("the records are larger than the limit of {} MiB", RECORD_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "the records are larger than the limit of {} MiB",
+            RECORD_BYTES >> 20
+        )));
     }
     let damaged = |fault| io::Error::other(format!("the shutdown record is damaged: {fault}"));
     for record in serde_json::Deserializer::from_slice(&bytes).into_iter::<Versioned>() {
@@ -165,5 +223,8 @@ fn read_records(text: impl Read) -> io::Result<Vec<ShutdownRecord>> {
             )));
         }
     }
-    serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>().map_err(damaged)
+    serde_json::Deserializer::from_slice(&bytes)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .map_err(damaged)
 }

@@ -60,7 +60,9 @@ kinds! {
 
 impl Kind {
     pub fn group(self) -> &'static str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        self.api_version()
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub(crate) fn is_custom(self) -> bool {
@@ -69,7 +71,10 @@ impl Kind {
 
     /// The group must agree: Longhorn has a `Node` too, and Knative a `Service`.
     pub(crate) fn of(type_name: &TypeName) -> Option<Self> {
-        Self::ALL.iter().copied().find(|kind| kind.name() == type_name.kind && kind.fits_group(type_name))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.name() == type_name.kind && kind.fits_group(type_name))
     }
 
     fn fits_group(self, type_name: &TypeName) -> bool {
@@ -78,7 +83,9 @@ impl Kind {
 
     /// The kind that was meant, where only its capitals are wrong.
     pub(crate) fn miswritten(type_name: &TypeName) -> Option<Self> {
-        let meant = |kind: &Self| kind.name().eq_ignore_ascii_case(&type_name.kind) && kind.fits_group(type_name);
+        let meant = |kind: &Self| {
+            kind.name().eq_ignore_ascii_case(&type_name.kind) && kind.fits_group(type_name)
+        };
         Self::ALL.iter().copied().find(meant)
     }
 
@@ -90,6 +97,9 @@ impl Kind {
             ("/status/disruptionsAllowed", Self::PodDisruptionBudget),
         ];
         object.pointer("/metadata/uid")?;
-        marks.into_iter().find(|(pointer, _)| object.pointer(pointer).is_some()).map(|(_, kind)| kind)
+        marks
+            .into_iter()
+            .find(|(pointer, _)| object.pointer(pointer).is_some())
+            .map(|(_, kind)| kind)
     }
 }

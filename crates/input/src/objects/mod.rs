@@ -1,4 +1,5 @@
-//! Tells what a document is, by its content, and converts it. Files, pages and watches all pass through here.
+//! Tells what a document is, by its content, and converts it. Files, pages and watches all pass
+//! through here.
 
 mod kind;
 mod node;
@@ -79,13 +80,24 @@ impl Converter {
     }
 
     /// The pod that starts here and where it ends, if it is a pod and clean JSON.
-    pub(crate) fn pod_at(&self, input: Input, start: usize, of_items: Option<&TypeName>) -> Option<(Pod, usize)> {
-        let kind = of_items.map_or_else(|| Kind::of(&json::type_name(&input.text[start..])), Kind::of);
-        kind.filter(|kind| *kind == Kind::Pod).and_then(|_| pod::read_at(input, start, &self.pool))
+    pub(crate) fn pod_at(
+        &self,
+        input: Input,
+        start: usize,
+        of_items: Option<&TypeName>,
+    ) -> Option<(Pod, usize)> {
+        let kind = of_items.map_or_else(
+            || Kind::of(&json::type_name(&input.text[start..])),
+            Kind::of,
+        );
+        kind.filter(|kind| *kind == Kind::Pod)
+            .and_then(|_| pod::read_at(input, start, &self.pool))
     }
 
     pub(crate) fn item(&self, document: &Document, kind: Option<Kind>) -> Result<Item, InputError> {
-        let Some(kind) = kind else { return self.other_item(document) };
+        let Some(kind) = kind else {
+            return self.other_item(document);
+        };
         let origin = document.origin.clone();
         macro_rules! read {
             ($type:ident $(, $origin:ident)?) => {{
@@ -96,10 +108,14 @@ impl Converter {
         Ok(match kind {
             Kind::Pod => Item::Pod(self.read_pod(document)?),
             Kind::Node => Item::Node(Box::new(node::read(document)?)),
-            Kind::Namespace => Item::Namespace(named(document.decode::<Bare>()?.metadata, kind, document)?),
+            Kind::Namespace => {
+                Item::Namespace(named(document.decode::<Bare>()?.metadata, kind, document)?)
+            }
             Kind::PriorityClass => Item::Class(read!(PriorityClass, origin)),
             Kind::PodDisruptionBudget => Item::Budget(read!(Budget, origin)),
-            Kind::HorizontalPodAutoscaler | Kind::ScaledObject => Item::Autoscaler(read!(Autoscaler)),
+            Kind::HorizontalPodAutoscaler | Kind::ScaledObject => {
+                Item::Autoscaler(read!(Autoscaler))
+            }
             Kind::PersistentVolumeClaim => Item::Claim(read!(Claim)),
             Kind::PersistentVolume => Item::Volume(read!(PersistentVolume)),
             Kind::StorageClass => Item::StorageClass(read!(StorageClass)),
@@ -117,7 +133,9 @@ impl Converter {
             | Kind::StatefulSet
             | Kind::DaemonSet
             | Kind::Job
-            | Kind::CronJob => Item::Workload(Box::new(workload::read(document, kind, &self.pool)?)),
+            | Kind::CronJob => {
+                Item::Workload(Box::new(workload::read(document, kind, &self.pool)?))
+            }
         })
     }
 
@@ -130,25 +148,39 @@ impl Converter {
             return Ok(Item::Layers(layers));
         }
         if let Some(known) = Kind::miswritten(type_name) {
-            return Err(document.error("/kind", format!("unknown kind {:?}; write {}", type_name.kind, known.name())));
+            return Err(document.error(
+                "/kind",
+                format!("unknown kind {:?}; write {}", type_name.kind, known.name()),
+            ));
         }
         if type_name.kind == "Status" {
-            let message = document.value()?["message"].as_str().unwrap_or_default().to_owned();
-            return Err(
-                document.error("/message", format!("this is the API server's refusal, not its answer: {message}"))
-            );
+            let message = document.value()?["message"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned();
+            return Err(document.error(
+                "/message",
+                format!("this is the API server's refusal, not its answer: {message}"),
+            ));
         }
         if !type_name.kind.is_empty() {
             return Ok(Item::Unread);
         }
         let value = document.value()?;
         if value.pointer("/node/nodeName").is_some() {
-            return Ok(Item::Stats(Box::new(Summary { origin: document.origin.clone(), ..document.decode()? })));
+            return Ok(Item::Stats(Box::new(Summary {
+                origin: document.origin.clone(),
+                ..document.decode()?
+            })));
         }
         if !type_name.api_version.is_empty() && value.get("metadata").is_some() {
             return Err(document.error("", "this object has no kind"));
         }
-        Ok(if value.is_null() { Item::Unread } else { Item::Other })
+        Ok(if value.is_null() {
+            Item::Unread
+        } else {
+            Item::Other
+        })
     }
 }
 
@@ -158,12 +190,20 @@ struct Bare {
     metadata: Meta,
 }
 
-/// Gives a raw manifest the namespace that `kubectl apply` would, and a name if it only has `generateName`.
+/// Gives a raw manifest the namespace that `kubectl apply` would, and a name if it only has
+/// `generateName`.
 fn named(mut meta: Meta, kind: Kind, document: &Document) -> Result<Meta, InputError> {
     if meta.name.is_empty() {
         let value = document.value()?;
-        let prefix = value.pointer("/metadata/generateName").and_then(|prefix| prefix.as_str());
-        let missing = || document.error("/metadata/name", format!("this {} has no metadata.name", kind.name()));
+        let prefix = value
+            .pointer("/metadata/generateName")
+            .and_then(|prefix| prefix.as_str());
+        let missing = || {
+            document.error(
+                "/metadata/name",
+                format!("this {} has no metadata.name", kind.name()),
+            )
+        };
         meta.name = prefix.ok_or_else(missing)?.trim_end_matches('-').into();
     }
     if !kind.is_namespaced() {

@@ -40,16 +40,32 @@ struct Info {
 }
 
 pub(super) fn read(document: &Document) -> Result<Node, InputError> {
-    let WireNode { metadata, spec, status } = document.decode()?;
+    let WireNode {
+        metadata,
+        spec,
+        status,
+    } = document.decode()?;
     Ok(Node {
         meta: named(metadata, Kind::Node, document)?,
         unschedulable: spec.unschedulable,
         taints: spec.taints,
         provider_id: spec.provider_id,
-        ready: status.conditions.iter().find(|it| it.name == "Ready").is_none_or(Condition::holds),
-        allocatable: if status.allocatable.is_empty() { status.capacity.clone() } else { status.allocatable },
+        ready: status
+            .conditions
+            .iter()
+            .find(|it| it.name == "Ready")
+            .is_none_or(Condition::holds),
+        allocatable: if status.allocatable.is_empty() {
+            status.capacity.clone()
+        } else {
+            status.allocatable
+        },
         capacity: status.capacity,
-        version: status.node_info.kubelet_version.parse().map_or(Version::NEWEST, Version::nearest_known),
+        version: status
+            .node_info
+            .kubelet_version
+            .parse()
+            .map_or(Version::NEWEST, Version::nearest_known),
         kubelet_version: status.node_info.kubelet_version,
         os_image: status.node_info.os_image,
         origin: document.origin.clone(),

@@ -63,12 +63,21 @@ pub(super) fn read(document: &Document, pool: &Pool) -> Result<Pod, InputError> 
 /// For clean JSON whose end is not known yet. Gives the end too.
 pub(super) fn read_at(input: Input, start: usize, pool: &Pool) -> Option<(Pod, usize)> {
     let (wire, length) = json::first(&input.text[start..])?;
-    let document = input.parse(Piece::Json(start..start + length), Some(&TypeName::default())).ok()?;
+    let document = input
+        .parse(
+            Piece::Json(start..start + length),
+            Some(&TypeName::default()),
+        )
+        .ok()?;
     Some((convert(wire, &document, pool).ok()?, start + length))
 }
 
 fn convert(
-    WirePod { metadata, mut spec, status }: WirePod,
+    WirePod {
+        metadata,
+        mut spec,
+        status,
+    }: WirePod,
     document: &Document,
     pool: &Pool,
 ) -> Result<Pod, InputError> {
@@ -88,22 +97,47 @@ fn convert(
 }
 
 fn read_status(wire: &WireStatus, spec: &PodSpec, admitted: bool) -> PodStatus {
-    let condition = |name: &str| wire.conditions.iter().find(|condition| condition.name == name);
-    let containers = || wire.init_container_statuses.iter().chain(&wire.container_statuses);
+    let condition = |name: &str| {
+        wire.conditions
+            .iter()
+            .find(|condition| condition.name == name)
+    };
+    let containers = || {
+        wire.init_container_statuses
+            .iter()
+            .chain(&wire.container_statuses)
+    };
     let phase = wire.phase.unwrap_or_default();
     // A manifest stands for a healthy pod unless it says otherwise.
     let ready_by_default = phase == PodPhase::Running && (!admitted || wire.phase.is_none());
-    let unscheduled = condition("PodScheduled").filter(|it| !it.holds()).map(|it| &it.reason);
-    let waiting = containers().map(|it| &it.state.waiting.reason).find(|reason| !reason.is_empty());
+    let unscheduled = condition("PodScheduled")
+        .filter(|it| !it.holds())
+        .map(|it| &it.reason);
+    let waiting = containers()
+        .map(|it| &it.state.waiting.reason)
+        .find(|reason| !reason.is_empty());
 
     let differs = |status: &&ContainerStatus| {
-        let asked = spec.running_containers().find(|it| it.name == status.name).map(|it| &it.resources.requests);
-        let held = status.resources.iter().flat_map(|it| it.requests.iter().chain(status.allocated_resources.iter()));
-        asked.is_some_and(|asked| held.into_iter().any(|(name, amount)| asked.get(name) != Some(amount)))
+        let asked = spec
+            .running_containers()
+            .find(|it| it.name == status.name)
+            .map(|it| &it.resources.requests);
+        let held = status
+            .resources
+            .iter()
+            .flat_map(|it| it.requests.iter().chain(status.allocated_resources.iter()));
+        asked.is_some_and(|asked| {
+            held.into_iter()
+                .any(|(name, amount)| asked.get(name) != Some(amount))
+        })
     };
     let held = |status: &ContainerStatus| {
         let (container, allocated) = (status.name.clone(), status.allocated_resources.clone());
-        Some(HeldResources { container, requests: status.resources.as_ref()?.requests.clone(), allocated })
+        Some(HeldResources {
+            container,
+            requests: status.resources.as_ref()?.requests.clone(),
+            allocated,
+        })
     };
     let infeasible = condition("PodResizePending").is_some_and(|it| it.reason == "Infeasible");
     let resizing = infeasible || containers().any(|status| differs(&status));
@@ -118,7 +152,12 @@ fn read_status(wire: &WireStatus, spec: &PodSpec, admitted: bool) -> PodStatus {
             .unwrap_or_default(),
         waiting_reason: unscheduled.or(waiting).cloned().unwrap_or_default(),
         restarts: containers().map(|it| it.restart_count).max().unwrap_or(0),
-        resize: resizing.then(|| Box::new(Resize { infeasible, containers: containers().filter_map(held).collect() })),
+        resize: resizing.then(|| {
+            Box::new(Resize {
+                infeasible,
+                containers: containers().filter_map(held).collect(),
+            })
+        }),
     }
 }
 
@@ -131,7 +170,11 @@ fn mirrored(meta: &Meta, spec: &PodSpec) -> Option<Box<StaticPod>> {
         None => (Evidence::MirrorAlone, None),
     };
     Some(Box::new(StaticPod {
-        uid: meta.annotations.get("kubernetes.io/config.hash").unwrap_or(uid).clone(),
+        uid: meta
+            .annotations
+            .get("kubernetes.io/config.hash")
+            .unwrap_or(uid)
+            .clone(),
         number,
         class: spec.priority_class_name.clone(),
         evidence,

@@ -29,7 +29,11 @@ impl<T: Clone + Eq + Hash> Shared<T> {
     where
         T: Borrow<Key>,
     {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(key)
+            .cloned()
     }
 
     fn share(&self, value: T) -> T {
@@ -45,18 +49,27 @@ impl<T: Clone + Eq + Hash> Shared<T> {
     }
 
     fn retain(&self, used: impl FnMut(&T) -> bool) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(used);
+        self.0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(used);
     }
 }
 
 impl Pool {
     pub fn spec(&self, spec: PodSpec) -> Arc<PodSpec> {
         // Parsing leaves spare room in each list, and a copy has none.
-        self.specs.find(&spec).unwrap_or_else(|| self.specs.add(Arc::new(spec.clone())))
+        self.specs
+            .find(&spec)
+            .unwrap_or_else(|| self.specs.add(Arc::new(spec.clone())))
     }
 
     pub fn meta(&self, meta: Meta) -> Meta {
-        Meta { labels: self.labels.share(meta.labels), owner: meta.owner.map(|it| self.owners.share(it)), ..meta }
+        Meta {
+            labels: self.labels.share(meta.labels),
+            owner: meta.owner.map(|it| self.owners.share(it)),
+            ..meta
+        }
     }
 
     pub fn forget_unused(&self) {

@@ -43,21 +43,30 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
     }
     let replicas = match kind {
         Kind::Job | Kind::CronJob if suspended => Some(0),
-        Kind::Job | Kind::CronJob => Some(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX))),
+        Kind::Job | Kind::CronJob => Some(
+            spec.parallelism
+                .unwrap_or(1)
+                .min(spec.completions.unwrap_or(i32::MAX)),
+        ),
         _ => spec.replicas,
     };
     if replicas.is_some_and(|count| count < 0) {
         return Err(document.error("/spec/replicas", "the number of pods must not be negative"));
     }
 
-    let Template { metadata: template_meta, spec: mut pod_spec } = spec.template;
+    let Template {
+        metadata: template_meta,
+        spec: mut pod_spec,
+    } = spec.template;
     pod_spec.apply_defaults();
-    // Like an ephemeral volume, a StatefulSet's claim template stands for a claim of each pod's own.
-    pod_spec.volumes.extend(
-        spec.volume_claim_templates
-            .into_iter()
-            .map(|claim| Volume { name: claim.meta.name, source: VolumeSource::Ephemeral(Box::new(claim.spec)) }),
-    );
+    // Like an ephemeral volume, a StatefulSet's claim template stands for a claim of each pod's
+    // own.
+    pod_spec
+        .volumes
+        .extend(spec.volume_claim_templates.into_iter().map(|claim| Volume {
+            name: claim.meta.name,
+            source: VolumeSource::Ephemeral(Box::new(claim.spec)),
+        }));
     let owner = Owner {
         api_version: kind.api_version().into(),
         kind: kind.name().into(),
@@ -76,9 +85,18 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
         },
         node: std::mem::take(&mut pod_spec.node_name),
         spec: pool.spec(pod_spec),
-        status: PodStatus { ready: true, ..PodStatus::default() },
+        status: PodStatus {
+            ready: true,
+            ..PodStatus::default()
+        },
         origin: document.origin.at(pointer),
         ..Pod::default()
     };
-    Ok(Workload { kind: kind.name().into(), meta, replicas, template, origin: document.origin.clone() })
+    Ok(Workload {
+        kind: kind.name().into(),
+        meta,
+        replicas,
+        template,
+        origin: document.origin.clone(),
+    })
 }

@@ -16,7 +16,11 @@ pub const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
 /// What follows a mark with which the text starts, without the space around the mark.
 pub fn past<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
-    Some(text.trim_start_matches(SPACE).strip_prefix(mark)?.trim_start_matches(SPACE))
+    Some(
+        text.trim_start_matches(SPACE)
+            .strip_prefix(mark)?
+            .trim_start_matches(SPACE),
+    )
 }
 
 /// The value with which the text starts, and its length.
@@ -37,8 +41,13 @@ pub(super) fn split(input: Input) -> Result<Vec<Top>, InputError> {
         let Outline { type_name, items } = outline.map_err(|fault| error(input, 0, &fault))?;
         let end = values.byte_offset();
         tops.push(match items.filter(|_| type_name.is_list()) {
-            Some(items) => Top::List { type_name, items: items.into_iter().map(range_of).collect() },
-            None => Top::Single(Piece::Json(end - input.text[start..end].trim_start().len()..end)),
+            Some(items) => Top::List {
+                type_name,
+                items: items.into_iter().map(range_of).collect(),
+            },
+            None => Top::Single(Piece::Json(
+                end - input.text[start..end].trim_start().len()..end,
+            )),
         });
         start = end;
     }
@@ -47,11 +56,19 @@ pub(super) fn split(input: Input) -> Result<Vec<Top>, InputError> {
 
 /// `start` is where the text that serde_json read begins.
 pub(super) fn error(input: Input, start: usize, fault: &serde_json::Error) -> InputError {
-    let lines_before = input.text[start..].split_inclusive('\n').take(fault.line().saturating_sub(1));
+    let lines_before = input.text[start..]
+        .split_inclusive('\n')
+        .take(fault.line().saturating_sub(1));
     let at = start + lines_before.map(str::len).sum::<usize>() + fault.column().saturating_sub(1);
     let message = fault.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    let hint = if fault.is_eof() { "; the file may be cut off" } else { "" };
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
+    let hint = if fault.is_eof() {
+        "; the file may be cut off"
+    } else {
+        ""
+    };
     input.error(at..at + 1, format!("invalid JSON: {cause}{hint}"))
 }
 
@@ -75,7 +92,10 @@ impl<'de> Visitor<'de> for Outline<'de> {
     }
 
     fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(Self { items: Some(Vec::new()), ..self })
+        Ok(Self {
+            items: Some(Vec::new()),
+            ..self
+        })
     }
 
     // A kind that is no list may have a field named `items` too.
@@ -88,7 +108,12 @@ impl<'de> Visitor<'de> for Outline<'de> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        Ok(Self { items: Some(Vec::deserialize(de::value::SeqAccessDeserializer::new(items))?), ..self })
+        Ok(Self {
+            items: Some(Vec::deserialize(de::value::SeqAccessDeserializer::new(
+                items,
+            ))?),
+            ..self
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
@@ -110,7 +135,12 @@ impl TypeName {
             "kind" => &mut self.kind,
             _ => return fields.next_value::<IgnoredAny>().map(drop),
         };
-        *field = fields.next_value::<Value>()?.as_str().unwrap_or_default().trim().into();
+        *field = fields
+            .next_value::<Value>()?
+            .as_str()
+            .unwrap_or_default()
+            .trim()
+            .into();
         Ok(())
     }
 }

@@ -1,11 +1,14 @@
-//! Decodes values as people and templates write them: a null is a missing field, `"30"` is a number where one is
-//! wanted, and `8080` is a string where one is wanted.
+//! Decodes values as people and templates write them: a null is a missing field, `"30"` is a number
+//! where one is wanted, and `8080` is a string where one is wanted.
 
 use std::{fmt::Display, iter::Enumerate, slice};
 
 use serde::{
     Deserializer,
-    de::{self, DeserializeOwned, DeserializeSeed, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor},
+    de::{
+        self, DeserializeOwned, DeserializeSeed, Error as _, IntoDeserializer, MapAccess,
+        SeqAccess, Visitor,
+    },
     forward_to_deserialize_any,
 };
 use serde_json::Value;
@@ -16,7 +19,8 @@ pub fn decode_value<T: DeserializeOwned>(value: &Value) -> Result<T, (String, St
     T::deserialize(Lenient(value)).map_err(Error::explain)
 }
 
-/// It gathers its path on the way out. A wrapper that tracks one would be compiled anew for every type.
+/// It gathers its path on the way out. A wrapper that tracks one would be compiled anew for every
+/// type.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct Error {
@@ -27,7 +31,10 @@ struct Error {
 
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
-        Self { message: message.to_string(), path: Vec::new() }
+        Self {
+            message: message.to_string(),
+            path: Vec::new(),
+        }
     }
 }
 
@@ -39,14 +46,29 @@ impl Error {
 
     fn explain(mut self) -> (String, String) {
         self.path.reverse();
-        let pointer = self.path.iter().fold(Origin::default(), |origin, step| origin.entry(step)).pointer;
+        let pointer = self
+            .path
+            .iter()
+            .fold(Origin::default(), |origin, step| origin.entry(step))
+            .pointer;
         let cause = match self.message.split_once(", expected ") {
             Some((found, wanted)) => {
-                format!("expected {}, found {}", plainly(wanted), found.split_once(": ").map_or(found, |it| it.1))
+                format!(
+                    "expected {}, found {}",
+                    plainly(wanted),
+                    found.split_once(": ").map_or(found, |it| it.1)
+                )
             }
             None => self.message,
         };
-        (pointer.into(), if self.path.is_empty() { cause } else { format!("{}: {cause}", self.path.join(".")) })
+        (
+            pointer.into(),
+            if self.path.is_empty() {
+                cause
+            } else {
+                format!("{}: {cause}", self.path.join("."))
+            },
+        )
     }
 }
 
@@ -69,8 +91,13 @@ struct Items<'a>(Enumerate<slice::Iter<'a, Value>>);
 impl<'de> SeqAccess<'de> for Items<'de> {
     type Error = Error;
 
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
-        let Some((index, item)) = self.0.find(|(_, item)| !item.is_null()) else { return Ok(None) };
+    fn next_element_seed<T: DeserializeSeed<'de>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, Error> {
+        let Some((index, item)) = self.0.find(|(_, item)| !item.is_null()) else {
+            return Ok(None);
+        };
         match seed.deserialize(Lenient(item)) {
             Ok(item) => Ok(Some(item)),
             Err(fault) => Err(fault.within(&index)),
@@ -86,14 +113,20 @@ struct Fields<'a> {
 impl<'de> MapAccess<'de> for Fields<'de> {
     type Error = Error;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
-        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_null()) else { return Ok(None) };
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
+        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_null()) else {
+            return Ok(None);
+        };
         self.current = (key, value);
         seed.deserialize(key.as_str().into_deserializer()).map(Some)
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        seed.deserialize(Lenient(self.current.1)).map_err(|fault| fault.within(&self.current.0))
+        seed.deserialize(Lenient(self.current.1))
+            .map_err(|fault| fault.within(&self.current.0))
     }
 }
 
@@ -148,7 +181,10 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Object(fields) => visitor.visit_map(Fields { rest: fields.iter(), current: ("", &Value::Null) }),
+            Value::Object(fields) => visitor.visit_map(Fields {
+                rest: fields.iter(),
+                current: ("", &Value::Null),
+            }),
             _ => Err(self.mismatch(&visitor)),
         }
     }
@@ -174,17 +210,29 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0.as_str().and_then(|text| text.trim().to_lowercase().parse().ok()) {
+        match self
+            .0
+            .as_str()
+            .and_then(|text| text.trim().to_lowercase().parse().ok())
+        {
             Some(quoted) => visitor.visit_bool(quoted),
             None => self.deserialize_any(visitor),
         }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -194,7 +242,9 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.0.deserialize_enum(name, variants, visitor).map_err(Error::custom)
+        self.0
+            .deserialize_enum(name, variants, visitor)
+            .map_err(Error::custom)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -1,4 +1,5 @@
-//! Splits JSON or YAML text into documents and list items, which are then decoded one by one and in parallel.
+//! Splits JSON or YAML text into documents and list items, which are then decoded one by one and in
+//! parallel.
 
 mod dump;
 pub(crate) mod json;
@@ -56,12 +57,19 @@ pub(crate) enum Piece<'a> {
 /// What stands at the top of a text.
 pub(crate) enum Top<'a> {
     Single(Piece<'a>),
-    List { type_name: TypeName, items: Vec<Piece<'a>> },
+    List {
+        type_name: TypeName,
+        items: Vec<Piece<'a>>,
+    },
 }
 
 impl<'a> Input<'a> {
     pub fn whole(source: &'a Arc<Source>, text: &'a str) -> Self {
-        Self { source, text, offset: 0 }
+        Self {
+            source,
+            text,
+            offset: 0,
+        }
     }
 
     pub fn split(self) -> Result<Vec<Top<'a>>, InputError> {
@@ -71,19 +79,39 @@ impl<'a> Input<'a> {
         // Kubernetes reads what is nearly JSON, with a comment or a trailing comma, as YAML.
         json::split(self).or_else(|fault| {
             let parse = |top| match top {
-                Top::Single(piece) => self.parse(piece, None).ok().map(|it| Top::Single(Piece::Parsed(Box::new(it)))),
+                Top::Single(piece) => self
+                    .parse(piece, None)
+                    .ok()
+                    .map(|it| Top::Single(Piece::Parsed(Box::new(it)))),
                 list => Some(list),
             };
             let small = self.text.len() <= limits::KEPT_TEXT_BYTES;
-            small.then(|| yaml::split(self).into_iter().map(parse).collect::<Option<_>>()).flatten().ok_or(fault)
+            small
+                .then(|| {
+                    yaml::split(self)
+                        .into_iter()
+                        .map(parse)
+                        .collect::<Option<_>>()
+                })
+                .flatten()
+                .ok_or(fault)
         })
     }
 
     /// `of_items` is the type that a typed list gives to its items.
-    pub fn parse(self, piece: Piece<'a>, of_items: Option<&TypeName>) -> Result<Document<'a>, InputError> {
+    pub fn parse(
+        self,
+        piece: Piece<'a>,
+        of_items: Option<&TypeName>,
+    ) -> Result<Document<'a>, InputError> {
         let of_json = |text: Cow<'a, str>, origin| {
             let type_name = of_items.map_or_else(|| json::type_name(&text), TypeName::clone);
-            Document { input: self, origin, type_name, body: Body::Json(text) }
+            Document {
+                input: self,
+                origin,
+                type_name,
+                body: Body::Json(text),
+            }
         };
         let mut document = match piece {
             Piece::Json(range) => of_json(self.text[range.clone()].into(), self.origin(range)),
@@ -95,9 +123,13 @@ impl<'a> Input<'a> {
                 let origin = self.origin(range.clone()).at("/0");
                 match yaml::as_json(self, range.clone()).filter(|json| json.starts_with('[')) {
                     Some(list) => of_json(list[1..list.len() - 1].to_owned().into(), origin),
-                    None => {
-                        self.document(yaml::parse(self, range)?.get_mut(0).map(Value::take).unwrap_or_default(), origin)
-                    }
+                    None => self.document(
+                        yaml::parse(self, range)?
+                            .get_mut(0)
+                            .map(Value::take)
+                            .unwrap_or_default(),
+                        origin,
+                    ),
                 }
             }
             Piece::Parsed(document) => *document,
@@ -109,13 +141,20 @@ impl<'a> Input<'a> {
     }
 
     pub fn document(self, value: Value, origin: Origin) -> Document<'a> {
-        Document { input: self, origin, type_name: TypeName::of(&value), body: Body::Value(value) }
+        Document {
+            input: self,
+            origin,
+            type_name: TypeName::of(&value),
+            body: Body::Value(value),
+        }
     }
 
     /// The first document that is not empty.
     pub fn first(self) -> Result<Option<Document<'a>>, InputError> {
         for top in self.split()? {
-            let Top::Single(piece) = top else { return Err(self.error(0..0, "expected one object, not a list")) };
+            let Top::Single(piece) = top else {
+                return Err(self.error(0..0, "expected one object, not a list"));
+            };
             let document = self.parse(piece, None)?;
             if !matches!(document.body, Body::Value(Value::Null)) {
                 return Ok(Some(document));
@@ -126,7 +165,11 @@ impl<'a> Input<'a> {
 
     fn origin(self, range: Range<usize>) -> Origin {
         let range = self.offset + range.start..self.offset + range.end;
-        Origin { source: self.source.clone(), range, pointer: Text::default() }
+        Origin {
+            source: self.source.clone(),
+            range,
+            pointer: Text::default(),
+        }
     }
 
     pub fn error(self, span: Range<usize>, cause: impl Into<String>) -> InputError {
@@ -136,12 +179,24 @@ impl<'a> Input<'a> {
 
 impl TypeName {
     fn of(value: &Value) -> Self {
-        let text = |key| value.get(key).and_then(Value::as_str).unwrap_or_default().trim().into();
-        Self { api_version: text("apiVersion"), kind: text("kind") }
+        let text = |key| {
+            value
+                .get(key)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .trim()
+                .into()
+        };
+        Self {
+            api_version: text("apiVersion"),
+            kind: text("kind"),
+        }
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub fn is_list(&self) -> bool {
@@ -151,7 +206,10 @@ impl TypeName {
     /// The type of a typed list's items, which do not repeat it.
     pub fn of_items(&self) -> Option<Self> {
         let kind = Some(self.kind.trim_end_matches("List")).filter(|kind| !kind.is_empty())?;
-        Some(Self { api_version: self.api_version.clone(), kind: kind.into() })
+        Some(Self {
+            api_version: self.api_version.clone(),
+            kind: kind.into(),
+        })
     }
 }
 
@@ -161,12 +219,15 @@ impl<'a> Document<'a> {
             Body::Value(value) => Ok(Cow::Borrowed(value)),
             Body::Json(text) => {
                 let value = serde_json::from_str(text);
-                value.map(Cow::Owned).map_err(|fault| json::error(self.input, self.start(), &fault))
+                value
+                    .map(Cow::Owned)
+                    .map_err(|fault| json::error(self.input, self.start(), &fault))
             }
         }
     }
 
-    /// Clean JSON takes the fast way. The slow one forgives nulls and quoting, and finds the place of a fault.
+    /// Clean JSON takes the fast way. The slow one forgives nulls and quoting, and finds the place
+    /// of a fault.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, InputError> {
         if let Body::Json(text) = &self.body
             && let Ok(decoded) = serde_json::from_str(text)
@@ -178,8 +239,12 @@ impl<'a> Document<'a> {
 
     pub fn error(&self, pointer: &str, cause: impl Into<String>) -> InputError {
         let start = self.start();
-        let span = self.origin.at(pointer).span_in(&self.input.text[start..start + self.origin.range.len()]);
-        self.input.error(start + span.start..start + span.end, cause)
+        let span = self
+            .origin
+            .at(pointer)
+            .span_in(&self.input.text[start..start + self.origin.range.len()]);
+        self.input
+            .error(start + span.start..start + span.end, cause)
     }
 
     /// In the input's text.
@@ -197,13 +262,20 @@ impl<'a> Document<'a> {
         }
         let (items, prefix) = match &mut self.body {
             Body::Value(Value::Array(items)) => (std::mem::take(items), ""),
-            Body::Value(Value::Object(fields)) if fields.contains_key("items") => {
-                (fields["items"].as_array_mut().map(std::mem::take).unwrap_or_default(), "/items")
-            }
+            Body::Value(Value::Object(fields)) if fields.contains_key("items") => (
+                fields["items"]
+                    .as_array_mut()
+                    .map(std::mem::take)
+                    .unwrap_or_default(),
+                "/items",
+            ),
             _ => return None,
         };
         let piece = |(index, item)| {
-            Piece::Parsed(Box::new(self.input.document(item, self.origin.at(&format!("{prefix}/{index}")))))
+            Piece::Parsed(Box::new(
+                self.input
+                    .document(item, self.origin.at(&format!("{prefix}/{index}"))),
+            ))
         };
         Some(items.into_iter().enumerate().map(piece).collect())
     }

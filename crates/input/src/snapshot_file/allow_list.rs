@@ -8,12 +8,19 @@ use winddown_core::model::{Hook, Source, annotation_is_read, read_flags};
 use crate::{decode_value, objects::Kind, parse_value};
 
 static ALLOWED: LazyLock<Value> = LazyLock::new(|| {
-    let source = Source { text: Some(include_str!("allow_list.yaml").to_owned()), ..Source::default() };
-    parse_value(&Arc::new(source)).expect("the allow-list is valid YAML").0
+    let source = Source {
+        text: Some(include_str!("allow_list.yaml").to_owned()),
+        ..Source::default()
+    };
+    parse_value(&Arc::new(source))
+        .expect("the allow-list is valid YAML")
+        .0
 });
 
 pub(super) fn cut_object(object: &Value, kind: Kind) -> Value {
-    let mut kept = cut(object, &ALLOWED[kind.name()]).filter(Value::is_object).unwrap_or_else(|| json!({}));
+    let mut kept = cut(object, &ALLOWED[kind.name()])
+        .filter(Value::is_object)
+        .unwrap_or_else(|| json!({}));
     kept["apiVersion"] = kind.api_version().into();
     kept["kind"] = kind.name().into();
     kept["metadata"] = cut(&object["metadata"], &ALLOWED["metadata"]).unwrap_or_default();
@@ -27,9 +34,13 @@ pub(super) fn cut_stats(summary: &Value) -> Value {
 fn cut(value: &Value, allowed: &Value) -> Option<Value> {
     match (value, allowed) {
         (Value::Null, _) => None,
-        (Value::Array(entries), Value::Object(_)) => Some(entries.iter().filter_map(|it| cut(it, allowed)).collect()),
+        (Value::Array(entries), Value::Object(_)) => {
+            Some(entries.iter().filter_map(|it| cut(it, allowed)).collect())
+        }
         (Value::Object(fields), Value::Object(allowed)) => {
-            let kept = fields.iter().filter_map(|(key, value)| Some((key.clone(), cut(value, allowed.get(key)?)?)));
+            let kept = fields
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), cut(value, allowed.get(key)?)?)));
             Some(kept.collect::<Map<_, _>>().into())
         }
         (_, Value::String(rule)) => apply(rule, value),
@@ -41,21 +52,38 @@ fn apply(rule: &str, value: &Value) -> Option<Value> {
     match rule {
         "all" => Some(value.clone()),
         "annotations" => {
-            let read = value.as_object()?.iter().filter(|(key, _)| annotation_is_read(key));
-            let kept: Map<_, _> = read.map(|(key, value)| (key.clone(), value.clone())).collect();
+            let read = value
+                .as_object()?
+                .iter()
+                .filter(|(key, _)| annotation_is_read(key));
+            let kept: Map<_, _> = read
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
             (!kept.is_empty()).then(|| kept.into())
         }
-        "flags" => {
-            Some(read_flags(&decode_value::<Vec<String>>(value).ok()?)).filter(|it| !it.is_empty()).map(|it| json!(it))
-        }
-        "sleep" => Some(match decode_value::<Hook>(&json!({"exec": value})).ok()?.sleep_seconds() {
-            Some(seconds) => json!({"command": ["sleep", seconds.to_string()]}),
-            None => json!({"command": ["(left out)"]}),
-        }),
+        "flags" => Some(read_flags(&decode_value::<Vec<String>>(value).ok()?))
+            .filter(|it| !it.is_empty())
+            .map(|it| json!(it)),
+        "sleep" => Some(
+            match decode_value::<Hook>(&json!({"exec": value}))
+                .ok()?
+                .sleep_seconds()
+            {
+                Some(seconds) => json!({"command": ["sleep", seconds.to_string()]}),
+                None => json!({"command": ["(left out)"]}),
+            },
+        ),
         "priority" => {
-            let is_own = |entry: &&Value| entry["manager"] == "kubelet" && entry["subresource"].is_null();
-            let spec = value.as_array()?.iter().filter(is_own).find_map(|entry| entry["fieldsV1"].get("f:spec"))?;
-            Some(json!([{"manager": "kubelet", "fieldsV1": {"f:spec": cut(spec, &json!({"f:priority": {}}))}}]))
+            let is_own =
+                |entry: &&Value| entry["manager"] == "kubelet" && entry["subresource"].is_null();
+            let spec = value
+                .as_array()?
+                .iter()
+                .filter(is_own)
+                .find_map(|entry| entry["fieldsV1"].get("f:spec"))?;
+            Some(
+                json!([{"manager": "kubelet", "fieldsV1": {"f:spec": cut(spec, &json!({"f:priority": {}}))}}]),
+            )
         }
         _ => None,
     }
@@ -67,7 +95,10 @@ mod tests {
 
     #[test]
     fn every_kind_that_is_read_has_an_entry() {
-        let missing: Vec<_> = Kind::ALL.iter().filter(|kind| !ALLOWED[kind.name()].is_object()).collect();
+        let missing: Vec<_> = Kind::ALL
+            .iter()
+            .filter(|kind| !ALLOWED[kind.name()].is_object())
+            .collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

@@ -1,5 +1,6 @@
-//! The file that `winddown snapshot` writes: a Kubernetes `List` of objects cut down to an allow-list, led by a
-//! record of what was collected and followed by the kubelets' documents. `docs/formats.md` describes it.
+//! The file that `winddown snapshot` writes: a Kubernetes `List` of objects cut down to an
+//! allow-list, led by a record of what was collected and followed by the kubelets' documents.
+//! `docs/formats.md` describes it.
 
 mod allow_list;
 
@@ -77,44 +78,108 @@ struct StoredLayer {
 
 impl From<&FoundLayer> for StoredLayer {
     fn from(found: &FoundLayer) -> Self {
-        let FoundLayer { layer, distribution, node, profile, lacks_config_file } = found.clone();
-        let read = || layer.values.iter().filter(|(field, _)| READ_FIELDS.contains(&field.as_str()));
+        let FoundLayer {
+            layer,
+            distribution,
+            node,
+            profile,
+            lacks_config_file,
+        } = found.clone();
+        let read = || {
+            layer
+                .values
+                .iter()
+                .filter(|(field, _)| READ_FIELDS.contains(&field.as_str()))
+        };
         let sources = read().map(|(field, _)| (field.clone(), layer.origin_of(field).to_string()));
         let source = layer.origin.source.name.clone();
         let field_sources = sources.filter(|(_, place)| *place != source).collect();
-        let values = read().map(|(field, value)| (field.clone(), value.clone())).collect();
-        Self { form: layer.kind, source, field_sources, node, distribution, profile, lacks_config_file, values }
+        let values = read()
+            .map(|(field, value)| (field.clone(), value.clone()))
+            .collect();
+        Self {
+            form: layer.kind,
+            source,
+            field_sources,
+            node,
+            distribution,
+            profile,
+            lacks_config_file,
+            values,
+        }
     }
 }
 
 impl From<StoredLayer> for FoundLayer {
     fn from(stored: StoredLayer) -> Self {
-        let StoredLayer { form, source, field_sources, node, distribution, profile, lacks_config_file, values } =
-            stored;
-        let field_origins = field_sources.into_iter().map(|(field, place)| (field, Origin::named(place))).collect();
-        let layer = Layer { kind: form, values, origin: Origin::named(source), field_origins };
-        Self { layer, distribution, node, profile, lacks_config_file }
+        let StoredLayer {
+            form,
+            source,
+            field_sources,
+            node,
+            distribution,
+            profile,
+            lacks_config_file,
+            values,
+        } = stored;
+        let field_origins = field_sources
+            .into_iter()
+            .map(|(field, place)| (field, Origin::named(place)))
+            .collect();
+        let layer = Layer {
+            kind: form,
+            values,
+            origin: Origin::named(source),
+            field_origins,
+        };
+        Self {
+            layer,
+            distribution,
+            node,
+            profile,
+            lacks_config_file,
+        }
     }
 }
 
 /// Reads an item of winddown's own group.
 pub(crate) fn read_item(document: &Document, converter: &Converter) -> Result<Item, InputError> {
-    let newer = |pointer| document.error(pointer, "this snapshot comes from a newer winddown; upgrade to read it");
+    let newer = |pointer| {
+        document.error(
+            pointer,
+            "this snapshot comes from a newer winddown; upgrade to read it",
+        )
+    };
     let inner_pod = || {
         let value = document.value()?;
-        let pod = converter.read_pod(&document.input.document(value["pod"].clone(), document.origin.at("/pod")))?;
+        let pod = converter.read_pod(
+            &document
+                .input
+                .document(value["pod"].clone(), document.origin.at("/pod")),
+        )?;
         Ok::<_, InputError>((pod, value["file"].as_str().unwrap_or_default().to_owned()))
     };
     Ok(match document.type_name.kind.as_str() {
         _ if document.type_name.api_version != API_VERSION => return Err(newer("/apiVersion")),
         "SnapshotRecord" => match document.decode::<Record>()? {
-            record if record.format_version > FORMAT_VERSION => return Err(newer("/formatVersion")),
+            record if record.format_version > FORMAT_VERSION => {
+                return Err(newer("/formatVersion"));
+            }
             record => Item::Record(Box::new(record)),
         },
         "KubeletSettings" => {
             // A null in a drop-in deletes a field, and decoding would drop it.
-            let values = document.value()?["values"].as_object().cloned().unwrap_or_default();
-            Item::Layers(vec![StoredLayer { values, ..document.decode()? }.into()])
+            let values = document.value()?["values"]
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+            Item::Layers(vec![
+                StoredLayer {
+                    values,
+                    ..document.decode()?
+                }
+                .into(),
+            ])
         }
         "KubeletPod" => Item::KubeletPod(inner_pod()?.0),
         "StaticPodManifest" => {
@@ -135,11 +200,21 @@ fn own_item(kind: &str, body: impl Serialize) -> String {
         #[serde(flatten)]
         body: T,
     }
-    json!(Typed { api_version: API_VERSION, kind, body }).to_string()
+    json!(Typed {
+        api_version: API_VERSION,
+        kind,
+        body
+    })
+    .to_string()
 }
 
-/// The item as a snapshot file holds it. Settings and the record are added when the file is written.
-pub(crate) fn cut(document: &Document, kind: Option<Kind>, item: &Item) -> Result<Option<String>, InputError> {
+/// The item as a snapshot file holds it. Settings and the record are added when the file is
+/// written.
+pub(crate) fn cut(
+    document: &Document,
+    kind: Option<Kind>,
+    item: &Item,
+) -> Result<Option<String>, InputError> {
     Ok(match (kind, item) {
         (Some(kind), _) => Some(allow_list::cut_object(&*document.value()?, kind).to_string()),
         (_, Item::Stats(_)) => Some(allow_list::cut_stats(&*document.value()?).to_string()),
@@ -154,7 +229,10 @@ pub(crate) fn cut(document: &Document, kind: Option<Kind>, item: &Item) -> Resul
 
 pub(crate) fn cut_manifest(document: &Document) -> Result<String, InputError> {
     let pod = allow_list::cut_object(&*document.value()?, Kind::Pod);
-    Ok(own_item("StaticPodManifest", json!({"file": document.origin.source.name, "pod": pod})))
+    Ok(own_item(
+        "StaticPodManifest",
+        json!({"file": document.origin.source.name, "pod": pod}),
+    ))
 }
 
 pub(crate) fn mark_kubelet_pod(cut_pod: &mut String) {
@@ -166,31 +244,59 @@ impl Loader {
     pub fn gaps(&self) -> Vec<String> {
         let mut by_cause = BTreeMap::<&str, BTreeSet<&str>>::new();
         for unseen in &self.found.record.unseen {
-            by_cause.entry(&unseen.why).or_default().insert(&unseen.node);
+            by_cause
+                .entry(&unseen.why)
+                .or_default()
+                .insert(&unseen.node);
         }
-        let kubelets = by_cause.into_iter().map(|(why, nodes)| format!("{}: {why}.", some_of(nodes)));
-        self.found.record.assumptions.iter().cloned().chain(kubelets).collect()
+        let kubelets = by_cause
+            .into_iter()
+            .map(|(why, nodes)| format!("{}: {why}.", some_of(nodes)));
+        self.found
+            .record
+            .assumptions
+            .iter()
+            .cloned()
+            .chain(kubelets)
+            .collect()
     }
 
-    /// Writes all that was read, one item to a line. The loader must come from [`Loader::for_snapshot_file`].
+    /// Writes all that was read, one item to a line. The loader must come from
+    /// [`Loader::for_snapshot_file`].
     pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
-        let mut record = Record { format_version: FORMAT_VERSION, ..self.found.record.clone() };
+        let mut record = Record {
+            format_version: FORMAT_VERSION,
+            ..self.found.record.clone()
+        };
         record.absorb(Record {
             manifest_nodes: options.nodes.clone(),
             kubernetes_version: options.version.map(|version| version.to_string()),
             worker_profile: options.worker_profile.clone(),
             ..Record::default()
         });
-        let unread =
-            self.found.manifests.iter().filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
-        record.assumptions.extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
+        let unread = self
+            .found
+            .manifests
+            .iter()
+            .filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
+        record
+            .assumptions
+            .extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
 
-        write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", own_item("SnapshotRecord", record))?;
+        write!(
+            out,
+            "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}",
+            own_item("SnapshotRecord", record)
+        )?;
         for item in self.cut_items.iter().flatten() {
             write!(out, ",\n{item}")?;
         }
         for layer in &self.found.layers {
-            write!(out, ",\n{}", own_item("KubeletSettings", StoredLayer::from(layer)))?;
+            write!(
+                out,
+                ",\n{}",
+                own_item("KubeletSettings", StoredLayer::from(layer))
+            )?;
         }
         writeln!(out, "\n]}}")
     }

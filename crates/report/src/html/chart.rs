@@ -80,19 +80,28 @@ impl<'a> Chart<'a> {
             let titled = !phase.title.is_empty() || phase.pods.len() > 1;
             rows.extend(titled.then(|| phase_row(index, phase, axis)));
             for pods in fold(phase) {
-                places.entry(&pods[0].family).or_default().push((rows.len(), pods[0].span(phase)));
+                places
+                    .entry(&pods[0].family)
+                    .or_default()
+                    .push((rows.len(), pods[0].span(phase)));
                 rows.push(pod_row(&pods, phase, axis));
             }
         }
         let links = link(&node.dependencies, &places, &mut rows, axis);
         let mut spared = BTreeMap::<_, Vec<_>>::new();
-        node.spared.iter().for_each(|it| spared.entry(&*it.reason).or_default().push(&*it.pod));
+        node.spared
+            .iter()
+            .for_each(|it| spared.entry(&*it.reason).or_default().push(&*it.pod));
         let shared = Axis(longest_seconds.max(1.0));
         Self {
             node,
             summary: summary(node),
             troubles: troubles(node),
-            outline: node.phases.iter().map(|phase| shared.bar("phase", phase.span())).collect(),
+            outline: node
+                .phases
+                .iter()
+                .map(|phase| shared.bar("phase", phase.span()))
+                .collect(),
             ticks: axis.ticks(),
             rows,
             links,
@@ -104,33 +113,82 @@ impl<'a> Chart<'a> {
 
 fn summary(node: &Node) -> String {
     let pods = node.phases.iter().map(|phase| phase.pods.len()).sum();
-    let end = node.phases.iter().map(|phase| phase.span().1).fold(0.0, f64::max);
-    let stops =
-        if pods == 0 { "no pod is stopped".to_owned() } else { format!("{} in {}", count(pods, "pod"), moment(end)) };
-    let event = node.cause.iter().chain(&node.start_time).chain(&node.outcome).cloned();
+    let end = node
+        .phases
+        .iter()
+        .map(|phase| phase.span().1)
+        .fold(0.0, f64::max);
+    let stops = if pods == 0 {
+        "no pod is stopped".to_owned()
+    } else {
+        format!("{} in {}", count(pods, "pod"), moment(end))
+    };
+    let event = node
+        .cause
+        .iter()
+        .chain(&node.start_time)
+        .chain(&node.outcome)
+        .cloned();
     Vec::from_iter(event.chain([stops])).join(", ")
 }
 
 fn troubles(node: &Node) -> Vec<(&'static str, String)> {
     let pods = || node.phases.iter().flat_map(|phase| &phase.pods);
-    let lapses = node.dependencies.iter().filter(|it| it.lapse.is_some()).map(|it| &it.provider);
+    let lapses = node
+        .dependencies
+        .iter()
+        .filter(|it| it.lapse.is_some())
+        .map(|it| &it.provider);
     let counted = [
-        ("error", std::collections::BTreeSet::from_iter(lapses).len(), "provider", "too early"),
-        ("error", pods().filter(|pod| pod.ending.as_deref() == Some("killed")).count(), "pod", "killed"),
-        ("warning", pods().filter(|pod| pod.is_cut()).count(), "pod", "cut short"),
+        (
+            "error",
+            std::collections::BTreeSet::from_iter(lapses).len(),
+            "provider",
+            "too early",
+        ),
+        (
+            "error",
+            pods()
+                .filter(|pod| pod.ending.as_deref() == Some("killed"))
+                .count(),
+            "pod",
+            "killed",
+        ),
+        (
+            "warning",
+            pods().filter(|pod| pod.is_cut()).count(),
+            "pod",
+            "cut short",
+        ),
     ];
     let counted = counted.into_iter().filter(|(_, number, ..)| *number > 0);
-    let counted = counted.map(|(class, number, noun, fate)| (class, format!("{} {fate}", count(number, noun))));
-    counted.chain(node.reason.as_ref().map(|_| ("warning", "no graceful shutdown".to_owned()))).collect()
+    let counted = counted
+        .map(|(class, number, noun, fate)| (class, format!("{} {fate}", count(number, noun))));
+    counted
+        .chain(
+            node.reason
+                .as_ref()
+                .map(|_| ("warning", "no graceful shutdown".to_owned())),
+        )
+        .collect()
 }
 
 fn fold(phase: &Phase) -> Vec<Vec<&Pod>> {
     let (mut folded, mut positions) = (Vec::<Vec<&Pod>>::new(), HashMap::new());
     for pod in &phase.pods {
         let (start, end) = pod.span(phase);
-        let predicted = pod.predicted.map(|it| (it.start_seconds.to_bits(), it.grace_seconds));
+        let predicted = pod
+            .predicted
+            .map(|it| (it.start_seconds.to_bits(), it.grace_seconds));
         let times = (start.round() as i64, end.round() as i64, predicted);
-        let fate = (&pod.family, pod.priority, pod.requested_grace_seconds, pod.grace_seconds, &pod.ending, times);
+        let fate = (
+            &pod.family,
+            pod.priority,
+            pod.requested_grace_seconds,
+            pod.grace_seconds,
+            &pod.ending,
+            times,
+        );
         let position = *positions.entry(fate).or_insert(folded.len());
         folded.resize_with(folded.len().max(position + 1), Vec::new);
         folded[position].push(pod);
@@ -140,9 +198,18 @@ fn fold(phase: &Phase) -> Vec<Vec<&Pod>> {
 
 fn phase_row(index: usize, phase: &Phase, axis: Axis) -> Row {
     let (start, end) = phase.span();
-    let title = if phase.title.is_empty() { String::new() } else { format!("{}, ", phase.title) };
+    let title = if phase.title.is_empty() {
+        String::new()
+    } else {
+        format!("{}, ", phase.title)
+    };
     let label = format!("{}. {title}{} to {}", index + 1, moment(start), moment(end));
-    Row { is_phase: true, label, bars: vec![axis.bar("phase", (start, end))], ..Row::default() }
+    Row {
+        is_phase: true,
+        label,
+        bars: vec![axis.bar("phase", (start, end))],
+        ..Row::default()
+    }
 }
 
 fn pod_row(pods: &[&Pod], phase: &Phase, axis: Axis) -> Row {
@@ -155,16 +222,35 @@ fn pod_row(pods: &[&Pod], phase: &Phase, axis: Axis) -> Row {
     };
     let notes = [
         Some(format!("{} to {}", moment(start), moment(end))),
-        pod.limited_by.as_ref().map(|setting| format!("limited by {setting}")),
+        pod.limited_by
+            .as_ref()
+            .map(|setting| format!("limited by {setting}")),
         pod.ending.as_ref().map(|ending| format!("end: {ending}")),
-        pod.predicted.map(|it| format!("predicted {} from {}", seconds(it.grace_seconds), moment(it.start_seconds))),
+        pod.predicted.map(|it| {
+            format!(
+                "predicted {} from {}",
+                seconds(it.grace_seconds),
+                moment(it.start_seconds)
+            )
+        }),
     ];
-    let doubt = if pod.priority_known == Some(false) { "?" } else { "" };
+    let doubt = if pod.priority_known == Some(false) {
+        "?"
+    } else {
+        ""
+    };
     Row {
         is_phase: false,
-        label: if pods.len() == 1 { pod.pod.clone() } else { format!("{} ×{}", pod.family, pods.len()) },
+        label: if pods.len() == 1 {
+            pod.pod.clone()
+        } else {
+            format!("{} ×{}", pod.family, pods.len())
+        },
         names: Vec::from_iter(pods.iter().map(|pod| &*pod.pod)).join(" "),
-        priority: pod.priority.map(|priority| format!("{priority}{doubt}")).unwrap_or_default(),
+        priority: pod
+            .priority
+            .map(|priority| format!("{priority}{doubt}"))
+            .unwrap_or_default(),
         asks: pod.requested_grace_seconds.map(seconds).unwrap_or_default(),
         gets: pod.grace_seconds.map(seconds).unwrap_or_default(),
         cut: pod.is_cut(),
@@ -181,18 +267,38 @@ fn pod_row(pods: &[&Pod], phase: &Phase, axis: Axis) -> Row {
 /// Also marks on each user's row the time that it runs without its provider.
 fn link(dependencies: &[Dependency], places: &Places, rows: &mut [Row], axis: Axis) -> Vec<Link> {
     let middle = |row: usize| row * ROW_PIXELS + ROW_PIXELS / 2;
-    let (mut links, mut neighbours) = (BTreeMap::<usize, Link>::new(), HashMap::<String, usize>::new());
+    let (mut links, mut neighbours) = (
+        BTreeMap::<usize, Link>::new(),
+        HashMap::<String, usize>::new(),
+    );
     let mut exposed = BTreeMap::<usize, (f64, f64)>::new();
     for dependency in dependencies {
-        let (Some(provider), Some(users)) = (places.get(&*dependency.provider), places.get(&*dependency.user)) else {
+        let (Some(provider), Some(users)) = (
+            places.get(&*dependency.provider),
+            places.get(&*dependency.user),
+        ) else {
             continue;
         };
         let (row, (stop, _)) = provider[0];
         let link = links.entry(row).or_insert_with(|| {
             let x = axis.percent(stop);
-            let shift = *neighbours.entry(x.clone()).and_modify(|shift| *shift += LINK_GAP_PIXELS).or_default();
-            let title = format!("{} ({}) is told to stop at {}", dependency.provider, dependency.role, moment(stop));
-            Link { x, shift, from: middle(row), users: Vec::new(), title }
+            let shift = *neighbours
+                .entry(x.clone())
+                .and_modify(|shift| *shift += LINK_GAP_PIXELS)
+                .or_default();
+            let title = format!(
+                "{} ({}) is told to stop at {}",
+                dependency.provider,
+                dependency.role,
+                moment(stop)
+            );
+            Link {
+                x,
+                shift,
+                from: middle(row),
+                users: Vec::new(),
+                title,
+            }
         });
         for &(row, (_, end)) in users {
             link.users.push((middle(row), dependency.lapse.is_some()));
@@ -202,15 +308,24 @@ fn link(dependencies: &[Dependency], places: &Places, rows: &mut [Row], axis: Ax
             }
         }
     }
-    exposed.into_iter().for_each(|(row, span)| rows[row].bars.push(axis.bar("exposed", span)));
+    exposed
+        .into_iter()
+        .for_each(|(row, span)| rows[row].bars.push(axis.bar("exposed", span)));
     // Lapses are drawn last, on top.
-    links.values_mut().for_each(|link| link.users.sort_by_key(|(_, lapsed)| *lapsed));
+    links
+        .values_mut()
+        .for_each(|link| link.users.sort_by_key(|(_, lapsed)| *lapsed));
     links.into_values().collect()
 }
 
 fn needs(dependencies: &[Dependency]) -> Vec<Need<'_>> {
     let mut alike = BTreeMap::<_, Vec<&Dependency>>::new();
-    dependencies.iter().for_each(|it| alike.entry((it.lapse.is_none(), &it.provider, &it.lapse)).or_default().push(it));
+    dependencies.iter().for_each(|it| {
+        alike
+            .entry((it.lapse.is_none(), &it.provider, &it.lapse))
+            .or_default()
+            .push(it)
+    });
     let mut needs = Vec::new();
     for group in alike.into_values() {
         let first = group[0];
@@ -221,7 +336,13 @@ fn needs(dependencies: &[Dependency]) -> Vec<Need<'_>> {
             _ => "stops with no time to spare".to_owned(),
         });
         let users = some_of(group.iter().map(|it| &it.user));
-        needs.push(Need { provider: &first.provider, role: &first.role, users, lapse, evidence: &first.evidence });
+        needs.push(Need {
+            provider: &first.provider,
+            role: &first.role,
+            users,
+            lapse,
+            evidence: &first.evidence,
+        });
     }
     needs
 }
@@ -232,16 +353,26 @@ impl Axis {
     }
 
     fn bar(self, class: &'static str, (start, end): (f64, f64)) -> Bar {
-        Bar { class, left: self.percent(start), width: self.percent((end - start).max(0.0)) }
+        Bar {
+            class,
+            left: self.percent(start),
+            width: self.percent((end - start).max(0.0)),
+        }
     }
 
     /// At round times, each as its place and its label.
     fn ticks(self) -> Vec<(String, String)> {
         const MOST: f64 = 8.0;
-        const STEPS: [f64; 15] =
-            [1., 2., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600., 7200., 21600., 86400.];
-        let step = STEPS.into_iter().find(|step| self.0 / step <= MOST).unwrap_or((self.0 / MOST).ceil());
-        let times = (0..=MOST as u8).map(|index| f64::from(index) * step).filter(|at| *at <= self.0);
+        const STEPS: [f64; 15] = [
+            1., 2., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600., 7200., 21600., 86400.,
+        ];
+        let step = STEPS
+            .into_iter()
+            .find(|step| self.0 / step <= MOST)
+            .unwrap_or((self.0 / MOST).ceil());
+        let times = (0..=MOST as u8)
+            .map(|index| f64::from(index) * step)
+            .filter(|at| *at <= self.0);
         times.map(|at| (self.percent(at), moment(at))).collect()
     }
 }

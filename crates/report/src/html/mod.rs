@@ -1,6 +1,7 @@
 //! One self-contained page for any answer. It reads without its script, which only filters.
 //!
-//! The timelines are drawn from the JSON shape that all plans and replays share, so a new cause needs no code here.
+//! The timelines are drawn from the JSON shape that all plans and replays share, so a new cause
+//! needs no code here.
 
 mod chart;
 mod shape;
@@ -63,13 +64,39 @@ struct Quote {
 /// `plan` is anything in the JSON shape of a plan.
 pub fn write(out: &mut impl io::Write, report: &Report, plan: &impl Serialize) -> io::Result<()> {
     let shape = &Shape::of(plan)?;
-    let longest = shape.nodes.iter().map(shape::Node::end_seconds).fold(0.0, f64::max);
-    let charts = shape.nodes.iter().map(|node| Chart::new(node, longest)).collect();
+    let longest = shape
+        .nodes
+        .iter()
+        .map(shape::Node::end_seconds)
+        .fold(0.0, f64::max);
+    let charts = shape
+        .nodes
+        .iter()
+        .map(|node| Chart::new(node, longest))
+        .collect();
     let cards: Vec<Card> = report.findings.iter().map(Card::new).collect();
-    let tally = |word| (word, cards.iter().filter(|card| card.severity == word).count());
-    let tally = ["error", "warning", "note"].map(tally).into_iter().filter(|(_, number)| *number > 0);
-    let tally = tally.map(|(word, number)| (word, count(number, word))).collect();
-    Document { report, shape, tally, cards, charts, open: shape.nodes.len() <= MOST_OPEN_NODES }.write_into(out)
+    let tally = |word| {
+        (
+            word,
+            cards.iter().filter(|card| card.severity == word).count(),
+        )
+    };
+    let tally = ["error", "warning", "note"]
+        .map(tally)
+        .into_iter()
+        .filter(|(_, number)| *number > 0);
+    let tally = tally
+        .map(|(word, number)| (word, count(number, word)))
+        .collect();
+    Document {
+        report,
+        shape,
+        tally,
+        cards,
+        charts,
+        open: shape.nodes.len() <= MOST_OPEN_NODES,
+    }
+    .write_into(out)
 }
 
 impl Card {
@@ -86,15 +113,39 @@ impl Card {
             help: shown(&finding.help),
             lines: finding.lines.iter().map(shown).collect(),
             objects: finding.objects.iter().map(shown).collect(),
-            quotes: finding.places.iter().take(SHOWN_PLACES).filter_map(|it| it.excerpt()).map(Quote::new).collect(),
+            quotes: finding
+                .places
+                .iter()
+                .take(SHOWN_PLACES)
+                .filter_map(|it| it.excerpt())
+                .map(Quote::new)
+                .collect(),
         }
     }
 }
 
 impl Quote {
-    fn new(Excerpt { name, line, text, mark, .. }: Excerpt) -> Self {
-        let parts = [&format!("{name}:{line}"), &text[..mark.start], &text[mark.clone()], &text[mark.end..]];
+    fn new(
+        Excerpt {
+            name,
+            line,
+            text,
+            mark,
+            ..
+        }: Excerpt,
+    ) -> Self {
+        let parts = [
+            &format!("{name}:{line}"),
+            &text[..mark.start],
+            &text[mark.clone()],
+            &text[mark.end..],
+        ];
         let [place, before, marked, after] = parts.map(|part| printable(part).into_owned());
-        Self { place, before, marked, after }
+        Self {
+            place,
+            before,
+            marked,
+            after,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The fields of the JSON output that the page draws. What a cause does not have is left at its default.
+//! The fields of the JSON output that the page draws. What a cause does not have is left at its
+//! default.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -125,8 +126,16 @@ fn make_printable(value: &mut Value) {
 impl Node {
     pub fn end_seconds(&self) -> f64 {
         let ends = self.phases.iter().flat_map(|phase| {
-            let predicted = phase.pods.iter().filter_map(|pod| Some(pod.predicted?.span().1));
-            phase.pods.iter().map(|pod| pod.span(phase).1).chain(predicted).chain([phase.span().1])
+            let predicted = phase
+                .pods
+                .iter()
+                .filter_map(|pod| Some(pod.predicted?.span().1));
+            phase
+                .pods
+                .iter()
+                .map(|pod| pod.span(phase).1)
+                .chain(predicted)
+                .chain([phase.span().1])
         });
         ends.fold(0.0, f64::max)
     }
@@ -134,23 +143,35 @@ impl Node {
 
 impl Phase {
     pub fn span(&self) -> (f64, f64) {
-        (self.start_seconds, self.start_seconds + self.duration_seconds)
+        (
+            self.start_seconds,
+            self.start_seconds + self.duration_seconds,
+        )
     }
 }
 
 impl Pod {
     pub fn span(&self, phase: &Phase) -> (f64, f64) {
         let start = self.start_seconds.unwrap_or(phase.start_seconds);
-        (start, self.end_seconds.unwrap_or(start + self.grace_seconds.unwrap_or(0) as f64))
+        (
+            start,
+            self.end_seconds
+                .unwrap_or(start + self.grace_seconds.unwrap_or(0) as f64),
+        )
     }
 
     pub fn is_cut(&self) -> bool {
-        self.grace_seconds.zip(self.requested_grace_seconds).is_some_and(|(gets, asks)| gets < asks)
+        self.grace_seconds
+            .zip(self.requested_grace_seconds)
+            .is_some_and(|(gets, asks)| gets < asks)
     }
 }
 
 impl Predicted {
     pub fn span(self) -> (f64, f64) {
-        (self.start_seconds, self.start_seconds + self.grace_seconds as f64)
+        (
+            self.start_seconds,
+            self.start_seconds + self.grace_seconds as f64,
+        )
     }
 }

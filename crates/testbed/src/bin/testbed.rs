@@ -12,9 +12,10 @@ use winddown_testbed::{Bed, Options, fake_node, run_program};
 
 /// Runs a command beside a real Kubernetes cluster in private namespaces. Needs root.
 ///
-/// The command gets KUBECONFIG and kubectl. Logs and the folder of static pods are in /run/testbed. The node is
-/// testbed-node and its image testbed.invalid/busybox:1. TESTBED_KUBERNETES chooses the version. With a
-/// node, `kill -USR1 $TESTBED_PID` announces a shutdown and `kill -USR2 $TESTBED_PID` cancels it.
+/// The command gets KUBECONFIG and kubectl. Logs and the folder of static pods are in /run/testbed.
+/// The node is testbed-node and its image testbed.invalid/busybox:1. TESTBED_KUBERNETES chooses the
+/// version. With a node, `kill -USR1 $TESTBED_PID` announces a shutdown and `kill -USR2
+/// $TESTBED_PID` cancels it.
 #[derive(Parser)]
 struct Arguments {
     /// Run containerd, a kubelet and a stand-in logind
@@ -64,22 +65,33 @@ impl Arguments {
 
     fn run(&self) -> io::Result<ExitCode> {
         run_program(self.options()?, |bed| {
-            let nodes = (0..self.fake_nodes.unwrap_or(0)).map(|index| fake_node(&format!("fake-{index}")));
+            let nodes =
+                (0..self.fake_nodes.unwrap_or(0)).map(|index| fake_node(&format!("fake-{index}")));
             bed.create_all(&nodes.collect::<Vec<_>>());
             let status = self.run_command(bed)?;
-            Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+            Ok(status
+                .code()
+                .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
         })
     }
 
     fn run_command(&self, bed: &Bed) -> io::Result<ExitStatus> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let listen = |kind| runtime.block_on(async { signal(kind) });
-        let (mut announce, mut cancel) = (listen(SignalKind::user_defined1())?, listen(SignalKind::user_defined2())?);
+        let (mut announce, mut cancel) = (
+            listen(SignalKind::user_defined1())?,
+            listen(SignalKind::user_defined2())?,
+        );
 
         let program = &self.command[0];
-        let child =
-            Command::new(program).args(&self.command[1..]).env("TESTBED_PID", process::id().to_string()).spawn();
-        let mut child = child.map_err(|error| io::Error::other(format!("{}: {error}", program.display())))?;
+        let child = Command::new(program)
+            .args(&self.command[1..])
+            .env("TESTBED_PID", process::id().to_string())
+            .spawn();
+        let mut child =
+            child.map_err(|error| io::Error::other(format!("{}: {error}", program.display())))?;
         let mut ended = runtime.spawn_blocking(move || child.wait());
         loop {
             // `Logind` blocks, so it is called outside the runtime.

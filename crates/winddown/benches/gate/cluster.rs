@@ -1,4 +1,5 @@
-//! A stand-in API server on loopback, with more pods than a testbed can hold. Its pods and nodes never change.
+//! A stand-in API server on loopback, with more pods than a testbed can hold. Its pods and nodes
+//! never change.
 
 use std::{
     collections::HashMap,
@@ -23,7 +24,8 @@ const REPLICAS: usize = 10;
 /// Every tenth node is cordoned.
 fn node(number: usize) -> Value {
     let name = format!("ip-10-0-{number}.region.compute.internal");
-    let resources = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "100Gi", "pods": "110"});
+    let resources =
+        json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "100Gi", "pods": "110"});
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "uid": uid(number), "resourceVersion": "1", "labels": {"kubernetes.io/hostname": name}},
@@ -39,21 +41,35 @@ fn uid(number: usize) -> String {
 /// The namespace and the name. A workload's replicas lie on different nodes.
 pub fn pod_name(number: usize) -> (String, String) {
     let workload = number / REPLICAS;
-    (format!("team-{}", workload % 300), format!("service-{workload}-7d9f8b6c5d-{number:05x}"))
+    (
+        format!("team-{}", workload % 300),
+        format!("service-{workload}-7d9f8b6c5d-{number:05x}"),
+    )
 }
 
-/// Of ten workloads, seven are ordinary, two have a high priority and one is critical; one has a claim for each pod.
+/// Of ten workloads, seven are ordinary, two have a high priority and one is critical; one has a
+/// claim for each pod.
 fn pod(number: usize, nodes: usize) -> Value {
     let ((namespace, name), workload) = (pod_name(number), number / REPLICAS);
-    let priority = [0, 0, 0, 0, 0, 0, 0, 1000, 1000, 2_000_000_000][(workload + workload * REPLICAS / nodes) % 10];
-    let (app, token) = (format!("service-{workload}"), format!("kube-api-access-{number:05x}"));
-    let mut volumes =
-        vec![json!({"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}})];
+    let priority = [0, 0, 0, 0, 0, 0, 0, 1000, 1000, 2_000_000_000]
+        [(workload + workload * REPLICAS / nodes) % 10];
+    let (app, token) = (
+        format!("service-{workload}"),
+        format!("kube-api-access-{number:05x}"),
+    );
+    let mut volumes = vec![
+        json!({"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}),
+    ];
     if workload.is_multiple_of(10) {
-        volumes.push(json!({"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}));
+        volumes.push(
+            json!({"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}),
+        );
     }
     let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    let (since, requests) = ("2025-01-01T00:00:00Z", json!({"cpu": "100m", "memory": "256Mi"}));
+    let (since, requests) = (
+        "2025-01-01T00:00:00Z",
+        json!({"cpu": "100m", "memory": "256Mi"}),
+    );
     let conditions = ["Initialized", "Ready", "ContainersReady", "PodScheduled"];
     json!({
         "metadata": {
@@ -85,10 +101,18 @@ fn pod(number: usize, nodes: usize) -> Value {
 }
 
 fn page(uri: &Uri, total: usize, item: impl Fn(usize) -> Value) -> Value {
-    let position = uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("continue="));
+    let position = uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("continue="));
     let first = position.map_or(0, |text| text.parse().unwrap());
     let end = total.min(first + PAGE);
-    let next = if end < total { end.to_string() } else { String::new() };
+    let next = if end < total {
+        end.to_string()
+    } else {
+        String::new()
+    };
     json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": (first..end).map(item).collect::<Value>()})
 }
 
@@ -109,12 +133,25 @@ async fn answer(
         return (StatusCode::OK, object.clone());
     }
     let object = match path {
-        _ if uri.query().is_some_and(|query| query.contains("watch=true")) => pending().await,
+        _ if uri
+            .query()
+            .is_some_and(|query| query.contains("watch=true")) =>
+        {
+            pending().await
+        }
         "/api/v1/pods" => page(&uri, nodes * PODS_PER_NODE, |number| pod(number, nodes)),
         "/api/v1/nodes" => page(&uri, nodes, node),
-        _ => match path.strip_prefix("/api/v1/nodes/ip-10-0-").and_then(|rest| rest.split('.').next()) {
+        _ => match path
+            .strip_prefix("/api/v1/nodes/ip-10-0-")
+            .and_then(|rest| rest.split('.').next())
+        {
             Some(number) => node(number.parse().unwrap()),
-            None => return (StatusCode::NOT_FOUND, r#"{"status": "Failure", "code": 404}"#.into()),
+            None => {
+                return (
+                    StatusCode::NOT_FOUND,
+                    r#"{"status": "Failure", "code": 404}"#.into(),
+                );
+            }
         },
     };
     (StatusCode::OK, object.to_string().into())
@@ -122,9 +159,16 @@ async fn answer(
 
 pub fn serve(listener: TcpListener, nodes: usize) {
     listener.set_nonblocking(true).unwrap();
-    let routes = Router::new().fallback(answer).with_state((nodes, Written::default()));
+    let routes = Router::new()
+        .fallback(answer)
+        .with_state((nodes, Written::default()));
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-        axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).await.unwrap();
+        axum::serve(
+            listener.tap_io(|stream| stream.set_nodelay(true).unwrap()),
+            routes,
+        )
+        .await
+        .unwrap();
     });
 }

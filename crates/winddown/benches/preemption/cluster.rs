@@ -1,4 +1,5 @@
-//! A cluster in which every node is full and could make room, which is the most work for a preemption.
+//! A cluster in which every node is full and could make room, which is the most work for a
+//! preemption.
 
 use serde_json::{Value, json};
 
@@ -13,14 +14,19 @@ pub fn foundations(nodes: usize) -> Vec<Value> {
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": format!("p{value}")},
             "value": value})
     };
-    let namespace =
-        |index| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("team-{index}")}});
+    let namespace = |index| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("team-{index}")}});
     let node = |index| {
         let mut node = winddown_testbed::fake_node(&format!("node-{index}"));
-        node["metadata"]["labels"]["topology.kubernetes.io/zone"] = format!("zone-{}", index % 3).into();
+        node["metadata"]["labels"]["topology.kubernetes.io/zone"] =
+            format!("zone-{}", index % 3).into();
         node
     };
-    PRIORITIES.map(class).into_iter().chain((0..NAMESPACES).map(namespace)).chain((0..nodes).map(node)).collect()
+    PRIORITIES
+        .map(class)
+        .into_iter()
+        .chain((0..NAMESPACES).map(namespace))
+        .chain((0..nodes).map(node))
+        .collect()
 }
 
 fn pod(namespace: usize, name: &str, app: &str, priority: i32, cpu: &str) -> Value {
@@ -65,7 +71,10 @@ pub fn budgets(nodes: usize) -> Vec<Value> {
             "metadata": {"name": app, "namespace": format!("team-{}", workload % NAMESPACES)},
             "spec": {"maxUnavailable": 0, "selector": {"matchLabels": {"app": app}}}})
     };
-    (0..nodes * PODS_PER_NODE / REPLICAS).filter(|workload| workload % 5 < 3).map(budget).collect()
+    (0..nodes * PODS_PER_NODE / REPLICAS)
+        .filter(|workload| workload % 5 < 3)
+        .map(budget)
+        .collect()
 }
 
 /// It needs three of a node's pods to go.

@@ -32,18 +32,30 @@ fn main() -> std::io::Result<ExitCode> {
         alone();
         return Ok(ExitCode::SUCCESS);
     }
-    winddown_testbed::run_program(Options::new().time_limit(Duration::from_secs(3600)), |bed| {
-        alone();
-        beside_the_scheduler(bed);
-        Ok(ExitCode::SUCCESS)
-    })
+    winddown_testbed::run_program(
+        Options::new().time_limit(Duration::from_secs(3600)),
+        |bed| {
+            alone();
+            beside_the_scheduler(bed);
+            Ok(ExitCode::SUCCESS)
+        },
+    )
 }
 
 fn load(objects: impl Iterator<Item = Value>) -> Snapshot {
     let items: Vec<String> = objects.map(|object| object.to_string()).collect();
-    let text = format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, items.join(","));
+    let text = format!(
+        r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#,
+        items.join(",")
+    );
     let mut loader = Loader::default();
-    loader.read_source(Source { name: "benchmark".into(), path: None, text: Some(text) }).unwrap();
+    loader
+        .read_source(Source {
+            name: "benchmark".into(),
+            path: None,
+            text: Some(text),
+        })
+        .unwrap();
     loader.into_snapshot(&Default::default()).unwrap()
 }
 
@@ -55,7 +67,11 @@ fn median_milliseconds(mut measure: impl FnMut() -> Duration) -> f64 {
 
 /// From the loaded snapshot to the finished plan: every index is built anew in each round.
 fn time_plan(snapshot: &Snapshot) -> f64 {
-    let pod = snapshot.pods.iter().find(|pod| pod.meta.name == "incoming").unwrap();
+    let pod = snapshot
+        .pods
+        .iter()
+        .find(|pod| pod.meta.name == "incoming")
+        .unwrap();
     median_milliseconds(|| {
         let began = Instant::now();
         let plan = preemption::plan(snapshot, pod);
@@ -66,19 +82,30 @@ fn time_plan(snapshot: &Snapshot) -> f64 {
 }
 
 fn alone() {
-    for (rules, title) in [(false, "resources alone"), (true, "with anti-affinity and spread")] {
+    for (rules, title) in [
+        (false, "resources alone"),
+        (true, "with anti-affinity and spread"),
+    ] {
         let mut incoming = cluster::incoming("incoming");
         incoming["status"]["phase"] = "Pending".into();
         if rules {
             cluster::add_rules(&mut incoming, "app-0");
         }
-        let objects = cluster::foundations(LARGE).into_iter().chain(cluster::pods(LARGE, rules));
+        let objects = cluster::foundations(LARGE)
+            .into_iter()
+            .chain(cluster::pods(LARGE, rules));
         let snapshot = load(objects.chain(cluster::budgets(LARGE)).chain([incoming]));
         let (pods, budgets) = (snapshot.pods.len() - 1, snapshot.budgets.len());
         println!("{LARGE} nodes, {pods} pods, {budgets} budgets, {title}");
-        println!("  one preemption: {:.1} ms (goal: 50)", time_plan(&snapshot));
+        println!(
+            "  one preemption: {:.1} ms (goal: 50)",
+            time_plan(&snapshot)
+        );
         let (milliseconds, placed) = time_placement(&snapshot);
-        println!("  emptying {} nodes: {milliseconds:.0} ms, {placed} pods placed", LARGE / 20);
+        println!(
+            "  emptying {} nodes: {milliseconds:.0} ms, {placed} pods placed",
+            LARGE / 20
+        );
     }
 }
 
@@ -88,7 +115,9 @@ fn time_placement(snapshot: &Snapshot) -> (f64, usize) {
         let began = Instant::now();
         let mut cluster = Cluster::new(snapshot);
         (0..LARGE / 20).for_each(|node| cluster.cordon(node));
-        let pods = snapshot.nodes[..LARGE / 20].iter().flat_map(|node| snapshot.pods_on(node.name()));
+        let pods = snapshot.nodes[..LARGE / 20]
+            .iter()
+            .flat_map(|node| snapshot.pods_on(node.name()));
         placed = pods
             .filter_map(|pod| {
                 cluster.remove(pod);
@@ -107,25 +136,44 @@ fn beside_the_scheduler(bed: &Bed) {
     for budgets in [Vec::new(), cluster::budgets(BESIDE)] {
         bed.create_all(&budgets);
         let incoming = bed.create(&cluster::incoming("incoming"));
-        let saved = Command::new(env!("CARGO_BIN_EXE_winddown")).arg("snapshot").output().unwrap();
+        let saved = Command::new(env!("CARGO_BIN_EXE_winddown"))
+            .arg("snapshot")
+            .output()
+            .unwrap();
         bed.delete(&bed.path_of(&incoming));
-        let own = time_plan(&load([serde_json::from_slice(&saved.stdout).unwrap()].into_iter()));
+        let own = time_plan(&load(
+            [serde_json::from_slice(&saved.stdout).unwrap()].into_iter(),
+        ));
         let peer = time_scheduler(bed);
-        println!("{BESIDE} nodes, {} pods, {} budgets", pods.len(), budgets.len());
-        println!("  winddown {own:.1} ms, kube-scheduler {peer:.1} ms: {:.1} times as fast (goal: 5)", peer / own);
+        println!(
+            "{BESIDE} nodes, {} pods, {} budgets",
+            pods.len(),
+            budgets.len()
+        );
+        println!(
+            "  winddown {own:.1} ms, kube-scheduler {peer:.1} ms: {:.1} times as fast (goal: 5)",
+            peer / own
+        );
     }
 }
 
 /// Its own measure of the PostFilter step, with sampling turned off.
 fn time_scheduler(bed: &Bed) -> f64 {
-    let every_node = json!({"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": 100}});
+    let every_node =
+        json!({"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": 100}});
     let config = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
         "leaderElection": {"leaderElect": false}, "clientConnection": {"kubeconfig": bed.kubeconfig()},
         "profiles": [{"schedulerName": "default-scheduler", "pluginConfig": [every_node]}]});
     fs::write(bed.path("every-node.json"), config.to_string()).unwrap();
     let mut scheduler = Command::new("kube-scheduler")
-        .arg(format!("--config={}", bed.path("every-node.json").display()))
-        .args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"])
+        .arg(format!(
+            "--config={}",
+            bed.path("every-node.json").display()
+        ))
+        .args([
+            "--bind-address=127.0.0.1",
+            "--authorization-always-allow-paths=/metrics",
+        ])
         .stderr(File::create(bed.path("kube-scheduler.log")).unwrap())
         .spawn()
         .unwrap();
@@ -145,9 +193,14 @@ fn time_scheduler(bed: &Bed) -> f64 {
 }
 
 fn post_filter_seconds() -> Option<f64> {
-    let reply = Command::new("curl").args(["--silent", "--insecure", "https://127.0.0.1:10259/metrics"]).output();
+    let reply = Command::new("curl")
+        .args(["--silent", "--insecure", "https://127.0.0.1:10259/metrics"])
+        .output();
     let metrics = String::from_utf8(reply.expect("cannot run curl").stdout).ok()?;
-    let name = r#"scheduler_framework_extension_point_duration_seconds_sum{extension_point="PostFilter""#;
-    let line = metrics.lines().find(|line| line.starts_with(name) && line.contains(r#"status="Success""#))?;
+    let name =
+        r#"scheduler_framework_extension_point_duration_seconds_sum{extension_point="PostFilter""#;
+    let line = metrics
+        .lines()
+        .find(|line| line.starts_with(name) && line.contains(r#"status="Success""#))?;
     line.rsplit(' ').next()?.parse().ok()
 }

@@ -1,7 +1,7 @@
 //! A cluster of full nodes, from objects that look as the API serves them.
 //!
-//! Each node has 30 pods: one of a network DaemonSet, and 29 of Deployments that have about 48 replicas and a budget
-//! each. The pods' requests leave 2% of the CPU free.
+//! Each node has 30 pods: one of a network DaemonSet, and 29 of Deployments that have about 48
+//! replicas and a budget each. The pods' requests leave 2% of the CPU free.
 
 use serde_json::{Value, json};
 
@@ -10,21 +10,31 @@ const TIME: &str = "2026-01-05T09:30:00Z";
 const CLASSES: [(&str, i32); 3] = [("batch", 100), ("standard", 1000), ("important", 100_000)];
 
 fn uid(kind: usize, index: usize) -> String {
-    format!("{:08x}-{kind:04x}-4c1e-9d2b-{index:012x}", index.wrapping_mul(2_654_435_761) % (1 << 32))
+    format!(
+        "{:08x}-{kind:04x}-4c1e-9d2b-{index:012x}",
+        index.wrapping_mul(2_654_435_761) % (1 << 32)
+    )
 }
 
 fn node_name(index: usize) -> String {
-    format!("ip-10-{}-{}-17.eu-west-1.compute.internal", index / 250, index % 250)
+    format!(
+        "ip-10-{}-{}-17.eu-west-1.compute.internal",
+        index / 250,
+        index % 250
+    )
 }
 
 /// Every tenth node is in the pool `blue`.
 fn node(index: usize) -> Value {
     let name = node_name(index);
     let size = json!({"cpu": "15", "memory": "64Gi", "ephemeral-storage": "100Gi", "pods": "110"});
-    let condition =
-        |(name, status)| json!({"lastHeartbeatTime": TIME, "lastTransitionTime": TIME, "status": status, "type": name});
-    let conditions =
-        [("MemoryPressure", "False"), ("DiskPressure", "False"), ("PIDPressure", "False"), ("Ready", "True")];
+    let condition = |(name, status)| json!({"lastHeartbeatTime": TIME, "lastTransitionTime": TIME, "status": status, "type": name});
+    let conditions = [
+        ("MemoryPressure", "False"),
+        ("DiskPressure", "False"),
+        ("PIDPressure", "False"),
+        ("Ready", "True"),
+    ];
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "uid": uid(1, index), "creationTimestamp": TIME, "resourceVersion": "81234567", "labels": {
@@ -68,20 +78,34 @@ pub fn pod(node: usize, place: usize, apps: usize) -> Value {
     let index = node * PODS_PER_NODE + place;
     let app = (node * (PODS_PER_NODE - 1) + place) % apps;
     let (mut spec, hash) = (spec(app), format!("{:09x}", app * 7919 + 0x5_0000_0000));
-    let (mut namespace, mut labels) =
-        (namespace(app), json!({"app": format!("service-{app}"), "pod-template-hash": hash}));
+    let (mut namespace, mut labels) = (
+        namespace(app),
+        json!({"app": format!("service-{app}"), "pod-template-hash": hash}),
+    );
     let (mut kind, mut owner) = ("ReplicaSet", format!("service-{app}-{hash}"));
     spec["volumes"] = json!([{"name": format!("kube-api-access-{index:05x}"), "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}]);
     if place == 0 {
-        (namespace, labels, kind, owner) =
-            ("kube-system".into(), json!({"k8s-app": "network"}), "DaemonSet", "network".into());
+        (namespace, labels, kind, owner) = (
+            "kube-system".into(),
+            json!({"k8s-app": "network"}),
+            "DaemonSet",
+            "network".into(),
+        );
         spec = self::spec(0);
         let pinned = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name(node)]}]}]});
-        spec["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pinned}});
+        spec["affinity"] =
+            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pinned}});
         spec["containers"][0]["resources"] = json!({"requests": {"cpu": "200m"}});
         spec["volumes"] = json!([{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]);
-        (spec["hostNetwork"], spec["priorityClassName"], spec["priority"]) =
-            (true.into(), "system-node-critical".into(), 2_000_001_000.into());
+        (
+            spec["hostNetwork"],
+            spec["priorityClassName"],
+            spec["priority"],
+        ) = (
+            true.into(),
+            "system-node-critical".into(),
+            2_000_001_000.into(),
+        );
     }
     spec["nodeName"] = node_name(node).into();
     let condition = |name| json!({"lastProbeTime": null, "lastTransitionTime": TIME, "status": "True", "type": name});
@@ -124,7 +148,11 @@ pub fn objects(nodes: usize) -> impl Iterator<Item = Value> {
         "shutdownGracePeriod": "60s", "shutdownGracePeriodCriticalPods": "20s"});
     let budgets = (0..apps).map(move |app| budget(app, nodes * (PODS_PER_NODE - 1) / apps));
     let pods = (0..nodes * PODS_PER_NODE).map(move |at| pod(at % nodes, at / nodes, apps));
-    classes().chain([settings]).chain((0..nodes).map(node)).chain(budgets).chain(pods)
+    classes()
+        .chain([settings])
+        .chain((0..nodes).map(node))
+        .chain(budgets)
+        .chain(pods)
 }
 
 /// A pod that fits nowhere until others go.

@@ -1,6 +1,7 @@
 //! Whole commands on the largest cluster that Kubernetes supports, each beside its peer.
 //!
-//! `cargo bench --bench scale [-- snapshot]`. It needs `jq` and GNU `time`; `snapshot` needs the testbed.
+//! `cargo bench --bench scale [-- snapshot]`. It needs `jq` and GNU `time`; `snapshot` needs the
+//! testbed.
 
 mod cluster;
 
@@ -25,10 +26,13 @@ fn main() -> io::Result<ExitCode> {
         from_files()?;
         return Ok(ExitCode::SUCCESS);
     }
-    winddown_testbed::run_program(Options::new().time_limit(Duration::from_secs(3600)), |bed| {
-        from_the_api(bed);
-        Ok(ExitCode::SUCCESS)
-    })
+    winddown_testbed::run_program(
+        Options::new().time_limit(Duration::from_secs(3600)),
+        |bed| {
+            from_the_api(bed);
+            Ok(ExitCode::SUCCESS)
+        },
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -41,13 +45,29 @@ struct Cost {
 fn measure(rounds: usize, program: &str, arguments: &[&str]) -> Cost {
     let once = |_| {
         let start = Instant::now();
-        let run = Command::new("time").args(["-f", "%M", program]).args(arguments).stdout(Stdio::null()).output();
-        let (seconds, run) = (start.elapsed().as_secs_f64(), run.expect("cannot start GNU time"));
+        let run = Command::new("time")
+            .args(["-f", "%M", program])
+            .args(arguments)
+            .stdout(Stdio::null())
+            .output();
+        let (seconds, run) = (
+            start.elapsed().as_secs_f64(),
+            run.expect("cannot start GNU time"),
+        );
         let stderr = String::from_utf8_lossy(&run.stderr);
-        assert!(matches!(run.status.code(), Some(0 | 1)), "{arguments:?}: {stderr}");
+        assert!(
+            matches!(run.status.code(), Some(0 | 1)),
+            "{arguments:?}: {stderr}"
+        );
         Cost {
             seconds,
-            megabytes: stderr.lines().last().and_then(|line| line.parse::<f64>().ok()).unwrap() * 1024.0 / 1e6,
+            megabytes: stderr
+                .lines()
+                .last()
+                .and_then(|line| line.parse::<f64>().ok())
+                .unwrap()
+                * 1024.0
+                / 1e6,
         }
     };
     let mut costs: Vec<Cost> = (0..rounds).map(once).collect();
@@ -61,14 +81,26 @@ fn dump(nodes: usize, format: &str) -> io::Result<String> {
     if !path.exists() {
         let mut out = BufWriter::new(File::create(scratch("partial"))?);
         let is_json = format == "json";
-        out.write_all(if is_json { b"{\"apiVersion\":\"v1\",\"items\":[" } else { b"apiVersion: v1\nitems:\n" })?;
+        out.write_all(if is_json {
+            b"{\"apiVersion\":\"v1\",\"items\":["
+        } else {
+            b"apiVersion: v1\nitems:\n"
+        })?;
         for (index, object) in cluster::objects(nodes).enumerate() {
             match is_json {
                 true => write!(out, "{}{object}", if index == 0 { "" } else { "," })?,
-                false => out.write_all(serde_saphyr::to_string(&[object]).map_err(io::Error::other)?.as_bytes())?,
+                false => out.write_all(
+                    serde_saphyr::to_string(&[object])
+                        .map_err(io::Error::other)?
+                        .as_bytes(),
+                )?,
             }
         }
-        out.write_all(if is_json { b"],\"kind\":\"List\"}\n" } else { b"kind: List\n" })?;
+        out.write_all(if is_json {
+            b"],\"kind\":\"List\"}\n"
+        } else {
+            b"kind: List\n"
+        })?;
         out.flush()?;
         fs::rename(scratch("partial"), &path)?;
     }
@@ -85,7 +117,10 @@ fn from_files() -> io::Result<()> {
     let incoming = scratch("incoming.json").display().to_string();
     let megabytes = fs::metadata(&large)?.len() as f64 / 1e6;
     let jq = measure(ROUNDS, "jq", &[".items | length", &large]);
-    println!("5,000 nodes: {megabytes:.0} MB of JSON; jq takes {:.1} s and {:.0} MB", jq.seconds, jq.megabytes);
+    println!(
+        "5,000 nodes: {megabytes:.0} MB of JSON; jq takes {:.1} s and {:.0} MB",
+        jq.seconds, jq.megabytes
+    );
     let commands: [&[&str]; 3] = [
         &["check"],
         &["plan", "preemption", "--incoming", &incoming],
@@ -94,25 +129,56 @@ fn from_files() -> io::Result<()> {
     for command in commands {
         let on = |file: &str| measure(ROUNDS, WINDDOWN, &[command, &["-f", file]].concat());
         let (cost, small, as_yaml) = (on(&large), on(&usual), on(&yaml));
-        println!("{}: {:.2} s, {:.0} MB", command[..command.len().min(2)].join(" "), cost.seconds, cost.megabytes);
-        println!("  {:.1} times as fast as jq (goal: at least 8)", jq.seconds / cost.seconds);
-        println!("  {:.2} times the file in memory (goal: at most 1.5)", cost.megabytes / megabytes);
-        println!("  as YAML {:.1} times the time (goal: at most 5)", as_yaml.seconds / cost.seconds);
-        let (time, memory) = (cost.seconds / small.seconds, cost.megabytes / small.megabytes);
-        println!("  {time:.1} times the time and {memory:.1} times the memory of 500 nodes (goal: at most 12)");
+        println!(
+            "{}: {:.2} s, {:.0} MB",
+            command[..command.len().min(2)].join(" "),
+            cost.seconds,
+            cost.megabytes
+        );
+        println!(
+            "  {:.1} times as fast as jq (goal: at least 8)",
+            jq.seconds / cost.seconds
+        );
+        println!(
+            "  {:.2} times the file in memory (goal: at most 1.5)",
+            cost.megabytes / megabytes
+        );
+        println!(
+            "  as YAML {:.1} times the time (goal: at most 5)",
+            as_yaml.seconds / cost.seconds
+        );
+        let (time, memory) = (
+            cost.seconds / small.seconds,
+            cost.megabytes / small.megabytes,
+        );
+        println!(
+            "  {time:.1} times the time and {memory:.1} times the memory of 500 nodes (goal: at most 12)"
+        );
     }
-    let example = measure(21, WINDDOWN, &["plan", "shutdown", "--example", "single-node"]);
-    println!("an example: {:.1} ms (goal: under 20)", example.seconds * 1000.0);
+    let example = measure(
+        21,
+        WINDDOWN,
+        &["plan", "shutdown", "--example", "single-node"],
+    );
+    println!(
+        "an example: {:.1} ms (goal: under 20)",
+        example.seconds * 1000.0
+    );
     Ok(())
 }
 
 fn from_the_api(bed: &Bed) {
     let apps = cluster::apps(LIVE_NODES);
-    let namespace =
-        |index| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("team-{index}")}});
-    bed.create_all(&(0..100).map(namespace).chain(cluster::classes()).collect::<Vec<Value>>());
-    let pods =
-        (0..LIVE_NODES).flat_map(|node| (0..cluster::PODS_PER_NODE).map(move |place| cluster::pod(node, place, apps)));
+    let namespace = |index| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("team-{index}")}});
+    bed.create_all(
+        &(0..100)
+            .map(namespace)
+            .chain(cluster::classes())
+            .collect::<Vec<Value>>(),
+    );
+    let pods = (0..LIVE_NODES).flat_map(|node| {
+        (0..cluster::PODS_PER_NODE).map(move |place| cluster::pod(node, place, apps))
+    });
     bed.create_all_with_status(&pods.collect::<Vec<Value>>());
     let ours = measure(ROUNDS, WINDDOWN, &["snapshot"]);
     let peer = measure(ROUNDS, "kubectl", &["get", "pods", "-A", "-o", "json"]);
@@ -120,6 +186,12 @@ fn from_the_api(bed: &Bed) {
         "30,000 pods: snapshot {:.1} s, {:.0} MB; kubectl {:.1} s, {:.0} MB",
         ours.seconds, ours.megabytes, peer.seconds, peer.megabytes
     );
-    println!("  {:.1} times as fast (goal: at least 5)", peer.seconds / ours.seconds);
-    println!("  {:.2} of its memory (goal: at most 0.2)", ours.megabytes / peer.megabytes);
+    println!(
+        "  {:.1} times as fast (goal: at least 5)",
+        peer.seconds / ours.seconds
+    );
+    println!(
+        "  {:.2} of its memory (goal: at most 0.2)",
+        ours.megabytes / peer.megabytes
+    );
 }

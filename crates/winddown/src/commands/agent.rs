@@ -43,9 +43,22 @@ fn settings(args: Args, connection: &Connection) -> Result<(AgentConfig, Connect
     let mut config = winddown_agent::config::read(&args.config)?;
     config.node_name = args.node_name.map(Into::into).or(config.node_name);
     config.static_pod_path = args.static_pods.or(config.static_pod_path);
-    config.container_runtime_endpoint =
-        args.container_runtime_endpoint.map(Into::into).or(config.container_runtime_endpoint);
-    let from_environment = || env::split_paths(&env::var_os("KUBECONFIG")?).find(|file| file.is_file());
-    let kubeconfig = connection.kubeconfig.clone().or(config.kubeconfig.clone()).or_else(from_environment);
-    Ok((config, Connection { kubeconfig, ..connection.clone() }))
+    config.container_runtime_endpoint = args
+        .container_runtime_endpoint
+        .map(Into::into)
+        .or(config.container_runtime_endpoint);
+    let from_environment =
+        || env::split_paths(&env::var_os("KUBECONFIG")?).find(|file| file.is_file());
+    let kubeconfig = connection
+        .kubeconfig
+        .clone()
+        .or(config.kubeconfig.clone())
+        .or_else(from_environment);
+    Ok((
+        config,
+        Connection {
+            kubeconfig,
+            ..connection.clone()
+        },
+    ))
 }

@@ -31,7 +31,8 @@ pub fn run(args: Args) -> Result<Answer> {
 }
 
 pub fn write_man_pages(ManArgs { folder }: ManArgs) -> Result<Answer> {
-    let written = fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+    let written = fs::create_dir_all(&folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
     written.with_context(|| format!("cannot write the manual to {}", folder.display()))?;
     Ok(Answer::Yes)
 }

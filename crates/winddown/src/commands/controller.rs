@@ -28,7 +28,8 @@ pub struct Args {
     /// Where the API server reaches this process [default: the Service winddown-controller]
     #[arg(long, value_name = "URL")]
     webhook_url: Option<WebhookUrl>,
-    /// The namespace of its Service, Lease, Secret and ConfigMap [default: the pod's, or the context's]
+    /// The namespace of its Service, Lease, Secret and ConfigMap [default: the pod's, or the
+    /// context's]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// Serve the certificate in this TLS Secret, such as cert-manager's, instead of making one
@@ -42,32 +43,76 @@ pub struct Args {
     uninstall: bool,
 }
 
-/// The addresses to try. `:PORT` is every address of both families, or of IPv4 on a host that has no IPv6.
+/// The addresses to try. `:PORT` is every address of both families, or of IPv4 on a host that has
+/// no IPv6.
 fn address(text: &str) -> Result<Box<[SocketAddr]>, &'static str> {
-    let hosts: &[&str] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
-    let found: Box<[_]> = hosts.iter().flat_map(|host| format!("{host}{text}").to_socket_addrs()).flatten().collect();
-    if found.is_empty() { Err("write HOST:PORT or :PORT") } else { Ok(found) }
+    let hosts: &[&str] = if text.starts_with(':') {
+        &["[::]", "0.0.0.0"]
+    } else {
+        &[""]
+    };
+    let found: Box<[_]> = hosts
+        .iter()
+        .flat_map(|host| format!("{host}{text}").to_socket_addrs())
+        .flatten()
+        .collect();
+    if found.is_empty() {
+        Err("write HOST:PORT or :PORT")
+    } else {
+        Ok(found)
+    }
 }
 
 /// The last third has to cover a renewal's way to every replica.
 fn lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = text.parse::<GoDuration>().map_err(|fault| fault.to_string())?;
-    if lifetime.seconds() < 30 { Err("must be at least 30s".to_owned()) } else { Ok(lifetime.unsigned()) }
+    let lifetime = text
+        .parse::<GoDuration>()
+        .map_err(|fault| fault.to_string())?;
+    if lifetime.seconds() < 30 {
+        Err("must be at least 30s".to_owned())
+    } else {
+        Ok(lifetime.unsigned())
+    }
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    let config = args
+        .config
+        .as_deref()
+        .map(Config::read)
+        .transpose()?
+        .unwrap_or_default();
     // More threads would only idle, and one alone would keep reviews waiting behind a long list.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(4)
+        .enable_all()
+        .build()?;
     if args.uninstall {
-        for object in runtime.block_on(winddown_controller::uninstall(connection, args.namespace))? {
+        for object in
+            runtime.block_on(winddown_controller::uninstall(connection, args.namespace))?
+        {
             writeln!(std::io::stdout(), "{object} deleted")?;
         }
         return Ok(Answer::Yes);
     }
-    let Args { listen, metrics_listen, webhook_url, namespace, certificate_secret, certificate_lifetime, .. } = args;
-    let options =
-        Options { config, listen, metrics_listen, webhook_url, namespace, certificate_secret, certificate_lifetime };
+    let Args {
+        listen,
+        metrics_listen,
+        webhook_url,
+        namespace,
+        certificate_secret,
+        certificate_lifetime,
+        ..
+    } = args;
+    let options = Options {
+        config,
+        listen,
+        metrics_listen,
+        webhook_url,
+        namespace,
+        certificate_secret,
+        certificate_lifetime,
+    };
     runtime.block_on(winddown_controller::run(options, connection))?;
     Ok(Answer::Yes)
 }

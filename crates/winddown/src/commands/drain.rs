@@ -41,7 +41,12 @@ pub struct Args {
     #[arg(long, switch = ())]
     ignore_blockers: bool,
     /// Warn of a pod that has been held up for this long
-    #[arg(long, value_name = "DURATION", default_value = "30s", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "30s",
+        hide_short_help = true
+    )]
     stall_warning_after: GoDuration,
     /// The page size when a node's pods are listed; 0 is no paging
     #[arg(long, value_name = "N", default_value_t = 500, hide_short_help = true)]
@@ -76,19 +81,29 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     read_cluster(&mut loader, &client, &Wants::all_objects()).await?;
     let mut snapshot = loader.into_snapshot(&Options::default())?;
     // This command has no such flag, and a node that has not told its version runs no pods.
-    snapshot.assumptions.retain(|assumption| !assumption.contains("--kubernetes-version"));
+    snapshot
+        .assumptions
+        .retain(|assumption| !assumption.contains("--kubernetes-version"));
     let nodes = args.drain.select_nodes(&snapshot)?;
-    let screen = progress::Screen::new(args.output.format == Format::Text, args.dry_run, nodes.len());
+    let screen = progress::Screen::new(
+        args.output.format == Format::Text,
+        args.dry_run,
+        nodes.len(),
+    );
     let plan = plan(&snapshot, &nodes, &DrainRequest::new(options.clone()));
     if plan.answer.is_blocked() && !args.ignore_blockers {
-        args.output.print_plan(&plan, winddown_report::drain::write_blockers)?;
+        args.output
+            .print_plan(&plan, winddown_report::drain::write_blockers)?;
         screen.tell(|page| drain_run::write_refusal(page, &plan));
         return Ok(Answer::No);
     }
     screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
 
     let mut cluster = Cluster::new(client);
-    if let Some(timeout) = args.request_timeout.filter(|timeout| *timeout > GoDuration::ZERO) {
+    if let Some(timeout) = args
+        .request_timeout
+        .filter(|timeout| *timeout > GoDuration::ZERO)
+    {
         cluster = cluster.with_timeout(timeout.unsigned());
     }
     let drain = Drain {
@@ -100,7 +115,9 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
         stall_after: args.stall_warning_after.unsigned(),
         report: &|node, progress| screen.show(node, progress),
     };
-    let mut record = drain.run(&nodes, interruption().context("cannot listen for signals")?).await;
+    let mut record = drain
+        .run(&nodes, interruption().context("cannot listen for signals")?)
+        .await;
     record.assumptions.clone_from(&snapshot.assumptions);
     if args.output.format != Format::Text {
         args.output.print_plan(&record, |_, _| {})?;
@@ -114,10 +131,14 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
 
 /// Resolves at the first SIGINT or SIGTERM. The second ends the process.
 fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let (sender, first) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        let mut next =
+            async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
         next().await;
         _ = sender.send(());
         next().await;
@@ -129,13 +150,28 @@ fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
 /// The words that run kubectl against the same cluster.
 fn kubectl(connection: &Connection) -> Vec<String> {
     let flags = [
-        ("--kubeconfig", connection.kubeconfig.as_ref().map(|path| path.display().to_string())),
+        (
+            "--kubeconfig",
+            connection
+                .kubeconfig
+                .as_ref()
+                .map(|path| path.display().to_string()),
+        ),
         ("--context", connection.context.clone()),
         ("--cluster", connection.cluster.clone()),
         ("--user", connection.user.clone()),
         ("--as", connection.impersonate.clone()),
     ];
-    let groups = connection.impersonate_groups.iter().map(|group| ("--as-group", Some(group.clone())));
-    let given = flags.into_iter().chain(groups).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    ["kubectl".to_owned()].into_iter().chain(given.flatten()).collect()
+    let groups = connection
+        .impersonate_groups
+        .iter()
+        .map(|group| ("--as-group", Some(group.clone())));
+    let given = flags
+        .into_iter()
+        .chain(groups)
+        .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+    ["kubectl".to_owned()]
+        .into_iter()
+        .chain(given.flatten())
+        .collect()
 }

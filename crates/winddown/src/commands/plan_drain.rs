@@ -32,20 +32,29 @@ pub struct Args {
 }
 
 fn drainer_parser() -> impl TypedValueParser<Value = Drainer> {
-    let named = |name: String| Drainer::ALL.into_iter().find(|it| it.name() == name).ok_or("unknown drainer");
+    let named = |name: String| {
+        Drainer::ALL
+            .into_iter()
+            .find(|it| it.name() == name)
+            .ok_or("unknown drainer")
+    };
     PossibleValuesParser::new(Drainer::ALL.map(Drainer::name)).try_map(named)
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
-    let is_timed = options.priority_phases.is_some() || options.termination_grace_period > GoDuration::ZERO;
+    let is_timed =
+        options.priority_phases.is_some() || options.termination_grace_period > GoDuration::ZERO;
     if is_timed && args.drainer != Drainer::Winddown {
         bail!(
             "{} has no flags for phases or a deadline; leave them out, or use --drainer winddown",
             args.drainer.name()
         );
     }
-    let mut wants = Wants { nodes: args.drain.nodes.clone(), ..Wants::all_objects() };
+    let mut wants = Wants {
+        nodes: args.drain.nodes.clone(),
+        ..Wants::all_objects()
+    };
     if args.drainer != Drainer::Winddown {
         wants.documents = vec![KubeletDocument::Configz, KubeletDocument::Pods];
     }
@@ -55,8 +64,18 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let plan = drain::plan(
         snapshot,
         &nodes,
-        &DrainRequest { options, drainer: args.drainer, rolling: args.rolling, ready_seconds },
+        &DrainRequest {
+            options,
+            drainer: args.drainer,
+            rolling: args.rolling,
+            ready_seconds,
+        },
     );
-    args.output.print_plan(&plan, winddown_report::drain::write)?;
-    Ok(if plan.answer.is_blocked() { Answer::No } else { Answer::Yes })
+    args.output
+        .print_plan(&plan, winddown_report::drain::write)?;
+    Ok(if plan.answer.is_blocked() {
+        Answer::No
+    } else {
+        Answer::Yes
+    })
 }

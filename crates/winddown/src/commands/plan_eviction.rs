@@ -18,8 +18,8 @@ pub struct Args {
     /// The nodes to plan [default: every node]
     #[arg(value_name = "NODE")]
     nodes: Vec<String>,
-    /// What runs short: memory.available, allocatableMemory.available, pid.available, or nodefs, imagefs or
-    /// containerfs with .available or .inodesFree
+    /// What runs short: memory.available, allocatableMemory.available, pid.available, or nodefs,
+    /// imagefs or containerfs with .available or .inodesFree
     #[arg(long, default_value_t = Signal::Memory)]
     signal: Signal,
     #[command(flatten)]
@@ -29,11 +29,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let documents = [KubeletDocument::Configz, KubeletDocument::Pods, KubeletDocument::Stats];
-    let wants = Wants { kinds: Vec::new(), ..Wants::of_nodes(&args.nodes, &documents) };
+    let documents = [
+        KubeletDocument::Configz,
+        KubeletDocument::Pods,
+        KubeletDocument::Stats,
+    ];
+    let wants = Wants {
+        kinds: Vec::new(),
+        ..Wants::of_nodes(&args.nodes, &documents)
+    };
     let snapshot = args.input.load(connection, &wants)?;
     let nodes = snapshot.select_nodes(&args.nodes)?;
     require_valid_kubelets(&nodes)?;
-    args.output.print_plan(&eviction::plan(snapshot, &nodes, args.signal), winddown_report::eviction::write)?;
+    args.output.print_plan(
+        &eviction::plan(snapshot, &nodes, args.signal),
+        winddown_report::eviction::write,
+    )?;
     Ok(Answer::Yes)
 }

@@ -31,8 +31,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let agent_config = args.agent_config.as_deref().map(winddown_agent::config::read).transpose()?;
-    let wants = Wants::of_nodes(&args.nodes, &[KubeletDocument::Configz, KubeletDocument::Pods]);
+    let agent_config = args
+        .agent_config
+        .as_deref()
+        .map(winddown_agent::config::read)
+        .transpose()?;
+    let wants = Wants::of_nodes(
+        &args.nodes,
+        &[KubeletDocument::Configz, KubeletDocument::Pods],
+    );
     let snapshot = args.input.load(connection, &wants)?;
     let nodes = snapshot.select_nodes(&args.nodes)?;
     require_valid_kubelets(&nodes)?;
@@ -42,8 +49,19 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     };
     shutdown::add_dependencies(&mut plan, snapshot);
     // The rules are about what a kubelet does.
-    let left_to_kubelet = |node: &&_| agent_config.as_ref().is_none_or(|config| !config.owns_shutdown_of(node));
-    plan.findings = rules::for_shutdown(snapshot, &nodes.into_iter().filter(left_to_kubelet).collect::<Vec<_>>());
-    args.output.print_plan(&plan, winddown_report::shutdown::write)?;
+    let left_to_kubelet = |node: &&_| {
+        agent_config
+            .as_ref()
+            .is_none_or(|config| !config.owns_shutdown_of(node))
+    };
+    plan.findings = rules::for_shutdown(
+        snapshot,
+        &nodes
+            .into_iter()
+            .filter(left_to_kubelet)
+            .collect::<Vec<_>>(),
+    );
+    args.output
+        .print_plan(&plan, winddown_report::shutdown::write)?;
     Ok(Answer::Yes)
 }

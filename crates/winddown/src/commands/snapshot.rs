@@ -19,7 +19,14 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let mut loader = Loader::for_snapshot_file();
-    args.input.read(&mut loader, connection, &Wants { nodes: args.nodes.clone(), ..Wants::everything() })?;
+    args.input.read(
+        &mut loader,
+        connection,
+        &Wants {
+            nodes: args.nodes.clone(),
+            ..Wants::everything()
+        },
+    )?;
     output::to_stdout(|out| loader.write_snapshot(&args.input.options(&args.nodes), out))?;
     let mut gaps = winddown_report::Page::default();
     gaps.list("The snapshot is not complete", loader.gaps());

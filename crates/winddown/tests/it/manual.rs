@@ -10,7 +10,9 @@ use crate::support::*;
 const OPENING: &str = "```console\n$ winddown ";
 
 fn pages() -> Vec<PathBuf> {
-    let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual = fs::read_dir(repository().join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     manual
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
         .chain([repository().join("README.md")])
@@ -30,7 +32,12 @@ fn with_real_output(page: &str, examples: &mut usize) -> String {
             let run = winddown(arguments);
             assert!(run.code < 2, "{run:?}");
             output = match shown.strip_suffix("...\n") {
-                Some(first) => run.stdout.split_inclusive('\n').take(first.lines().count()).chain(["...\n"]).collect(),
+                Some(first) => run
+                    .stdout
+                    .split_inclusive('\n')
+                    .take(first.lines().count())
+                    .chain(["...\n"])
+                    .collect(),
                 None => run.stdout,
             };
         }
@@ -44,19 +51,44 @@ fn hold(path: &Path, real: &str) {
         fs::write(path, real).unwrap();
     }
     let page = fs::read_to_string(path).unwrap();
-    assert!(page == real, "{} is stale; run the tests with UPDATE_DOCS=1. Expected:\n{real}", path.display());
+    assert!(
+        page == real,
+        "{} is stale; run the tests with UPDATE_DOCS=1. Expected:\n{real}",
+        path.display()
+    );
 }
 
 #[test]
 fn the_command_reference_is_the_programs_own_help() {
-    let plans = ["plan shutdown", "plan eviction", "plan preemption", "plan drain"];
-    let others = ["check", "explain", "replay", "snapshot", "drain", "agent", "controller", "completion"];
+    let plans = [
+        "plan shutdown",
+        "plan eviction",
+        "plan preemption",
+        "plan drain",
+    ];
+    let others = [
+        "check",
+        "explain",
+        "replay",
+        "snapshot",
+        "drain",
+        "agent",
+        "controller",
+        "completion",
+    ];
     let mut page = format!("# Commands\n\n```text\n{}```\n", winddown("--help").stdout);
     for command in plans.into_iter().chain(others) {
         // The flags that find the cluster are the same for all, and stand at the top.
         let help = winddown(&format!("{command} --help")).stdout;
-        let sections: Vec<&str> = help.trim_end().split("\n\n").filter(|it| !it.starts_with("Cluster:")).collect();
-        page += &format!("\n## {command}\n\n```text\n{}\n```\n", sections.join("\n\n"));
+        let sections: Vec<&str> = help
+            .trim_end()
+            .split("\n\n")
+            .filter(|it| !it.starts_with("Cluster:"))
+            .collect();
+        page += &format!(
+            "\n## {command}\n\n```text\n{}\n```\n",
+            sections.join("\n\n")
+        );
     }
     hold(&repository().join("docs/commands.md"), &page);
 }
@@ -76,9 +108,16 @@ fn the_console_examples_show_real_output() {
 fn every_link_between_pages_leads_to_a_file() {
     for path in pages() {
         let page = fs::read_to_string(&path).unwrap();
-        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        let targets = page
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next());
         for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
-            assert!(path.with_file_name(target).exists(), "{} links to {target}", path.display());
+            assert!(
+                path.with_file_name(target).exists(),
+                "{} links to {target}",
+                path.display()
+            );
         }
     }
 }

@@ -36,10 +36,22 @@ spec:
 #[test]
 fn a_shutdown_plan_says_how_long_a_pod_outlives_an_unknown_csi_plugin() {
     let lapse = |class, grace| {
-        let folder = Folder::with([("cluster.yaml", CLUSTER.replace("CLASS", class).replace("GRACE", grace))]);
-        let plan = folder.winddown("plan shutdown -f cluster.yaml -o json").json();
-        let [link] = &plan["nodes"][0]["dependencies"].as_array().unwrap()[..] else { panic!("{plan:#}") };
-        assert!(link["evidence"].as_str().unwrap().contains("mounts /var/lib/kubelet/plugins_registry"));
+        let folder = Folder::with([(
+            "cluster.yaml",
+            CLUSTER.replace("CLASS", class).replace("GRACE", grace),
+        )]);
+        let plan = folder
+            .winddown("plan shutdown -f cluster.yaml -o json")
+            .json();
+        let [link] = &plan["nodes"][0]["dependencies"].as_array().unwrap()[..] else {
+            panic!("{plan:#}")
+        };
+        assert!(
+            link["evidence"]
+                .as_str()
+                .unwrap()
+                .contains("mounts /var/lib/kubelet/plugins_registry")
+        );
         format!("{} {}", link["lapse"], link["seconds"])
     };
     assert_eq!(lapse("''", "30"), r#""together" 30"#);

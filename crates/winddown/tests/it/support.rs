@@ -26,7 +26,11 @@ impl Run {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -37,13 +41,20 @@ impl Run {
     /// Exit code 2, with each of the phrases on standard error.
     #[track_caller]
     pub fn assert_refused(&self, phrases: &[&str]) {
-        assert!(self.code == 2 && phrases.iter().all(|it| self.stderr.contains(it)), "{phrases:?} in {self:#?}");
+        assert!(
+            self.code == 2 && phrases.iter().all(|it| self.stderr.contains(it)),
+            "{phrases:?} in {self:#?}"
+        );
     }
 }
 
 /// Runs in the repository's root. Arguments are split at spaces.
 pub fn winddown(arguments: &str) -> Run {
-    Run::of(Command::new(PROGRAM).args(arguments.split_whitespace()).current_dir(repository()))
+    Run::of(
+        Command::new(PROGRAM)
+            .args(arguments.split_whitespace())
+            .current_dir(repository()),
+    )
 }
 
 /// A temporary folder of input files, in which the program runs.
@@ -52,7 +63,9 @@ pub struct Folder(TempDir);
 impl Folder {
     pub fn with<T: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'static str, T)>) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        files.into_iter().for_each(|(name, content)| folder.write(name, content));
+        files
+            .into_iter()
+            .for_each(|(name, content)| folder.write(name, content));
         folder
     }
 
@@ -68,7 +81,11 @@ impl Folder {
 
     /// Arguments are split at spaces.
     pub fn winddown(&self, arguments: &str) -> Run {
-        Run::of(Command::new(PROGRAM).args(arguments.split_whitespace()).current_dir(self.path()))
+        Run::of(
+            Command::new(PROGRAM)
+                .args(arguments.split_whitespace())
+                .current_dir(self.path()),
+        )
     }
 }
 
@@ -76,10 +93,17 @@ impl Folder {
 pub fn phases(plan: &Value) -> Vec<(i64, String)> {
     let phase = |phase: &Value| {
         let pods = phase["pods"].as_array().unwrap().iter();
-        let pods: Vec<_> = pods.map(|it| format!("{}={}", it["pod"].as_str().unwrap(), it["graceSeconds"])).collect();
+        let pods: Vec<_> = pods
+            .map(|it| format!("{}={}", it["pod"].as_str().unwrap(), it["graceSeconds"]))
+            .collect();
         (phase["startSeconds"].as_i64().unwrap(), pods.join(" "))
     };
-    plan["nodes"][0]["phases"].as_array().unwrap().iter().map(phase).collect()
+    plan["nodes"][0]["phases"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(phase)
+        .collect()
 }
 
 /// The folders of one kind of recording, each with what real Kubernetes did.
@@ -99,7 +123,10 @@ fn read_recordings(kind: &str, suffix: &str) -> Vec<(String, Value)> {
         let json = fs::read(repository().join(path.clone() + suffix)).unwrap();
         (path, serde_json::from_slice(&json).unwrap())
     };
-    let cases: Vec<_> = fs::read_dir(repository().join(&root)).unwrap().map(case).collect();
+    let cases: Vec<_> = fs::read_dir(repository().join(&root))
+        .unwrap()
+        .map(case)
+        .collect();
     assert!(!cases.is_empty());
     cases
 }

@@ -1,7 +1,10 @@
-//! Small manifests for tests. `fields` are entries of a flow mapping, such as `priorityClassName: high`.
+//! Small manifests for tests. `fields` are entries of a flow mapping, such as `priorityClassName:
+//! high`.
 
 pub fn kubelet(fields: &str) -> String {
-    format!("---\n{{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, {fields}}}\n")
+    format!(
+        "---\n{{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, {fields}}}\n"
+    )
 }
 
 pub fn node(name: &str, cpu: u32) -> String {
@@ -19,11 +22,16 @@ pub fn class(name: &str, value: i32, fields: &str) -> String {
 
 /// Each pod asks for one CPU, unless `fields` has containers of its own.
 fn pod_spec(fields: &str) -> String {
-    format!("{{containers: [{{name: main, image: app, resources: {{requests: {{cpu: 1}}}}}}], {fields}}}")
+    format!(
+        "{{containers: [{{name: main, image: app, resources: {{requests: {{cpu: 1}}}}}}], {fields}}}"
+    )
 }
 
 pub fn pod(name: &str, fields: &str) -> String {
-    format!("---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {}}}\n", pod_spec(fields))
+    format!(
+        "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {}}}\n",
+        pod_spec(fields)
+    )
 }
 
 /// Its pods are labelled `app: NAME`.

@@ -50,7 +50,8 @@ pub struct Layer {
     pub kind: LayerKind,
     pub values: serde_json::Map<String, serde_json::Value>,
     pub origin: Origin,
-    /// Where the fields that are not entries under `origin` were written: flags, and YAML inside a string.
+    /// Where the fields that are not entries under `origin` were written: flags, and YAML inside a
+    /// string.
     pub field_origins: BTreeMap<String, Origin>,
 }
 
@@ -88,11 +89,18 @@ pub enum Distribution {
 impl Distribution {
     /// From the marks that a distribution leaves on its Node objects.
     pub fn of(node: &Node) -> Self {
-        let suffixes = [("+k0s", Self::K0s), ("+k3s", Self::K3s), ("+rke2", Self::Rke2)];
-        (suffixes.into_iter().find(|(suffix, _)| node.kubelet_version.contains(suffix)).map(|(_, it)| it))
-            .or(node.os_image.starts_with("Talos").then_some(Self::Talos))
-            .or(node.kubelet.as_ref().map(|settings| settings.distribution))
-            .unwrap_or_default()
+        let suffixes = [
+            ("+k0s", Self::K0s),
+            ("+k3s", Self::K3s),
+            ("+rke2", Self::Rke2),
+        ];
+        (suffixes
+            .into_iter()
+            .find(|(suffix, _)| node.kubelet_version.contains(suffix))
+            .map(|(_, it)| it))
+        .or(node.os_image.starts_with("Talos").then_some(Self::Talos))
+        .or(node.kubelet.as_ref().map(|settings| settings.distribution))
+        .unwrap_or_default()
     }
 }
 
@@ -107,7 +115,10 @@ pub struct ConfigFault {
 
 impl ConfigFault {
     pub fn new(field: &str, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into() }
+        Self {
+            field: field.into(),
+            message: message.into(),
+        }
     }
 }
 
@@ -119,14 +130,20 @@ impl KubeletConfig {
 
 impl Layer {
     pub fn origin_of(&self, field: &str) -> Origin {
-        self.field_origins.get(field).cloned().unwrap_or_else(|| self.origin.entry(field))
+        self.field_origins
+            .get(field)
+            .cloned()
+            .unwrap_or_else(|| self.origin.entry(field))
     }
 }
 
 impl KubeletSettings {
     /// The last layer that sets a field, or `None` where the kubelet's default holds.
     pub fn layer_of(&self, field: &str) -> Option<&Layer> {
-        self.layers.iter().rev().find(|layer| layer.values.contains_key(field))
+        self.layers
+            .iter()
+            .rev()
+            .find(|layer| layer.values.contains_key(field))
     }
 
     pub fn origin_of(&self, field: &str) -> Option<Origin> {
@@ -135,7 +152,10 @@ impl KubeletSettings {
 
     /// `config.yaml:12`, an endpoint, or "the kubelet's default".
     pub fn describe_source(&self, field: &str) -> String {
-        self.origin_of(field).map_or_else(|| "the kubelet's default".to_owned(), |origin| origin.to_string())
+        self.origin_of(field).map_or_else(
+            || "the kubelet's default".to_owned(),
+            |origin| origin.to_string(),
+        )
     }
 
     /// Every reason for which the kubelet would not start with these settings.

@@ -46,7 +46,9 @@ impl FromStr for Signal {
 
     fn from_str(text: &str) -> Result<Self, NotFound> {
         let found = Self::ALL.into_iter().find(|(_, name)| *name == text);
-        found.map(|(signal, _)| signal).ok_or_else(|| NotFound::among("signal", text, Self::ALL.map(|(_, name)| name)))
+        found
+            .map(|(signal, _)| signal)
+            .ok_or_else(|| NotFound::among("signal", text, Self::ALL.map(|(_, name)| name)))
     }
 }
 
@@ -79,9 +81,14 @@ impl Level {
 
     fn parse(text: &str) -> Result<Self, String> {
         match text.strip_suffix('%') {
-            Some(percent) => (percent.parse::<f32>().map(|percent| Self::Fraction(percent / 100.0)))
-                .map_err(|_| format!("{text:?} is not a percentage")),
-            None => text.parse::<Quantity>().map(Self::Amount).map_err(|fault| fault.to_string()),
+            Some(percent) => (percent
+                .parse::<f32>()
+                .map(|percent| Self::Fraction(percent / 100.0)))
+            .map_err(|_| format!("{text:?} is not a percentage")),
+            None => text
+                .parse::<Quantity>()
+                .map(Self::Amount)
+                .map_err(|fault| fault.to_string()),
         }
     }
 }
@@ -108,40 +115,73 @@ impl Threshold {
 
 /// What `evictionHard` holds when the configuration file leaves it out.
 pub fn default_hard_thresholds(version: Version) -> Labels {
-    let image_inodes = version.has(Behaviour::ImageFsInodesDefault).then_some((Signal::ImageFsInodes, "5%"));
-    [(Signal::Memory, "100Mi"), (Signal::NodeFs, "10%"), (Signal::NodeFsInodes, "5%"), (Signal::ImageFs, "15%")]
-        .into_iter()
-        .chain(image_inodes)
-        .map(|(signal, level)| (signal.name(), level.into()))
-        .collect()
+    let image_inodes = version
+        .has(Behaviour::ImageFsInodesDefault)
+        .then_some((Signal::ImageFsInodes, "5%"));
+    [
+        (Signal::Memory, "100Mi"),
+        (Signal::NodeFs, "10%"),
+        (Signal::NodeFsInodes, "5%"),
+        (Signal::ImageFs, "15%"),
+    ]
+    .into_iter()
+    .chain(image_inodes)
+    .map(|(signal, level)| (signal.name(), level.into()))
+    .collect()
 }
 
 impl KubeletConfig {
-    /// The thresholds as written, hard ones first. Those that the kubelet derives from them are not included.
+    /// The thresholds as written, hard ones first. Those that the kubelet derives from them are not
+    /// included.
     pub fn thresholds(&self) -> Result<Vec<Threshold>, ConfigFault> {
-        let periods = by_signal("evictionSoftGracePeriod", &self.eviction_soft_grace_period, |_, text| {
-            match text.parse::<GoDuration>().map_err(|fault| fault.to_string())? {
+        let periods = by_signal(
+            "evictionSoftGracePeriod",
+            &self.eviction_soft_grace_period,
+            |_, text| match text
+                .parse::<GoDuration>()
+                .map_err(|fault| fault.to_string())?
+            {
                 period if period >= GoDuration::ZERO => Ok(period),
-                period => Err(format!("invalid eviction grace period specified: {period}, must be a positive value")),
-            }
-        })?;
-        let reclaims = by_signal("evictionMinimumReclaim", &self.eviction_minimum_reclaim, minimum_reclaim)?;
+                period => Err(format!(
+                    "invalid eviction grace period specified: {period}, must be a positive value"
+                )),
+            },
+        )?;
+        let reclaims = by_signal(
+            "evictionMinimumReclaim",
+            &self.eviction_minimum_reclaim,
+            minimum_reclaim,
+        )?;
         let mut thresholds = Vec::new();
-        for (field, written) in [("evictionHard", &self.eviction_hard), ("evictionSoft", &self.eviction_soft)] {
+        for (field, written) in [
+            ("evictionHard", &self.eviction_hard),
+            ("evictionSoft", &self.eviction_soft),
+        ] {
             for (signal, level) in by_signal(field, written, threshold_level)? {
                 let Some(level) = level else { continue };
                 let grace_period = match periods.iter().find(|(it, _)| *it == signal) {
                     _ if field == "evictionHard" => GoDuration::ZERO,
                     Some((_, period)) => *period,
                     None => {
-                        let message =
-                            format!("grace period must be specified for the soft eviction threshold {signal}");
+                        let message = format!(
+                            "grace period must be specified for the soft eviction threshold {signal}"
+                        );
                         return Err(ConfigFault::new(field, message));
                     }
                 };
-                let minimum_reclaim = reclaims.iter().find(|(it, _)| *it == signal).map(|(_, level)| *level);
+                let minimum_reclaim = reclaims
+                    .iter()
+                    .find(|(it, _)| *it == signal)
+                    .map(|(_, level)| *level);
                 let written = written.value(signal.name()).unwrap_or_default().to_owned();
-                thresholds.push(Threshold { signal, level, written, field, grace_period, minimum_reclaim });
+                thresholds.push(Threshold {
+                    signal,
+                    level,
+                    written,
+                    field,
+                    grace_period,
+                    minimum_reclaim,
+                });
             }
         }
         Ok(thresholds)
@@ -154,10 +194,15 @@ fn by_signal<T>(
     parse: impl Fn(Signal, &str) -> Result<T, String>,
 ) -> Result<Vec<(Signal, T)>, ConfigFault> {
     let entry = |name: &str, text| {
-        let signal = name.parse().map_err(|_| format!("unsupported eviction signal {name}"))?;
+        let signal = name
+            .parse()
+            .map_err(|_| format!("unsupported eviction signal {name}"))?;
         Ok((signal, parse(signal, text)?))
     };
-    written.iter().map(|(name, text)| entry(name, text).map_err(|why: String| ConfigFault::new(field, why))).collect()
+    written
+        .iter()
+        .map(|(name, text)| entry(name, text).map_err(|why: String| ConfigFault::new(field, why)))
+        .collect()
 }
 
 /// `None` for the two spellings that turn a threshold off.
@@ -166,25 +211,27 @@ fn threshold_level(signal: Signal, text: &str) -> Result<Option<Level>, String> 
         return Ok(None);
     }
     match Level::parse(text)? {
-        Level::Fraction(..0.0) => Err(format!("eviction percentage threshold {signal} must be >= 0%: {text}")),
-        Level::Fraction(it) if it > 1.0 => {
-            Err(format!("eviction percentage threshold {signal} must be <= 100%: {text}"))
-        }
-        Level::Amount(it) if it <= Quantity::ZERO => {
-            Err(format!("eviction threshold {signal} must be positive: {text}"))
-        }
+        Level::Fraction(..0.0) => Err(format!(
+            "eviction percentage threshold {signal} must be >= 0%: {text}"
+        )),
+        Level::Fraction(it) if it > 1.0 => Err(format!(
+            "eviction percentage threshold {signal} must be <= 100%: {text}"
+        )),
+        Level::Amount(it) if it <= Quantity::ZERO => Err(format!(
+            "eviction threshold {signal} must be positive: {text}"
+        )),
         level => Ok(Some(level)),
     }
 }
 
 fn minimum_reclaim(signal: Signal, text: &str) -> Result<Level, String> {
     match Level::parse(text)? {
-        Level::Fraction(..=0.0) => {
-            Err(format!("eviction percentage minimum reclaim {signal} must be positive: {text}"))
-        }
-        Level::Amount(it) if it < Quantity::ZERO => {
-            Err(format!("negative eviction minimum reclaim specified for {signal}"))
-        }
+        Level::Fraction(..=0.0) => Err(format!(
+            "eviction percentage minimum reclaim {signal} must be positive: {text}"
+        )),
+        Level::Amount(it) if it < Quantity::ZERO => Err(format!(
+            "negative eviction minimum reclaim specified for {signal}"
+        )),
         level => Ok(level),
     }
 }

@@ -87,7 +87,9 @@ impl AgentConfig {
         KubeletConfig {
             shutdown_grace_period: self.shutdown_grace_period,
             shutdown_grace_period_critical_pods: self.shutdown_grace_period_critical_pods,
-            shutdown_grace_period_by_pod_priority: self.shutdown_grace_period_by_pod_priority.clone(),
+            shutdown_grace_period_by_pod_priority: self
+                .shutdown_grace_period_by_pod_priority
+                .clone(),
             eviction_soft: self.eviction_soft.clone(),
             eviction_soft_grace_period: self.eviction_soft_grace_period.clone(),
             eviction_minimum_reclaim: self.eviction_minimum_reclaim.clone(),
@@ -97,24 +99,46 @@ impl AgentConfig {
 
     pub fn validate(&self) -> Result<(), ConfigFault> {
         let kubelet = self.as_kubelet();
-        kubelet.shutdown_faults().into_iter().next().map_or(Ok(()), Err)?;
+        kubelet
+            .shutdown_faults()
+            .into_iter()
+            .next()
+            .map_or(Ok(()), Err)?;
         kubelet.thresholds()?;
         let refuse = |field, message: &str| Err(ConfigFault::new(field, message));
         // A kubelet loads these too, and then stops pods with no time at all.
         let bands = &self.shutdown_grace_period_by_pod_priority;
         for (at, band) in bands.iter().enumerate() {
             if band.shutdown_grace_period_seconds < 0 {
-                return refuse(BY_PRIORITY_FIELD, &format!("priority {} has negative seconds", band.priority));
+                return refuse(
+                    BY_PRIORITY_FIELD,
+                    &format!("priority {} has negative seconds", band.priority),
+                );
             }
-            if bands[..at].iter().any(|earlier| earlier.priority == band.priority) {
-                return refuse(BY_PRIORITY_FIELD, &format!("priority {} is listed twice", band.priority));
+            if bands[..at]
+                .iter()
+                .any(|earlier| earlier.priority == band.priority)
+            {
+                return refuse(
+                    BY_PRIORITY_FIELD,
+                    &format!("priority {} is listed twice", band.priority),
+                );
             }
         }
-        if self.policy().is_some_and(|policy| policy.bands.total_seconds() == 0) {
-            return refuse(BY_PRIORITY_FIELD, "no entry has any shutdownGracePeriodSeconds");
+        if self
+            .policy()
+            .is_some_and(|policy| policy.bands.total_seconds() == 0)
+        {
+            return refuse(
+                BY_PRIORITY_FIELD,
+                "no entry has any shutdownGracePeriodSeconds",
+            );
         }
         if !self.listen.is_empty() && self.listen.parse::<SocketAddr>().is_err() {
-            return refuse("listen", "expected an address and a port, such as 127.0.0.1:10281, or \"\" for none");
+            return refuse(
+                "listen",
+                "expected an address and a port, such as 127.0.0.1:10281, or \"\" for none",
+            );
         }
         if self.keep_records == 0 {
             return refuse("keepRecords", "must be at least 1");
@@ -125,7 +149,10 @@ impl AgentConfig {
     /// `None` if the agent is not to carry out shutdowns.
     pub fn policy(&self) -> Option<Policy> {
         let bands = Bands::of_kubelet(&self.as_kubelet())?;
-        Some(Policy { margin_seconds: KUBELET_MARGIN_SECONDS, ..Policy::timed(bands) })
+        Some(Policy {
+            margin_seconds: KUBELET_MARGIN_SECONDS,
+            ..Policy::timed(bands)
+        })
     }
 
     /// Those of a valid configuration.

@@ -29,15 +29,21 @@ impl Pod {
 
 /// One for each pod, given a working API and kubelet.
 ///
-/// A kubelet that runs again restarts what was stopped behind its back, so the fence stays from the first pod that
-/// needs it. In that pod's phase the kubelet is used only if it has volumes to unmount there.
+/// A kubelet that runs again restarts what was stopped behind its back, so the fence stays from the
+/// first pod that needs it. In that pod's phase the kubelet is used only if it has volumes to
+/// unmount there.
 pub fn means(order: &Order, pods: &[&Pod]) -> Vec<Means> {
-    let suits_kubelet = |&at: &usize| pods[at].is_replaced_elsewhere() && !pods[at].runs_to_completion();
+    let suits_kubelet =
+        |&at: &usize| pods[at].is_replaced_elsewhere() && !pods[at].runs_to_completion();
     let mut means = vec![Means::Runtime; pods.len()];
     for phase in &order.phases {
         let suited: Vec<usize> = phase.pods.iter().copied().filter(suits_kubelet).collect();
         let is_mixed = suited.len() < phase.pods.len();
-        if !is_mixed || suited.iter().any(|&at| pods[at].spec.has_external_volumes()) {
+        if !is_mixed
+            || suited
+                .iter()
+                .any(|&at| pods[at].spec.has_external_volumes())
+        {
             suited.into_iter().for_each(|at| means[at] = Means::Kubelet);
         }
         if is_mixed {

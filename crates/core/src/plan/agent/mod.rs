@@ -24,8 +24,8 @@ use crate::{
     wording::some_of,
 };
 
-/// The shutdown of nodes on which the agent runs with this configuration. Where the agent would only record, it is
-/// the kubelet's.
+/// The shutdown of nodes on which the agent runs with this configuration. Where the agent would
+/// only record, it is the kubelet's.
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], config: &AgentConfig) -> ShutdownPlan {
     let mut plans = Vec::new();
     let mut assumptions = snapshot.assumptions.clone();
@@ -33,7 +33,13 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], config: &AgentConfig) -> Shutd
     let mut left_mounted = Vec::new();
     for node in nodes {
         match policy_on(node, config) {
-            Ok(policy) => plans.push(plan_node(snapshot, node, config, &policy, &mut left_mounted)),
+            Ok(policy) => plans.push(plan_node(
+                snapshot,
+                node,
+                config,
+                &policy,
+                &mut left_mounted,
+            )),
             Err(why) => {
                 passive.entry(why).or_default().push(node.name());
                 plans.push(shutdown::plan_node(node, snapshot.pods_on(node.name())));
@@ -41,12 +47,21 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], config: &AgentConfig) -> Shutd
         }
     }
     for (why, nodes) in passive {
-        assumptions
-            .push(format!("On {} the agent only records, so this is the kubelet's plan: {why}.", some_of(nodes)));
+        assumptions.push(format!(
+            "On {} the agent only records, so this is the kubelet's plan: {why}.",
+            some_of(nodes)
+        ));
     }
-    let unknown: Vec<_> = nodes.iter().filter(|node| node.kubelet.is_none()).map(|node| node.name()).collect();
+    let unknown: Vec<_> = nodes
+        .iter()
+        .filter(|node| node.kubelet.is_none())
+        .map(|node| node.name())
+        .collect();
     if !unknown.is_empty() {
-        assumptions.push(format!("The kubelet's own graceful shutdown is taken to be off on {}.", some_of(unknown)));
+        assumptions.push(format!(
+            "The kubelet's own graceful shutdown is taken to be off on {}.",
+            some_of(unknown)
+        ));
     }
     if !left_mounted.is_empty() {
         assumptions.push(format!(
@@ -65,13 +80,19 @@ impl AgentConfig {
 }
 
 fn policy_on(node: &Node, config: &AgentConfig) -> Result<Policy, &'static str> {
-    if node.kubelet.as_ref().is_some_and(|kubelet| Bands::of_kubelet(&kubelet.config).is_some()) {
+    if node
+        .kubelet
+        .as_ref()
+        .is_some_and(|kubelet| Bands::of_kubelet(&kubelet.config).is_some())
+    {
         return Err("the kubelet's own graceful shutdown is on");
     }
     match Distribution::of(node) {
         Distribution::K3s => Err("k3s has no kubelet process that can be fenced"),
         Distribution::Talos => Err("Talos runs no host services"),
-        _ => config.policy().ok_or("its configuration has no shutdown period"),
+        _ => config
+            .policy()
+            .ok_or("its configuration has no shutdown period"),
     }
 }
 
@@ -82,17 +103,28 @@ fn plan_node(
     policy: &Policy,
     left_mounted: &mut Vec<String>,
 ) -> NodeShutdownPlan {
-    // A mirror can still show the end of an earlier boot, while the kubelet runs its static pod again.
-    let has_ended = |pod: &&Pod| pod.is_finished() && (!pod.is_static() || pod.runs_to_completion());
-    let (ended, pods): (Vec<&Pod>, Vec<&Pod>) = snapshot.pods_on(node.name()).iter().partition(has_ended);
+    // A mirror can still show the end of an earlier boot, while the kubelet runs its static pod
+    // again.
+    let has_ended =
+        |pod: &&Pod| pod.is_finished() && (!pod.is_static() || pod.runs_to_completion());
+    let (ended, pods): (Vec<&Pod>, Vec<&Pod>) =
+        snapshot.pods_on(node.name()).iter().partition(has_ended);
     let order = order(&pods, &snapshot.storage, policy);
     let means = means(&order, &pods);
     let mut phases = order.planned(&pods, |at| {
         let (pod, member) = (pods[at], &order.members[at]);
-        let version = if means[at] == Means::Kubelet { node.version } else { Version::NEWEST };
-        let unmounts = pod.spec.has_external_volumes().then_some(means[at] == Means::Kubelet);
+        let version = if means[at] == Means::Kubelet {
+            node.version
+        } else {
+            Version::NEWEST
+        };
+        let unmounts = pod
+            .spec
+            .has_external_volumes()
+            .then_some(means[at] == Means::Kubelet);
         left_mounted.extend((unmounts == Some(false)).then(|| pod.key().to_string()));
-        let stops = stopping::has_stages(pod).then(|| stopping::container_stops(pod, member.grace.seconds, version));
+        let stops = stopping::has_stages(pod)
+            .then(|| stopping::container_stops(pod, member.grace.seconds, version));
         PodShutdown {
             priority_source: pod.static_pod.as_ref().map(|it| it.evidence),
             api_priority: None,
@@ -113,16 +145,34 @@ fn plan_node(
         settings: settings(config, &policy.bands),
         dependencies: Vec::new(),
     };
-    let spared = ended.into_iter().map(|pod| Spared::new(pod, "already finished")).collect();
-    NodePlan { name: node.meta.name.clone(), detail, phases, spared }
+    let spared = ended
+        .into_iter()
+        .map(|pod| Spared::new(pod, "already finished"))
+        .collect();
+    NodePlan {
+        name: node.meta.name.clone(),
+        detail,
+        phases,
+        spared,
+    }
 }
 
 fn settings(config: &AgentConfig, bands: &Bands) -> Vec<Setting> {
-    let setting = |name, value| Setting { name, value, source: config.origin.entry(name).to_string() };
+    let setting = |name, value| Setting {
+        name,
+        value,
+        source: config.origin.entry(name).to_string(),
+    };
     if bands[0].setting == TOTAL_FIELD {
         let critical = config.shutdown_grace_period_critical_pods.to_string();
-        return vec![setting(TOTAL_FIELD, config.shutdown_grace_period.to_string()), setting(CRITICAL_FIELD, critical)];
+        return vec![
+            setting(TOTAL_FIELD, config.shutdown_grace_period.to_string()),
+            setting(CRITICAL_FIELD, critical),
+        ];
     }
-    let pairs: Vec<String> = bands.iter().map(|band| format!("{}:{}s", band.priority, band.seconds)).collect();
+    let pairs: Vec<String> = bands
+        .iter()
+        .map(|band| format!("{}:{}s", band.priority, band.seconds))
+        .collect();
     vec![setting(bands[0].setting, pairs.join(", "))]
 }

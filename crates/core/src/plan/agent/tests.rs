@@ -20,7 +20,10 @@ fn pod(name: &str, priority: i32, owner: &str, mut spec: Value) -> Pod {
     spec["priority"] = priority.into();
     let owners = json!([{"kind": owner, "name": name, "controller": !owner.is_empty()}]);
     Pod {
-        meta: serde_json::from_value(json!({"name": name, "namespace": "a", "ownerReferences": owners})).unwrap(),
+        meta: serde_json::from_value(
+            json!({"name": name, "namespace": "a", "ownerReferences": owners}),
+        )
+        .unwrap(),
         node: "n".into(),
         spec: Arc::new(serde_json::from_value(spec).unwrap()),
         ..Pod::default()
@@ -33,29 +36,59 @@ fn with_volume() -> Value {
 
 fn means_of(pods: &[Pod]) -> Vec<Means> {
     let pods: Vec<&Pod> = pods.iter().collect();
-    means(&order(&pods, &Default::default(), &three_bands().policy().unwrap()), &pods)
+    means(
+        &order(&pods, &Default::default(), &three_bands().policy().unwrap()),
+        &pods,
+    )
 }
 
 #[test]
 fn the_kubelet_stops_pods_until_the_first_that_needs_the_fence() {
     let replica = |priority| pod("web", priority, "ReplicaSet", json!({}));
     let job = pod("job", 1, "Job", json!({"restartPolicy": "Never"}));
-    for needs_fence in [pod("bare", 1, "", json!({})), pod("logs", 1, "DaemonSet", json!({})), job] {
+    for needs_fence in [
+        pod("bare", 1, "", json!({})),
+        pod("logs", 1, "DaemonSet", json!({})),
+        job,
+    ] {
         let means = means_of(&[replica(0), replica(1), needs_fence, replica(2)]);
-        assert_eq!(means, [Means::Kubelet, Means::Runtime, Means::Runtime, Means::Runtime]);
+        assert_eq!(
+            means,
+            [
+                Means::Kubelet,
+                Means::Runtime,
+                Means::Runtime,
+                Means::Runtime
+            ]
+        );
     }
 }
 
 #[test]
 fn a_volume_keeps_the_kubelet_at_work_in_the_phase_that_fences_it() {
-    let means = means_of(&[pod("db", 0, "StatefulSet", with_volume()), pod("bare", 0, "", json!({}))]);
+    let means = means_of(&[
+        pod("db", 0, "StatefulSet", with_volume()),
+        pod("bare", 0, "", json!({})),
+    ]);
     assert_eq!(means, [Means::Kubelet, Means::Runtime]);
 }
 
 fn plan_of(node: Node) -> ShutdownPlan {
-    let node = Node { meta: Meta { name: "n".into(), ..Meta::default() }, ..node };
-    let pods = vec![pod("bare", 0, "", json!({})), pod("db", 1, "StatefulSet", with_volume())];
-    let mut snapshot = Snapshot { pods, ..Snapshot::default() };
+    let node = Node {
+        meta: Meta {
+            name: "n".into(),
+            ..Meta::default()
+        },
+        ..node
+    };
+    let pods = vec![
+        pod("bare", 0, "", json!({})),
+        pod("db", 1, "StatefulSet", with_volume()),
+    ];
+    let mut snapshot = Snapshot {
+        pods,
+        ..Snapshot::default()
+    };
     snapshot.index_pods();
     plan(&snapshot, &[&node], &three_bands())
 }
@@ -63,16 +96,26 @@ fn plan_of(node: Node) -> ShutdownPlan {
 #[test]
 fn the_plan_keeps_a_margin_and_names_the_volumes_that_stay_mounted() {
     let plan = plan_of(Node::default());
-    let pods: Vec<_> = plan.nodes[0].pods().map(|(_, pod)| (pod.pod.as_str(), pod.grace_seconds)).collect();
+    let pods: Vec<_> = plan.nodes[0]
+        .pods()
+        .map(|(_, pod)| (pod.pod.as_str(), pod.grace_seconds))
+        .collect();
     assert_eq!(pods, [("a/bare", 18), ("a/db", 18)]);
-    assert!(plan.assumptions.iter().any(|it| it.contains("a/db are flushed but not unmounted")));
+    assert!(
+        plan.assumptions
+            .iter()
+            .any(|it| it.contains("a/db are flushed but not unmounted"))
+    );
 }
 
 #[test]
 fn a_kubelet_with_its_own_shutdown_keeps_it() {
     let mut kubelet = KubeletSettings::default();
     kubelet.config.shutdown_grace_period = GoDuration::from_seconds(7);
-    let plan = plan_of(Node { kubelet: Some(Arc::new(kubelet)), ..Node::default() });
+    let plan = plan_of(Node {
+        kubelet: Some(Arc::new(kubelet)),
+        ..Node::default()
+    });
     assert_eq!(plan.nodes[0].end_seconds(), 7);
     assert!(plan.assumptions[0].contains("only records"));
 }
@@ -99,9 +142,21 @@ fn calls(pressure: &mut Pressure, available: u64, taken: i64, now: i64) -> bool 
 #[test]
 fn a_threshold_calls_once_it_is_met_for_its_whole_period_and_until_the_minimum_is_reclaimed() {
     let mut pressure = pressure();
-    let readings = [(99, 0), (100, 10), (99, 20), (99, 30), (99, 40), (149, 50), (150, 60), (149, 70)];
+    let readings = [
+        (99, 0),
+        (100, 10),
+        (99, 20),
+        (99, 30),
+        (99, 40),
+        (149, 50),
+        (150, 60),
+        (149, 70),
+    ];
     let called = readings.map(|(available, time)| calls(&mut pressure, available, time, time));
-    assert_eq!(called, [false, false, false, false, true, true, false, false]);
+    assert_eq!(
+        called,
+        [false, false, false, false, true, true, false, false]
+    );
 }
 
 #[test]
@@ -125,6 +180,7 @@ fn after_an_eviction_only_a_newer_reading_counts() {
 #[test]
 fn only_a_positive_maximum_caps_an_evicted_pods_grace() {
     let pod = pod("web", 0, "", json!({}));
-    let grace = |cap| config(json!({"evictionMaxPodGracePeriod": cap})).eviction_grace_seconds(&pod);
+    let grace =
+        |cap| config(json!({"evictionMaxPodGracePeriod": cap})).eviction_grace_seconds(&pod);
     assert_eq!([-1, 0, 5, 60].map(grace), [30, 30, 5, 30]);
 }

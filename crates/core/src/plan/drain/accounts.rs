@@ -28,28 +28,47 @@ pub(super) struct Account<'a> {
 }
 
 impl<'a> Account<'a> {
-    fn open(budget: &'a Budget, pods: &[&'a Pod], snapshot: &Snapshot, fits: &impl Fn(&'a Pod) -> bool) -> Self {
-        let is_stale =
-            budget.status.observed_generation < budget.meta.generation || budget.status == Default::default();
-        let derived = (is_stale && !budget.sync_failed()).then(|| budget.derive_status(pods, snapshot));
+    fn open(
+        budget: &'a Budget,
+        pods: &[&'a Pod],
+        snapshot: &Snapshot,
+        fits: &impl Fn(&'a Pod) -> bool,
+    ) -> Self {
+        let is_stale = budget.status.observed_generation < budget.meta.generation
+            || budget.status == Default::default();
+        let derived =
+            (is_stale && !budget.sync_failed()).then(|| budget.derive_status(pods, snapshot));
         let status = derived.as_ref().unwrap_or(&budget.status);
         let slack = match status.disruptions_allowed {
             allowed @ 1.. => allowed,
-            _ => status.current_healthy.saturating_sub(status.desired_healthy).min(0),
+            _ => status
+                .current_healthy
+                .saturating_sub(status.desired_healthy)
+                .min(0),
         };
-        let is_healthy =
-            |pod: &Pod| pod.status.ready && !pod.is_terminating() && !status.disrupted_pods.has(&pod.meta.name);
+        let is_healthy = |pod: &Pod| {
+            pod.status.ready && !pod.is_terminating() && !status.disrupted_pods.has(&pod.meta.name)
+        };
         // A ReplicaSet has replaced its terminating pod already.
-        let counts = |pod: &Pod| !(pod.is_finished() || pod.is_terminating() && !is_replaced_after_exit(pod));
-        let unhealthy = pods.iter().copied().filter(|pod| counts(pod) && !is_healthy(pod));
-        let (starting, broken) =
-            unhealthy.partition(|pod| is_starting(pod, snapshot.taken_at) && (!pod.node.is_empty() || fits(pod)));
+        let counts = |pod: &Pod| {
+            !(pod.is_finished() || pod.is_terminating() && !is_replaced_after_exit(pod))
+        };
+        let unhealthy = pods
+            .iter()
+            .copied()
+            .filter(|pod| counts(pod) && !is_healthy(pod));
+        let (starting, broken) = unhealthy.partition(|pod| {
+            is_starting(pod, snapshot.taken_at) && (!pod.node.is_empty() || fits(pod))
+        });
         Self {
             budget,
             slack,
             expected: status.expected_pods,
             desired: status.desired_healthy,
-            unsized_owner: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),
+            unsized_owner: status
+                .conditions
+                .iter()
+                .any(|condition| condition.reason == "SyncFailed"),
             began_spent: slack <= 0,
             starting,
             broken,
@@ -65,7 +84,8 @@ impl<'a> Account<'a> {
     fn allows(&self, ready: bool) -> bool {
         let always = self.budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
         let is_met = self.slack >= 0 && self.desired > 0;
-        let has_allowance = self.slack > 0 && !self.unsized_owner && (self.expected > 0 || !self.began_spent);
+        let has_allowance =
+            self.slack > 0 && !self.unsized_owner && (self.expected > 0 || !self.began_spent);
         has_allowance || !ready && (always || is_met)
     }
 
@@ -81,19 +101,34 @@ impl<'a> Account<'a> {
 
 /// Whether a controller starts another like it on some other node.
 pub(super) fn is_replaced(pod: &Pod) -> bool {
-    pod.meta.controller().is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node")) && !pod.is_finished()
+    pod.meta
+        .controller()
+        .is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node"))
+        && !pod.is_finished()
 }
 
 /// A StatefulSet or an operator reuses the name, so it waits until the old pod is gone.
 pub(super) fn is_replaced_after_exit(pod: &Pod) -> bool {
-    pod.meta.controller().is_some_and(|it| !matches!(&*it.kind, "ReplicaSet" | "ReplicationController" | "Deployment"))
+    pod.meta.controller().is_some_and(|it| {
+        !matches!(
+            &*it.kind,
+            "ReplicaSet" | "ReplicationController" | "Deployment"
+        )
+    })
 }
 
-/// Whether an unhealthy pod is on its way up. Without the time of reading, one that runs counts as broken.
+/// Whether an unhealthy pod is on its way up. Without the time of reading, one that runs counts as
+/// broken.
 fn is_starting(pod: &Pod, now: Option<Timestamp>) -> bool {
-    let age = now.zip(pod.status.start_time).map(|(now, start)| now.as_second() - start.as_second());
-    let is_new = pod.status.phase == PodPhase::Pending || age.is_some_and(|age| age < STARTING_SECONDS);
-    let waits_normally = matches!(&*pod.status.waiting_reason, "" | "ContainerCreating" | "PodInitializing");
+    let age = now
+        .zip(pod.status.start_time)
+        .map(|(now, start)| now.as_second() - start.as_second());
+    let is_new =
+        pod.status.phase == PodPhase::Pending || age.is_some_and(|age| age < STARTING_SECONDS);
+    let waits_normally = matches!(
+        &*pod.status.waiting_reason,
+        "" | "ContainerCreating" | "PodInitializing"
+    );
     pod.is_terminating() || pod.status.ready || is_new && waits_normally && pod.status.restarts == 0
 }
 
@@ -101,8 +136,13 @@ impl<'a> Accounts<'a> {
     /// `fits` says whether an unscheduled pod has a node to go to.
     pub fn new(snapshot: &'a Snapshot, fits: impl Fn(&'a Pod) -> bool) -> Self {
         let selected = snapshot.budgets.iter().zip(snapshot.pods_by_budget());
-        let all = selected.map(|(budget, pods)| Account::open(budget, &pods, snapshot, &fits)).collect();
-        Self { index: SelectorIndex::of_budgets(&snapshot.budgets), all }
+        let all = selected
+            .map(|(budget, pods)| Account::open(budget, &pods, snapshot, &fits))
+            .collect();
+        Self {
+            index: SelectorIndex::of_budgets(&snapshot.budgets),
+            all,
+        }
     }
 
     /// The positions of the budgets that select a pod.
@@ -142,6 +182,8 @@ impl<'a> Accounts<'a> {
     }
 
     pub fn note_lost(&mut self, pod: &'a Pod) {
-        self.of(pod).into_iter().for_each(|at| self.all[at].lost.push(pod));
+        self.of(pod)
+            .into_iter()
+            .for_each(|at| self.all[at].lost.push(pod));
     }
 }

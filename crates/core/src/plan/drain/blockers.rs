@@ -20,25 +20,42 @@ pub enum BlockerClass {
 }
 
 impl BlockerClass {
-    pub const ALL: [Self; 6] =
-        [Self::Never, Self::NeedsRoom, Self::NeedsRepair, Self::NeedsFlag, Self::Transient, Self::OperatorReleases];
+    pub const ALL: [Self; 6] = [
+        Self::Never,
+        Self::NeedsRoom,
+        Self::NeedsRepair,
+        Self::NeedsFlag,
+        Self::Transient,
+        Self::OperatorReleases,
+    ];
 
     pub fn blocks(self) -> bool {
         !matches!(self, Self::Transient | Self::OperatorReleases)
     }
 
     pub fn name(self) -> &'static str {
-        ["never", "needs-room", "needs-repair", "needs-flag", "transient", "operator-releases"][self as usize]
+        [
+            "never",
+            "needs-room",
+            "needs-repair",
+            "needs-flag",
+            "transient",
+            "operator-releases",
+        ][self as usize]
     }
 
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::Never => "Refused even with every pod healthy: several budgets, or one that needs all its pods",
+            Self::Never => {
+                "Refused even with every pod healthy: several budgets, or one that needs all its pods"
+            }
             Self::NeedsRoom => "A replacement fits nowhere else, so the budget does not recover",
             Self::NeedsRepair => "Pods that are not Ready use the budget up",
             Self::NeedsFlag => "The drainer refuses the pod without --force or the like",
             Self::Transient => "A starting pod will free the budget",
-            Self::OperatorReleases => "The budget's operator reacts to the cordon, and has somewhere to move to",
+            Self::OperatorReleases => {
+                "The budget's operator reacts to the cordon, and has somewhere to move to"
+            }
         }
     }
 }
@@ -68,18 +85,46 @@ pub(super) struct Cause {
 
 impl Cause {
     pub fn new(class: BlockerClass, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { class, message: message.into(), remedy: remedy.into() }
+        Self {
+            class,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
-    pub fn blocking(self, pod: &Pod, node: &str, budgets: &[&Budget], snapshot: &Snapshot) -> Blocker {
+    pub fn blocking(
+        self,
+        pod: &Pod,
+        node: &str,
+        budgets: &[&Budget],
+        snapshot: &Snapshot,
+    ) -> Blocker {
         let named = |kind: &str, name: &str| format!("{kind}/{}/{name}", pod.meta.namespace);
-        let owner =
-            (budgets.iter().find_map(|budget| budget.meta.owner.as_deref()).map(|it| named(&it.kind, &it.name)))
-                .or_else(|| snapshot.workload_of(pod).map(|workload| workload.object_name()))
-                .or_else(|| pod.meta.controller().map(|it| named(&it.kind, &it.name)));
-        let Self { class, message, remedy } = self;
+        let owner = (budgets
+            .iter()
+            .find_map(|budget| budget.meta.owner.as_deref())
+            .map(|it| named(&it.kind, &it.name)))
+        .or_else(|| {
+            snapshot
+                .workload_of(pod)
+                .map(|workload| workload.object_name())
+        })
+        .or_else(|| pod.meta.controller().map(|it| named(&it.kind, &it.name)));
+        let Self {
+            class,
+            message,
+            remedy,
+        } = self;
         let budgets = budgets.iter().map(|budget| budget.meta.key()).collect();
-        Blocker { pod: pod.key(), node: node.into(), class, message, remedy, budgets, owner }
+        Blocker {
+            pod: pod.key(),
+            node: node.into(),
+            class,
+            message,
+            remedy,
+            budgets,
+            owner,
+        }
     }
 }
 
@@ -93,38 +138,85 @@ fn describe(budget: &Budget) -> String {
 }
 
 pub(super) fn several_budgets(budgets: &[&Budget]) -> Cause {
-    let selecting = |it: &&Budget| format!("{} ({})", it.meta.key(), it.spec.selector.clone().unwrap_or_default());
+    let selecting = |it: &&Budget| {
+        format!(
+            "{} ({})",
+            it.meta.key(),
+            it.spec.selector.clone().unwrap_or_default()
+        )
+    };
     let message = format!(
         "the budgets {} all select it, and the Eviction API refuses a pod with more than one",
         some_of(budgets.iter().map(selecting))
     );
-    Cause::new(BlockerClass::Never, message, "narrow the selectors or delete a budget, so that only one matches")
+    Cause::new(
+        BlockerClass::Never,
+        message,
+        "narrow the selectors or delete a budget, so that only one matches",
+    )
 }
 
 pub(super) fn starting_pods(account: &Account, pods: &[&Pod]) -> Cause {
-    let message =
-        format!("{} waits for {} to become Ready", describe(account.budget), some_of(pods.iter().map(|it| it.key())));
+    let message = format!(
+        "{} waits for {} to become Ready",
+        describe(account.budget),
+        some_of(pods.iter().map(|it| it.key()))
+    );
     Cause::new(BlockerClass::Transient, message, "nothing: the drain waits")
 }
 
 pub(super) fn deadline_comes_first(account: &Account) -> Cause {
-    let message = format!("{} recovers, but the deadline may pass first", describe(account.budget));
-    Cause::new(BlockerClass::Transient, message, "allow more time, or add --delete-at-deadline")
+    let message = format!(
+        "{} recovers, but the deadline may pass first",
+        describe(account.budget)
+    );
+    Cause::new(
+        BlockerClass::Transient,
+        message,
+        "allow more time, or add --delete-at-deadline",
+    )
 }
 
 /// For a budget that only its operator can lift: whether the operator will.
-pub(super) fn operator_budget<'a>(account: &Account, pod: &'a Pod, replacements: &Replacements<'a>) -> Option<Cause> {
-    let operator = account.budget.operator().filter(|_| account.never_allows())?;
+pub(super) fn operator_budget<'a>(
+    account: &Account,
+    pod: &'a Pod,
+    replacements: &Replacements<'a>,
+) -> Option<Cause> {
+    let operator = account
+        .budget
+        .operator()
+        .filter(|_| account.never_allows())?;
     let (budget, name) = (describe(account.budget), operator.name());
-    let peers: Vec<&Pod> = replacements.snapshot.pods.iter().filter(|other| operator.is_peer(pod, other)).collect();
-    let elsewhere = || peers.iter().filter(|peer| !replacements.is_on_cordoned_node(peer));
+    let peers: Vec<&Pod> = replacements
+        .snapshot
+        .pods
+        .iter()
+        .filter(|other| operator.is_peer(pod, other))
+        .collect();
+    let elsewhere = || {
+        peers
+            .iter()
+            .filter(|peer| !replacements.is_on_cordoned_node(peer))
+    };
     let needs_peer = operator == BudgetOperator::CloudNativePg;
     Some(if needs_peer && peers.is_empty() {
-        let message = format!("{budget} protects the primary, and {name} has no other instance to switch to");
-        Cause::new(BlockerClass::Never, message, "add an instance, or set enablePDB: false on the Cluster")
+        let message =
+            format!("{budget} protects the primary, and {name} has no other instance to switch to");
+        Cause::new(
+            BlockerClass::Never,
+            message,
+            "add an instance, or set enablePDB: false on the Cluster",
+        )
     } else if !replacements.has_open_node() || needs_peer && elsewhere().next().is_none() {
-        let message = format!("{name} holds {budget}, and has no node outside this drain to move the role to");
-        Cause::new(BlockerClass::NeedsRoom, message, "add a node and an instance on it, or drain fewer nodes at a time")
+        let message = format!(
+            "{name} holds {budget}, and has no node outside this drain to move the role to"
+        );
+        Cause::new(
+            BlockerClass::NeedsRoom,
+            message,
+            "add a node and an instance on it, or drain fewer nodes at a time",
+        )
     } else if needs_peer && !elsewhere().any(|peer| peer.status.ready) {
         let message = format!("{name} holds {budget}, and no other instance is Ready to take over");
         Cause::new(
@@ -133,21 +225,41 @@ pub(super) fn operator_budget<'a>(account: &Account, pod: &'a Pod, replacements:
             format!("repair {}", some_of(elsewhere().map(|peer| peer.key()))),
         )
     } else {
-        let message = format!("{budget} allows nothing by design; after the cordon {name} {}", operator.reaction());
-        Cause::new(BlockerClass::OperatorReleases, message, format!("nothing, as long as {name} is running"))
+        let message = format!(
+            "{budget} allows nothing by design; after the cordon {name} {}",
+            operator.reaction()
+        );
+        Cause::new(
+            BlockerClass::OperatorReleases,
+            message,
+            format!("nothing, as long as {name} is running"),
+        )
     })
 }
 
 /// For a budget that refuses, and that nothing under way will free.
-pub(super) fn spent_budget<'a>(account: &Account<'a>, replacements: &mut Replacements<'a>) -> Cause {
+pub(super) fn spent_budget<'a>(
+    account: &Account<'a>,
+    replacements: &mut Replacements<'a>,
+) -> Cause {
     let budget = describe(account.budget);
-    let Account { expected, desired, .. } = *account;
-    if account.budget.spec.min_available.is_none() && account.budget.spec.max_unavailable.is_none() {
-        let message = format!("{budget} allows nothing: it has neither minAvailable nor maxUnavailable");
-        return Cause::new(BlockerClass::Never, message, "look for a misspelt key, or write maxUnavailable: 1");
+    let Account {
+        expected, desired, ..
+    } = *account;
+    if account.budget.spec.min_available.is_none() && account.budget.spec.max_unavailable.is_none()
+    {
+        let message =
+            format!("{budget} allows nothing: it has neither minAvailable nor maxUnavailable");
+        return Cause::new(
+            BlockerClass::Never,
+            message,
+            "look for a misspelt key, or write maxUnavailable: 1",
+        );
     }
     if account.unsized_owner || expected <= 0 {
-        let message = format!("{budget} allows nothing: it cannot count its pods, as no scalable controller owns them");
+        let message = format!(
+            "{budget} allows nothing: it cannot count its pods, as no scalable controller owns them"
+        );
         return Cause::new(
             BlockerClass::Never,
             message,
@@ -155,29 +267,50 @@ pub(super) fn spent_budget<'a>(account: &Account<'a>, replacements: &mut Replace
         );
     }
     if account.never_allows() {
-        let message = format!("{budget} needs {desired} of {} at all times", count(expected as usize, "pod"));
+        let message = format!(
+            "{budget} needs {desired} of {} at all times",
+            count(expected as usize, "pod")
+        );
         let remedy = match account.budget.spec.min_available {
             Some(Amount::Pods(_)) => {
-                format!("run at least {} replicas, or write maxUnavailable: 1 instead", i64::from(desired) + 1)
+                format!(
+                    "run at least {} replicas, or write maxUnavailable: 1 instead",
+                    i64::from(desired) + 1
+                )
             }
             _ => "write maxUnavailable: 1".to_owned(),
         };
         return Cause::new(BlockerClass::Never, message, remedy);
     }
-    if let Some(lost) = account.lost.first().filter(|_| !account.began_spent || account.broken.is_empty()) {
+    if let Some(lost) = account
+        .lost
+        .first()
+        .filter(|_| !account.began_spent || account.broken.is_empty())
+    {
         let why = replacements.why_pending(lost);
-        let message = format!("{budget} does not recover: the replacement of {} fits no node ({why})", lost.key());
-        return Cause::new(BlockerClass::NeedsRoom, message, replacements.remedy_for(lost));
+        let message = format!(
+            "{budget} does not recover: the replacement of {} fits no node ({why})",
+            lost.key()
+        );
+        return Cause::new(
+            BlockerClass::NeedsRoom,
+            message,
+            replacements.remedy_for(lost),
+        );
     }
     let state = |pod: &&Pod| match &*pod.status.waiting_reason {
         "" => pod.key().to_string(),
         reason => format!("{} ({reason})", pod.key()),
     };
     let message = match &account.broken[..] {
-        [] => format!("{budget} is used up: fewer than the {expected} pods that it expects are healthy"),
-        broken => format!("{budget} is used up by pods that are not Ready: {}", some_of(broken.iter().map(state))),
+        [] => format!(
+            "{budget} is used up: fewer than the {expected} pods that it expects are healthy"
+        ),
+        broken => format!(
+            "{budget} is used up by pods that are not Ready: {}",
+            some_of(broken.iter().map(state))
+        ),
     };
-    let remedy =
-        "repair them or wait until they are Ready; unhealthyPodEvictionPolicy: AlwaysAllow lets unready pods go";
+    let remedy = "repair them or wait until they are Ready; unhealthyPodEvictionPolicy: AlwaysAllow lets unready pods go";
     Cause::new(BlockerClass::NeedsRepair, message, remedy)
 }

@@ -39,12 +39,15 @@ pub(super) struct Fate {
 impl<'a> Lane<'a> {
     /// The pods whose eviction was refused, and that wait for something to change.
     pub fn refused(&self) -> Vec<usize> {
-        (0..self.fates.len()).filter(|&pod| self.state.stage(pod) == Stage::Refused { retry_at: None }).collect()
+        (0..self.fates.len())
+            .filter(|&pod| self.state.stage(pod) == Stage::Refused { retry_at: None })
+            .collect()
     }
 
     /// The pods that are neither told to stop nor given up.
     pub fn untouched(&self) -> impl Iterator<Item = usize> {
-        (0..self.fates.len()).filter(|&pod| self.fates[pod].stop.is_none() && self.state.stage(pod) != Stage::Gone)
+        (0..self.fates.len())
+            .filter(|&pod| self.fates[pod].stop.is_none() && self.state.stage(pod) != Stage::Gone)
     }
 
     pub fn into_plan(
@@ -54,13 +57,25 @@ impl<'a> Lane<'a> {
         drainer: Drainer,
         assumptions: &mut BTreeSet<String>,
     ) -> NodeDrainPlan {
-        let Script { pods, left, title, deadline_seconds, .. } = &self.script;
+        let Script {
+            pods,
+            left,
+            title,
+            deadline_seconds,
+            ..
+        } = &self.script;
         let order = self.state.order();
         let mut phases = BTreeMap::<_, Phase<PodDrain>>::new();
         for (at, fate) in self.fates.iter().enumerate() {
-            let Some((grace, detail)) = fate.stop.clone() else { continue };
+            let Some((grace, detail)) = fate.stop.clone() else {
+                continue;
+            };
             let phase = order.members[at].phase;
-            let key = if fate.out_of_turn { (None, detail.start_seconds) } else { (Some(phase), 0) };
+            let key = if fate.out_of_turn {
+                (None, detail.start_seconds)
+            } else {
+                (Some(phase), 0)
+            };
             let entry = phases.entry(key).or_insert_with(|| Phase {
                 start_seconds: detail.start_seconds,
                 duration_seconds: 0,
@@ -76,18 +91,36 @@ impl<'a> Lane<'a> {
             } else {
                 stopping::runtime_seconds(grace.seconds, self.node.version)
             };
-            entry.pods.push(PlannedPod::new(pods[at], given, grace.limited_by, detail));
+            entry
+                .pods
+                .push(PlannedPod::new(pods[at], given, grace.limited_by, detail));
         }
         let mut phases: Vec<_> = phases.into_iter().collect();
         for (_, phase) in &mut phases {
-            phase.start_seconds = phase.pods.iter().map(|pod| pod.detail.start_seconds).min().unwrap_or(0);
-            phase.duration_seconds =
-                phase.pods.iter().map(|pod| pod.detail.end_seconds).max().unwrap_or(0) - phase.start_seconds;
+            phase.start_seconds = phase
+                .pods
+                .iter()
+                .map(|pod| pod.detail.start_seconds)
+                .min()
+                .unwrap_or(0);
+            phase.duration_seconds = phase
+                .pods
+                .iter()
+                .map(|pod| pod.detail.end_seconds)
+                .max()
+                .unwrap_or(0)
+                - phase.start_seconds;
         }
         phases.sort_by_key(|((phase, _), it)| (it.start_seconds, *phase));
 
-        let remaining = || left.iter().map(|(pod, _)| *pod).filter(|pod| !pod.is_finished());
-        let is_shut_down = drainer != Drainer::Winddown && verdict == Verdict::Drains && remaining().next().is_some();
+        let remaining = || {
+            left.iter()
+                .map(|(pod, _)| *pod)
+                .filter(|pod| !pod.is_finished())
+        };
+        let is_shut_down = drainer != Drainer::Winddown
+            && verdict == Verdict::Drains
+            && remaining().next().is_some();
         let detail = NodeDrain {
             verdict,
             start_seconds: self.began / 1000,
@@ -96,9 +129,17 @@ impl<'a> Lane<'a> {
             dependencies: Vec::new(),
             then_shutdown: is_shut_down.then(|| shutdown::plan_node(self.node, remaining())),
         };
-        let spared = left.iter().map(|(pod, reason)| Spared::new(pod, *reason)).collect();
+        let spared = left
+            .iter()
+            .map(|(pod, reason)| Spared::new(pod, *reason))
+            .collect();
         let phases = phases.into_iter().map(|(_, phase)| phase).collect();
-        let mut plan = NodePlan { name: self.node.meta.name.clone(), detail, phases, spared };
+        let mut plan = NodePlan {
+            name: self.node.meta.name.clone(),
+            detail,
+            phases,
+            spared,
+        };
 
         let everyone: Vec<&Pod> = pods.iter().copied().chain(remaining()).collect();
         let dependencies = Dependencies::among(&everyone, &snapshot.storage);
@@ -107,8 +148,11 @@ impl<'a> Lane<'a> {
             end: pod.detail.end_seconds,
             fills_phase: false,
         };
-        plan.detail.dependencies =
-            links::links(&everyone, &dependencies, &dependencies.lapses_by(&everyone, &plan, span));
+        plan.detail.dependencies = links::links(
+            &everyone,
+            &dependencies,
+            &dependencies.lapses_by(&everyone, &plan, span),
+        );
         assumptions.extend(links::oddities(&everyone, &dependencies));
         plan
     }

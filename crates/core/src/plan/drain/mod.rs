@@ -1,7 +1,8 @@
 //! What a drain would do, before anything changes.
 //!
-//! A drainer's [`script`](drainers) says which pods it takes and in which order. The [`simulation`] runs that through
-//! `order::step` against a model of the Eviction API, the controllers and the scheduler.
+//! A drainer's [`script`](drainers) says which pods it takes and in which order. The [`simulation`]
+//! runs that through `order::step` against a model of the Eviction API, the controllers and the
+//! scheduler.
 
 mod accounts;
 mod blockers;
@@ -45,7 +46,12 @@ pub struct DrainRequest {
 impl DrainRequest {
     /// As `winddown drain` does it.
     pub fn new(options: DrainOptions) -> Self {
-        Self { options, drainer: Drainer::Winddown, rolling: false, ready_seconds: DEFAULT_READY_SECONDS }
+        Self {
+            options,
+            drainer: Drainer::Winddown,
+            rolling: false,
+            ready_seconds: DEFAULT_READY_SECONDS,
+        }
     }
 }
 
@@ -59,7 +65,12 @@ pub enum Drainer {
 }
 
 impl Drainer {
-    pub const ALL: [Self; 4] = [Self::Winddown, Self::Kubectl, Self::Karpenter, Self::ClusterAutoscaler];
+    pub const ALL: [Self; 4] = [
+        Self::Winddown,
+        Self::Kubectl,
+        Self::Karpenter,
+        Self::ClusterAutoscaler,
+    ];
 
     pub fn name(self) -> &'static str {
         ["winddown", "kubectl", "karpenter", "cluster-autoscaler"][self as usize]
@@ -126,11 +137,29 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
     let mut simulation = Simulation::new(snapshot, request);
     simulation.run(nodes);
     simulation.require_room();
-    let Simulation { lanes, mut blockers, mut replacements, services, mut assumptions, now, .. } = simulation;
+    let Simulation {
+        lanes,
+        mut blockers,
+        mut replacements,
+        services,
+        mut assumptions,
+        now,
+        ..
+    } = simulation;
 
     blockers.sort_by(|a, b| (a.class, &a.node, &a.pod).cmp(&(b.class, &b.node, &b.pod)));
-    let blocked: BTreeSet<&Text> = blockers.iter().filter(|it| it.class.blocks()).map(|it| &it.node).collect();
-    let verdict = |blocked| if blocked { Verdict::Blocked } else { Verdict::Drains };
+    let blocked: BTreeSet<&Text> = blockers
+        .iter()
+        .filter(|it| it.class.blocks())
+        .map(|it| &it.node)
+        .collect();
+    let verdict = |blocked| {
+        if blocked {
+            Verdict::Blocked
+        } else {
+            Verdict::Drains
+        }
+    };
     let plans: Vec<NodeDrainPlan> = (lanes.into_iter())
         .map(|lane| {
             let verdict = verdict(blocked.contains(&lane.node.meta.name));
@@ -139,18 +168,25 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
         .collect();
 
     let timeout = request.options.timeout;
-    let slow = plans.iter().filter(|plan| timeout.seconds() > 0 && plan.detail.duration_seconds > timeout.seconds());
+    let slow = plans
+        .iter()
+        .filter(|plan| timeout.seconds() > 0 && plan.detail.duration_seconds > timeout.seconds());
     let slow = some_of(slow.map(|plan| &plan.name));
-    assumptions.extend(
-        (!slow.is_empty())
-            .then(|| format!("If pods use all of their grace, {slow} takes longer than --timeout {timeout}.")),
-    );
+    assumptions.extend((!slow.is_empty()).then(|| {
+        format!("If pods use all of their grace, {slow} takes longer than --timeout {timeout}.")
+    }));
     if !snapshot.collected.contains("PodDisruptionBudget") {
-        assumptions.insert("The input holds no PodDisruptionBudget; if the cluster has any, add them.".into());
+        assumptions.insert(
+            "The input holds no PodDisruptionBudget; if the cluster has any, add them.".into(),
+        );
     }
     assumptions.extend(replacements.assumptions(request));
 
-    let hooks = snapshot.webhooks.iter().flat_map(|it| &it.webhooks).filter(|_| !request.options.disable_eviction);
+    let hooks = snapshot
+        .webhooks
+        .iter()
+        .flat_map(|it| &it.webhooks)
+        .filter(|_| !request.options.disable_eviction);
     let answer = Drain {
         drainer: request.drainer,
         verdict: verdict(!blocked.is_empty()),
@@ -165,5 +201,15 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
             .collect(),
         blockers,
     };
-    Plan::new(Cause::Drain, answer, plans, snapshot.assumptions.iter().cloned().chain(assumptions).collect())
+    Plan::new(
+        Cause::Drain,
+        answer,
+        plans,
+        snapshot
+            .assumptions
+            .iter()
+            .cloned()
+            .chain(assumptions)
+            .collect(),
+    )
 }

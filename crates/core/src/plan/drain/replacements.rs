@@ -75,7 +75,11 @@ impl<'a> Replacements<'a> {
         Self {
             snapshot,
             cluster: Cluster::new(snapshot),
-            cordoned: snapshot.nodes.iter().map(|node| node.unschedulable).collect(),
+            cordoned: snapshot
+                .nodes
+                .iter()
+                .map(|node| node.unschedulable)
+                .collect(),
             adds_nodes: drainer == Drainer::Karpenter,
             pending: Vec::new(),
             hopeless: 0,
@@ -107,12 +111,19 @@ impl<'a> Replacements<'a> {
     }
 
     pub fn is_on_cordoned_node(&self, pod: &Pod) -> bool {
-        self.cluster.position_of(&pod.node).is_none_or(|node| self.cordoned[node])
+        self.cluster
+            .position_of(&pod.node)
+            .is_none_or(|node| self.cordoned[node])
     }
 
     pub fn has_open_node(&self) -> bool {
         self.adds_nodes
-            || self.snapshot.nodes.iter().zip(&self.cordoned).any(|(node, cordoned)| node.ready && !cordoned)
+            || self
+                .snapshot
+                .nodes
+                .iter()
+                .zip(&self.cordoned)
+                .any(|(node, cordoned)| node.ready && !cordoned)
     }
 
     pub fn take_arrivals(&mut self, node: usize) -> Vec<&'a Pod> {
@@ -123,13 +134,21 @@ impl<'a> Replacements<'a> {
     pub fn place(&mut self, pod: &'a Pod) -> (Placement, Vec<&'a Pod>) {
         self.placed += 1;
         if pod.spec.has_external_volumes() {
-            self.unknown_volumes.extend(self.cluster.incoming(pod).unknown_volumes().iter().cloned());
+            self.unknown_volumes
+                .extend(self.cluster.incoming(pod).unknown_volumes().iter().cloned());
         }
-        let found = if self.crowded_out.contains(&likeness(pod)) { None } else { self.cluster.place(pod) };
+        let found = if self.crowded_out.contains(&likeness(pod)) {
+            None
+        } else {
+            self.cluster.place(pod)
+        };
         if found.is_none() && !depends_on_neighbours(pod) {
             self.crowded_out.insert(likeness(pod));
         }
-        if let Some((node, victims)) = found.map(|node| (node, Vec::new())).or_else(|| self.preempt(pod)) {
+        if let Some((node, victims)) = found
+            .map(|node| (node, Vec::new()))
+            .or_else(|| self.preempt(pod))
+        {
             self.arrivals[node].push(pod);
             return (Placement::Node(node), victims);
         }
@@ -145,11 +164,14 @@ impl<'a> Replacements<'a> {
         if pod.priority() <= self.lowest_priority || self.powerless.contains(&likeness(pod)) {
             return None;
         }
-        let Some((node, victims)) = make_room(&self.cluster, &self.budgets, pod, self.cursor) else {
+        let Some((node, victims)) = make_room(&self.cluster, &self.budgets, pod, self.cursor)
+        else {
             self.powerless.insert(likeness(pod));
             return None;
         };
-        victims.iter().for_each(|victim| self.cluster.remove_from(victim, node));
+        victims
+            .iter()
+            .for_each(|victim| self.cluster.remove_from(victim, node));
         self.arrivals[node].retain(|it| !victims.iter().any(|victim| std::ptr::eq(*it, *victim)));
         self.cluster.add(pod, node);
         self.preempted.extend(&victims);
@@ -162,13 +184,21 @@ impl<'a> Replacements<'a> {
         let is_visible = pod.is_in_api() && !pod.is_finished();
         is_visible
             && !self.preempted.is_empty()
-            && !self.cluster.residents(node).iter().any(|it| std::ptr::eq(it.pod, pod))
+            && !self
+                .cluster
+                .residents(node)
+                .iter()
+                .any(|it| std::ptr::eq(it.pod, pod))
     }
 
     /// The pending pods that are worth another try. They are no longer counted as pending.
     pub fn take_hopeful(&mut self) -> Vec<&'a Pod> {
-        let hopeful =
-            self.pending.extract_if(self.hopeless.., |pod| !self.crowded_out.contains(&likeness(pod))).collect();
+        let hopeful = self
+            .pending
+            .extract_if(self.hopeless.., |pod| {
+                !self.crowded_out.contains(&likeness(pod))
+            })
+            .collect();
         self.hopeless = self.pending.len();
         hopeful
     }
@@ -179,18 +209,28 @@ impl<'a> Replacements<'a> {
         let names_node = |selector: &NodeSelector| {
             let mut terms = selector.node_selector_terms.iter();
             terms.all(|term| {
-                term.match_expressions.iter().chain(&term.match_fields).any(|it| {
-                    (it.key == HOSTNAME || it.key == "metadata.name")
-                        && it.operator == crate::model::Operator::In
-                        && it.values.len() == 1
-                })
+                term.match_expressions
+                    .iter()
+                    .chain(&term.match_fields)
+                    .any(|it| {
+                        (it.key == HOSTNAME || it.key == "metadata.name")
+                            && it.operator == crate::model::Operator::In
+                            && it.values.len() == 1
+                    })
             })
         };
         let storage = &self.snapshot.storage;
-        let volume = |claim: Text| storage.volume(&storage.claim(&pod.meta.namespace, &claim)?.spec.volume_name);
-        let of_volumes = pod.claim_names().filter_map(volume).filter_map(|volume| volume.spec.node_affinity.as_ref());
+        let volume = |claim: Text| {
+            storage.volume(&storage.claim(&pod.meta.namespace, &claim)?.spec.volume_name)
+        };
+        let of_volumes = pod
+            .claim_names()
+            .filter_map(volume)
+            .filter_map(|volume| volume.spec.node_affinity.as_ref());
         pod.spec.node_selector.has(HOSTNAME)
-            || of_volumes.chain(&pod.spec.affinity.node_affinity.required).any(names_node)
+            || of_volumes
+                .chain(&pod.spec.affinity.node_affinity.required)
+                .any(names_node)
     }
 
     pub fn why_pending(&mut self, pod: &'a Pod) -> String {
@@ -199,9 +239,16 @@ impl<'a> Replacements<'a> {
         }
         let explain = || {
             let groups = self.cluster.incoming(pod).ruled_out();
-            groups.iter().map(|it| format!("{} {}", it.nodes.len(), it.reason)).collect::<Vec<_>>().join(", ")
+            groups
+                .iter()
+                .map(|it| format!("{} {}", it.nodes.len(), it.reason))
+                .collect::<Vec<_>>()
+                .join(", ")
         };
-        self.reasons.entry(likeness(pod)).or_insert_with(explain).clone()
+        self.reasons
+            .entry(likeness(pod))
+            .or_insert_with(explain)
+            .clone()
     }
 
     pub fn remedy_for(&self, pod: &Pod) -> &'static str {
@@ -218,24 +265,37 @@ impl<'a> Replacements<'a> {
         let mut pods = self.pending.clone();
         pods.sort_by_key(|pod| pod.meta.sort_key());
         pods.into_iter()
-            .map(|pod| PendingPod { pod: pod.key(), family: pod.family(), reason: self.why_pending(pod) })
+            .map(|pod| PendingPod {
+                pod: pod.key(),
+                family: pod.family(),
+                reason: self.why_pending(pod),
+            })
             .collect()
     }
 
     pub fn assumptions(&self, request: &DrainRequest) -> impl Iterator<Item = String> {
-        let ready =
-            format!("A replacement is Ready {} s after it finds a node (--ready-after).", request.ready_seconds);
-        let launched =
-            format!("Where no node has room, Karpenter launches one in {NEW_NODE_SECONDS} s, within its limits.");
-        let volumes = format!("Not in the input, and taken to suit any node: {}.", some_of(&self.unknown_volumes));
+        let ready = format!(
+            "A replacement is Ready {} s after it finds a node (--ready-after).",
+            request.ready_seconds
+        );
+        let launched = format!(
+            "Where no node has room, Karpenter launches one in {NEW_NODE_SECONDS} s, within its limits."
+        );
+        let volumes = format!(
+            "Not in the input, and taken to suit any node: {}.",
+            some_of(&self.unknown_volumes)
+        );
         let victims = some_of(self.preempted.iter().map(|pod| pod.key()));
-        let preempting = format!("To find room, replacements of higher priority preempt {victims}.");
+        let preempting =
+            format!("To find room, replacements of higher priority preempt {victims}.");
         let stated = [
             (!victims.is_empty(), preempting),
             (self.placed > 0, ready),
             (self.new_nodes > 0, launched),
             (!self.unknown_volumes.is_empty(), volumes),
         ];
-        stated.into_iter().filter_map(|(applies, text)| applies.then_some(text))
+        stated
+            .into_iter()
+            .filter_map(|(applies, text)| applies.then_some(text))
     }
 }

@@ -1,4 +1,5 @@
-//! What the simulation does when no eviction is allowed: wait for what frees itself, and explain the rest.
+//! What the simulation does when no eviction is allowed: wait for what frees itself, and explain
+//! the rest.
 
 use super::{
     BlockerClass, Drainer,
@@ -9,27 +10,45 @@ use super::{
 use crate::{model::Pod, order::Stage};
 
 impl Simulation<'_> {
-    /// Nothing is under way. Lets happen what needs no one's help: a pod finds room or starts, or an operator reacts.
+    /// Nothing is under way. Lets happen what needs no one's help: a pod finds room or starts, or
+    /// an operator reacts.
     pub fn loosen(&mut self) -> bool {
         let refused: Vec<(usize, usize)> = self
             .active
             .iter()
-            .flat_map(|&lane| self.lanes[lane].refused().into_iter().map(move |pod| (lane, pod)))
+            .flat_map(|&lane| {
+                self.lanes[lane]
+                    .refused()
+                    .into_iter()
+                    .map(move |pod| (lane, pod))
+            })
             .collect();
         if refused.is_empty() || self.place_pending() {
             return !refused.is_empty();
         }
         let mut loosened = false;
         for (lane, at) in refused {
-            let Lane { script, fates, state, .. } = &self.lanes[lane];
+            let Lane {
+                script,
+                fates,
+                state,
+                ..
+            } = &self.lanes[lane];
             let (pod, grace) = (script.pods[at], state.order().members[at].grace);
-            let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at)) else { continue };
+            let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at))
+            else {
+                continue;
+            };
             if let Some(started) = self.accounts.all[budget].await_starting_pods() {
                 let cause = blockers::starting_pods(&self.accounts.all[budget], &started);
-                self.readiness.extend(started.iter().map(|pod| (*pod as *const Pod, true)));
-                self.retry(budget).into_iter().for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
+                self.readiness
+                    .extend(started.iter().map(|pod| (*pod as *const Pod, true)));
+                self.retry(budget)
+                    .into_iter()
+                    .for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
                 loosened = true;
-            } else if let Some(cause) = blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
+            } else if let Some(cause) =
+                blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
                 && !cause.class.blocks()
             {
                 self.explain(lane, at, cause);
@@ -40,7 +59,8 @@ impl Simulation<'_> {
         loosened
     }
 
-    /// These pods stay. The drain is followed further without them, so that every blocker shows at once.
+    /// These pods stay. The drain is followed further without them, so that every blocker shows at
+    /// once.
     pub fn give_up(&mut self, lane: usize, pods: Vec<usize>) {
         for at in pods {
             let Lane { script, fates, .. } = &self.lanes[lane];
@@ -50,9 +70,11 @@ impl Simulation<'_> {
                     let account = &self.accounts.all[budget];
                     let is_recovering = self.events.values().flatten().any(|event| match event {
                         Event::Ready(pod) => self.accounts.of(pod).contains(&budget),
-                        Event::Gone { lane, pod, is_replaced_now } => {
-                            *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget]
-                        }
+                        Event::Gone {
+                            lane,
+                            pod,
+                            is_replaced_now,
+                        } => *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget],
                     });
                     match blockers::operator_budget(account, script.pods[at], &self.replacements) {
                         Some(cause) => cause,
@@ -72,13 +94,17 @@ impl Simulation<'_> {
                     "allow more time",
                 ),
                 (_, several) => blockers::several_budgets(
-                    &several.iter().map(|&it| self.accounts.all[it].budget).collect::<Vec<_>>(),
+                    &several
+                        .iter()
+                        .map(|&it| self.accounts.all[it].budget)
+                        .collect::<Vec<_>>(),
                 ),
             };
             // An earlier hope that the pod would go gives way to the reason why it does not.
             if self.lanes[lane].fates[at].is_explained {
                 let (key, before) = (self.lanes[lane].script.pods[at].key(), self.blockers.len());
-                self.blockers.retain(|it| it.class.blocks() || it.pod != key);
+                self.blockers
+                    .retain(|it| it.class.blocks() || it.pod != key);
                 self.lanes[lane].fates[at].is_explained = self.blockers.len() == before;
             }
             self.explain(lane, at, cause);
@@ -87,25 +113,48 @@ impl Simulation<'_> {
     }
 
     fn explain(&mut self, lane: usize, at: usize, cause: Cause) {
-        let Lane { node, script, fates, .. } = &mut self.lanes[lane];
+        let Lane {
+            node,
+            script,
+            fates,
+            ..
+        } = &mut self.lanes[lane];
         if !std::mem::replace(&mut fates[at].is_explained, true) {
-            let budgets: Vec<_> = fates[at].budgets.iter().map(|&it| self.accounts.all[it].budget).collect();
-            self.blockers.push(cause.blocking(script.pods[at], node.name(), &budgets, self.snapshot));
+            let budgets: Vec<_> = fates[at]
+                .budgets
+                .iter()
+                .map(|&it| self.accounts.all[it].budget)
+                .collect();
+            self.blockers.push(cause.blocking(
+                script.pods[at],
+                node.name(),
+                &budgets,
+                self.snapshot,
+            ));
         }
     }
 
     /// cluster-autoscaler removes a node only if all of its pods fit elsewhere.
     pub fn require_room(&mut self) {
-        for pod in
-            self.replacements.pending.clone().into_iter().filter(|_| self.request.drainer == Drainer::ClusterAutoscaler)
+        for pod in self
+            .replacements
+            .pending
+            .clone()
+            .into_iter()
+            .filter(|_| self.request.drainer == Drainer::ClusterAutoscaler)
         {
             if !self.blockers.iter().any(|it| it.pod == pod.key()) {
                 let message = format!(
                     "cluster-autoscaler keeps the node: the pod fits no other ({})",
                     self.replacements.why_pending(pod)
                 );
-                let cause = Cause::new(BlockerClass::NeedsRoom, message, self.replacements.remedy_for(pod));
-                self.blockers.push(cause.blocking(pod, &pod.node, &[], self.snapshot));
+                let cause = Cause::new(
+                    BlockerClass::NeedsRoom,
+                    message,
+                    self.replacements.remedy_for(pod),
+                );
+                self.blockers
+                    .push(cause.blocking(pod, &pod.node, &[], self.snapshot));
             }
         }
     }

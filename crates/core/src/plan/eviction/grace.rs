@@ -19,20 +19,32 @@ pub struct GraceRule {
 impl GraceRule {
     /// For a hard threshold, or a pod's own storage limit.
     pub fn hard(version: Version) -> Self {
-        Self { version, maximum: None, only_lowers: false }
+        Self {
+            version,
+            maximum: None,
+            only_lowers: false,
+        }
     }
 
     pub fn soft(config: &KubeletConfig, version: Version) -> Self {
         let restored = config.gate("AllowOverwriteTerminationGracePeriodSeconds") == Some(true)
             && !version.has(Behaviour::SoftGraceCapIsLocked);
         let only_lowers = version.has(Behaviour::SoftGraceIsACap) && !restored;
-        Self { version, maximum: Some(config.eviction_max_pod_grace_period.into()), only_lowers }
+        Self {
+            version,
+            maximum: Some(config.eviction_max_pod_grace_period.into()),
+            only_lowers,
+        }
     }
 
     /// The pod's grace, which its preStop hooks and sidecars share.
     pub fn pod_seconds(self, pod: &Pod) -> i64 {
         let offered = self.maximum.unwrap_or(0);
-        let offered = if self.only_lowers { offered.min(pod.grace_seconds()) } else { offered };
+        let offered = if self.only_lowers {
+            offered.min(pod.grace_seconds())
+        } else {
+            offered
+        };
         stopping::overridden_grace(pod, offered, self.version)
     }
 
@@ -50,16 +62,24 @@ impl GraceRule {
         let (least, version) = (stopping::runtime_seconds(1, self.version), self.version);
         match self.maximum {
             None | Some(0) if !version.has(Behaviour::ZeroGraceIsImmediate) => {
-                format!("each pod gets its own grace, because {version} reads a grace of 0 as unset")
+                format!(
+                    "each pod gets its own grace, because {version} reads a grace of 0 as unset"
+                )
             }
             None => format!("a hard threshold gives every pod {least}s"),
-            Some(0) => format!("{MAX_GRACE_FIELD} is 0, the default, which gives every pod {least}s"),
+            Some(0) => {
+                format!("{MAX_GRACE_FIELD} is 0, the default, which gives every pod {least}s")
+            }
             Some(maximum @ ..0) => format!(
                 "{MAX_GRACE_FIELD} is {maximum}, which gives every pod {least}s and not, as the kubelet's help \
                  says, its own grace"
             ),
-            Some(maximum) if self.only_lowers => format!("{MAX_GRACE_FIELD} caps each pod's grace at {maximum}s"),
-            Some(maximum) => format!("{MAX_GRACE_FIELD} gives every pod {maximum}s, even one that asked for less"),
+            Some(maximum) if self.only_lowers => {
+                format!("{MAX_GRACE_FIELD} caps each pod's grace at {maximum}s")
+            }
+            Some(maximum) => format!(
+                "{MAX_GRACE_FIELD} gives every pod {maximum}s, even one that asked for less"
+            ),
         }
     }
 }

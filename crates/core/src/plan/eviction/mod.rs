@@ -13,7 +13,9 @@ pub use grace::*;
 pub use ranking::*;
 use rayon::prelude::*;
 use serde::Serialize;
-pub use signals::{DiskLayout, Measure, Observation, deciding_threshold, observe, thresholds_in_force};
+pub use signals::{
+    DiskLayout, Measure, Observation, deciding_threshold, observe, thresholds_in_force,
+};
 pub use storage_limits::OverLimit;
 
 use super::{Cause, NodePlan, Phase, Plan, PlannedPod, Spared, shutdown::Setting, stopping};
@@ -48,7 +50,8 @@ pub struct NodeEviction {
     pub over_storage_limit: Vec<OverLimit>,
 }
 
-/// One threshold beside what the node has. Amounts are bytes, inodes or processes, and null where unknown.
+/// One threshold beside what the node has. Amounts are bytes, inodes or processes, and null where
+/// unknown.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Headroom {
@@ -87,37 +90,61 @@ pub struct PodEviction {
 }
 
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], signal: Signal) -> EvictionPlan {
-    let mut plans: Vec<_> =
-        nodes.par_iter().map(|node| plan_node(node, snapshot.pods_on(node.name()), signal)).collect();
+    let mut plans: Vec<_> = nodes
+        .par_iter()
+        .map(|node| plan_node(node, snapshot.pods_on(node.name()), signal))
+        .collect();
     // Finding a setting's line parses its file, so nodes that share their settings share the work.
     let mut sources = rustc_hash::FxHashMap::default();
     for (node, plan) in nodes.iter().zip(&mut plans) {
-        let Some(kubelet) = usable_settings(node) else { continue };
+        let Some(kubelet) = usable_settings(node) else {
+            continue;
+        };
         for Setting { name, source, .. } in &mut plan.detail.settings {
             source.clone_from(
-                sources.entry((Arc::as_ptr(kubelet), *name)).or_insert_with(|| kubelet.describe_source(name)),
+                sources
+                    .entry((Arc::as_ptr(kubelet), *name))
+                    .or_insert_with(|| kubelet.describe_source(name)),
             );
         }
     }
-    let assumptions = [snapshot.assumptions.clone(), unknowns::assumptions(snapshot, nodes, signal)].concat();
+    let assumptions = [
+        snapshot.assumptions.clone(),
+        unknowns::assumptions(snapshot, nodes, signal),
+    ]
+    .concat();
     Plan::new(Cause::Eviction, Eviction { signal }, plans, assumptions)
 }
 
 fn usable_settings(node: &Node) -> Option<&Arc<KubeletSettings>> {
-    node.kubelet.as_ref().filter(|kubelet| kubelet.config.thresholds().is_ok())
+    node.kubelet
+        .as_ref()
+        .filter(|kubelet| kubelet.config.thresholds().is_ok())
 }
 
 fn plan_node(node: &Node, pods: &[Pod], signal: Signal) -> NodeEvictionPlan {
     let (summary, version) = (node.stats.as_deref(), node.version);
-    let defaults = KubeletConfig { eviction_hard: default_hard_thresholds(version), ..KubeletConfig::default() };
+    let defaults = KubeletConfig {
+        eviction_hard: default_hard_thresholds(version),
+        ..KubeletConfig::default()
+    };
     let config = usable_settings(node).map_or(&defaults, |kubelet| &kubelet.config);
     let disk_layout = summary.map(|summary| DiskLayout::of(summary, version));
     let layout = disk_layout.unwrap_or_default();
     let thresholds = thresholds_in_force(config, layout, version).unwrap_or_default();
     let seen = |signal| observe(summary?, signal);
-    let deciding = deciding_threshold(&thresholds, signal, seen(signal), stated_capacity(node, signal));
+    let deciding = deciding_threshold(
+        &thresholds,
+        signal,
+        seen(signal),
+        stated_capacity(node, signal),
+    );
     let is_soft = deciding.is_some_and(|it| !it.is_hard());
-    let rule = if is_soft { GraceRule::soft(config, version) } else { GraceRule::hard(version) };
+    let rule = if is_soft {
+        GraceRule::soft(config, version)
+    } else {
+        GraceRule::hard(version)
+    };
     let ranking = rank(pods, summary, signal, version);
 
     let headroom = |threshold: &Threshold| {
@@ -133,11 +160,21 @@ fn plan_node(node: &Node, pods: &[Pod], signal: Signal) -> NodeEvictionPlan {
             decides: deciding.is_some_and(|it| std::ptr::eq(it, threshold)),
         }
     };
-    let setting = |name, value| Setting { name, value, source: "the kubelet's default".to_owned() };
+    let setting = |name, value| Setting {
+        name,
+        value,
+        source: "the kubelet's default".to_owned(),
+    };
     let level = deciding.map(|it| setting(it.field, format!("{signal}<{}", it.written)));
-    let maximum = is_soft.then(|| setting(MAX_GRACE_FIELD, config.eviction_max_pod_grace_period.to_string()));
+    let maximum = is_soft.then(|| {
+        setting(
+            MAX_GRACE_FIELD,
+            config.eviction_max_pod_grace_period.to_string(),
+        )
+    });
     let isolated = summary.filter(|_| config.local_storage_capacity_isolation != Some(false));
-    let over_limit = |it: &Ranked| storage_limits::exceeded(it.pod, isolated?.of_pod(it.pod)?, layout, version);
+    let over_limit =
+        |it: &Ranked| storage_limits::exceeded(it.pod, isolated?.of_pod(it.pod)?, layout, version);
     let detail = NodeEviction {
         kubernetes_version: version,
         disk_layout,
@@ -147,8 +184,16 @@ fn plan_node(node: &Node, pods: &[Pod], signal: Signal) -> NodeEvictionPlan {
         relief: seen(signal).and_then(|seen| Relief::new(&thresholds, signal, seen, &ranking)),
         over_storage_limit: ranking.iter().filter_map(over_limit).collect(),
     };
-    let spared = pods.iter().filter_map(|pod| Some(Spared::new(pod, why_spared(pod)?))).collect();
-    NodePlan { name: node.meta.name.clone(), detail, phases: phases(&ranking, rule, version), spared }
+    let spared = pods
+        .iter()
+        .filter_map(|pod| Some(Spared::new(pod, why_spared(pod)?)))
+        .collect();
+    NodePlan {
+        name: node.meta.name.clone(),
+        detail,
+        phases: phases(&ranking, rule, version),
+        spared,
+    }
 }
 
 fn stated_capacity(node: &Node, signal: Signal) -> Option<i64> {
@@ -171,31 +216,66 @@ fn why_spared(pod: &Pod) -> Option<&'static str> {
 /// The kubelet evicts one pod at a time, and waits for it.
 fn phases(ranking: &[Ranked], rule: GraceRule, version: Version) -> Vec<Phase<PodEviction>> {
     let mut end_seconds = 0;
-    let phase = |&Ranked { pod, usage, request, ranked_by, .. }: &Ranked| {
+    let phase = |&Ranked {
+                     pod,
+                     usage,
+                     request,
+                     ranked_by,
+                     ..
+                 }: &Ranked| {
         let (grace, setting) = match super::stopping::grace_under_way(pod) {
             Some(grace) => (grace, "deletionGracePeriodSeconds"),
             None => (rule.pod_seconds(pod), rule.setting()),
         };
         let given = stopping::runtime_seconds(grace, version);
-        let limited_by = (given != stopping::runtime_seconds(pod.grace_seconds(), version)).then_some(setting);
-        let (start_seconds, duration_seconds) = (end_seconds, stopping::worst_case_seconds(pod, grace, version));
+        let limited_by =
+            (given != stopping::runtime_seconds(pod.grace_seconds(), version)).then_some(setting);
+        let (start_seconds, duration_seconds) = (
+            end_seconds,
+            stopping::worst_case_seconds(pod, grace, version),
+        );
         end_seconds += duration_seconds;
-        let pods = vec![PlannedPod::new(pod, given, limited_by, PodEviction { usage, request, ranked_by })];
-        Phase { start_seconds, duration_seconds, title: String::new(), pods }
+        let pods = vec![PlannedPod::new(
+            pod,
+            given,
+            limited_by,
+            PodEviction {
+                usage,
+                request,
+                ranked_by,
+            },
+        )];
+        Phase {
+            start_seconds,
+            duration_seconds,
+            title: String::new(),
+            pods,
+        }
     };
     ranking.iter().map(phase).collect()
 }
 
 impl Relief {
     /// Evictions go on until none of the signal's thresholds is met.
-    fn new(thresholds: &[Threshold], signal: Signal, seen: Observation, ranking: &[Ranked]) -> Option<Self> {
-        let met = thresholds.iter().filter(|it| it.signal == signal && it.is_met(seen));
+    fn new(
+        thresholds: &[Threshold],
+        signal: Signal,
+        seen: Observation,
+        ranking: &[Ranked],
+    ) -> Option<Self> {
+        let met = thresholds
+            .iter()
+            .filter(|it| it.signal == signal && it.is_met(seen));
         let needed = met.map(|it| it.shortfall(seen)).max()?;
         let mut freed = ranking.iter().scan(0i64, |freed, it| {
             *freed = freed.saturating_add(it.usage.unwrap_or(0));
             Some(*freed)
         });
         let reclaimable = freed.clone().last().unwrap_or(0);
-        Some(Self { needed, reclaimable, evictions: freed.position(|freed| freed >= needed).map(|at| at + 1) })
+        Some(Self {
+            needed,
+            reclaimable,
+            evictions: freed.position(|freed| freed >= needed).map(|at| at + 1),
+        })
     }
 }

@@ -51,15 +51,17 @@ enum Standing {
     WithinRequest,
 }
 
-/// The pods that can be evicted, the first victim first. Without a summary, each pod is taken to use something,
-/// and no more than a request that it has.
+/// The pods that can be evicted, the first victim first. Without a summary, each pod is taken to
+/// use something, and no more than a request that it has.
 pub fn rank<'a>(
     pods: impl IntoIterator<Item = &'a Pod>,
     summary: Option<&Summary>,
     signal: Signal,
     version: Version,
 ) -> Vec<Ranked<'a>> {
-    let layout = summary.map_or_else(DiskLayout::default, |summary| DiskLayout::of(summary, version));
+    let layout = summary.map_or_else(DiskLayout::default, |summary| {
+        DiskLayout::of(summary, version)
+    });
     let measure = signal.measure();
     let ranked = |pod: &'a Pod| {
         let stats = summary.and_then(|summary| summary.of_pod(pod));
@@ -67,7 +69,9 @@ pub fn rank<'a>(
         // For inodes too, the kubelet subtracts the request in bytes.
         let subtracted = match measure {
             Measure::Memory => usage::request(pod, "memory", version),
-            Measure::DiskBytes | Measure::Inodes => usage::request(pod, "ephemeral-storage", version),
+            Measure::DiskBytes | Measure::Inodes => {
+                usage::request(pod, "ephemeral-storage", version)
+            }
             Measure::Processes => 0,
         };
         let request = matches!(measure, Measure::Memory | Measure::DiskBytes).then_some(subtracted);
@@ -79,14 +83,29 @@ pub fn rank<'a>(
             Some(_) => Standing::WithinRequest,
         };
         let excess = Reverse(assumed.map_or(0, |usage| usage.saturating_sub(subtracted)));
-        let key = Key { standing, priority: pod.kubelet_priority(), measured: assumed.is_some(), excess };
-        Ranked { pod, usage, request, ranked_by: RankKey::OnlyPod, key }
+        let key = Key {
+            standing,
+            priority: pod.kubelet_priority(),
+            measured: assumed.is_some(),
+            excess,
+        };
+        Ranked {
+            pod,
+            usage,
+            request,
+            ranked_by: RankKey::OnlyPod,
+            key,
+        }
     };
-    let evictable = pods.into_iter().filter(|pod| !pod.is_finished() && !pod.is_critical_to_kubelet());
+    let evictable = pods
+        .into_iter()
+        .filter(|pod| !pod.is_finished() && !pod.is_critical_to_kubelet());
     let mut ranking: Vec<Ranked> = evictable.map(ranked).collect();
     ranking.sort_by_key(|it| (it.key, it.pod.meta.sort_key()));
     for at in 1..ranking.len() {
-        let ranked_by = ranking[at - 1].key.first_difference(ranking[at].key, summary.is_some());
+        let ranked_by = ranking[at - 1]
+            .key
+            .first_difference(ranking[at].key, summary.is_some());
         (ranking[at - 1].ranked_by, ranking[at].ranked_by) = (ranked_by, ranked_by);
     }
     ranking

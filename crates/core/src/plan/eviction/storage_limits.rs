@@ -1,4 +1,5 @@
-//! Pods that are over their own storage limits. The kubelet evicts these with no pressure on the node.
+//! Pods that are over their own storage limits. The kubelet evicts these with no pressure on the
+//! node.
 
 use serde::Serialize;
 
@@ -26,30 +27,70 @@ pub struct OverLimit {
 }
 
 /// The first limit that the pod exceeds, in the kubelet's order.
-pub(super) fn exceeded(pod: &Pod, stats: &PodStats, layout: DiskLayout, version: Version) -> Option<OverLimit> {
+pub(super) fn exceeded(
+    pod: &Pod,
+    stats: &PodStats,
+    layout: DiskLayout,
+    version: Version,
+) -> Option<OverLimit> {
     let used = |disk: Option<&Filesystem>| signed(disk.and_then(|it| it.used_bytes).unwrap_or(0));
     let limit_of = |container: &Container| amount(&container.resources.limits, STORAGE);
     let over = |scope: &dyn std::fmt::Display, usage: i64, limit: i64| {
         (usage > limit).then(|| {
             let grace_seconds = GraceRule::hard(version).runtime_seconds(pod);
-            OverLimit { pod: pod.key(), scope: scope.to_string(), usage, limit, grace_seconds }
+            OverLimit {
+                pod: pod.key(),
+                scope: scope.to_string(),
+                usage,
+                limit,
+                grace_seconds,
+            }
         })
     };
     let volumes = pod.spec.volumes.iter().filter_map(|volume| {
-        let VolumeSource::EmptyDir { size_limit, .. } = volume.source else { return None };
+        let VolumeSource::EmptyDir { size_limit, .. } = volume.source else {
+            return None;
+        };
         let usage = used(stats.volumes.iter().find(|it| it.name == volume.name));
-        over(&format_args!("emptyDir {}", volume.name), usage, Some(size_limit?.units()).filter(|it| *it > 0)?)
+        over(
+            &format_args!("emptyDir {}", volume.name),
+            usage,
+            Some(size_limit?.units()).filter(|it| *it > 0)?,
+        )
     });
-    let is_limited =
-        pod.spec.containers.iter().chain(&pod.spec.init_containers).any(|it| it.resources.limits.has(STORAGE));
+    let is_limited = pod
+        .spec
+        .containers
+        .iter()
+        .chain(&pod.spec.init_containers)
+        .any(|it| it.resources.limits.has(STORAGE));
     let total = peak(pod, true, limit_of).saturating_add(amount(&pod.spec.overhead, STORAGE));
     let whole = over(&"pod", used(stats.ephemeral_storage.as_ref()), total).filter(|_| is_limited);
-    let sidecars = pod.spec.sidecars().filter(|_| version.has(Behaviour::SidecarStorageLimits));
-    let containers = pod.spec.containers.iter().chain(sidecars).filter(|it| limit_of(it) > 0).filter_map(|container| {
-        let own = stats.containers.iter().find(|it| it.name == container.name)?;
-        let layer = own.rootfs.as_ref().filter(|_| layout == DiskLayout::OneDisk);
-        let usage = used(own.logs.as_ref()).saturating_add(used(layer));
-        over(&format_args!("container {}", container.name), usage, limit_of(container))
-    });
+    let sidecars = pod
+        .spec
+        .sidecars()
+        .filter(|_| version.has(Behaviour::SidecarStorageLimits));
+    let containers = pod
+        .spec
+        .containers
+        .iter()
+        .chain(sidecars)
+        .filter(|it| limit_of(it) > 0)
+        .filter_map(|container| {
+            let own = stats
+                .containers
+                .iter()
+                .find(|it| it.name == container.name)?;
+            let layer = own
+                .rootfs
+                .as_ref()
+                .filter(|_| layout == DiskLayout::OneDisk);
+            let usage = used(own.logs.as_ref()).saturating_add(used(layer));
+            over(
+                &format_args!("container {}", container.name),
+                usage,
+                limit_of(container),
+            )
+        });
     volumes.chain(whole).chain(containers).next()
 }

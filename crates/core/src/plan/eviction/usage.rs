@@ -8,7 +8,8 @@ use crate::model::{
 };
 
 impl PodStats {
-    /// By UID, so that a new pod does not inherit the figures of an old one. A manifest has only its name.
+    /// By UID, so that a new pod does not inherit the figures of an old one. A manifest has only
+    /// its name.
     pub fn is_about(&self, pod: &Pod) -> bool {
         match (pod.kubelet_uid(), self.pod.uid.as_str()) {
             ("", _) | (_, "") => pod.meta.sort_key() == (&self.pod.namespace, &self.pod.name),
@@ -23,11 +24,23 @@ impl Summary {
     }
 }
 
-pub(super) fn usage(pod: &Pod, stats: &PodStats, signal: Signal, layout: DiskLayout, version: Version) -> i64 {
+pub(super) fn usage(
+    pod: &Pod,
+    stats: &PodStats,
+    signal: Signal,
+    layout: DiskLayout,
+    version: Version,
+) -> i64 {
     signed(match signal.measure() {
-        Measure::Memory => stats.memory.and_then(|it| it.working_set_bytes).unwrap_or(0),
+        Measure::Memory => stats
+            .memory
+            .and_then(|it| it.working_set_bytes)
+            .unwrap_or(0),
         Measure::Processes if !version.has(Behaviour::ProcessCounts) => 0,
-        Measure::Processes => stats.process_stats.and_then(|it| it.process_count).unwrap_or(0),
+        Measure::Processes => stats
+            .process_stats
+            .and_then(|it| it.process_count)
+            .unwrap_or(0),
         Measure::DiskBytes | Measure::Inodes => disk_usage(pod, stats, signal, layout),
     })
 }
@@ -41,14 +54,45 @@ fn disk_usage(pod: &Pod, stats: &PodStats, signal: Signal, layout: DiskLayout) -
     };
     let is_local = |used: &&Filesystem| {
         use VolumeSource::{ConfigMap, EmptyDir, GitRepo, HostPath};
-        let source = pod.spec.volumes.iter().find(|volume| volume.name == used.name).map(|volume| &volume.source);
-        matches!(source, Some(HostPath(_) | ConfigMap | GitRepo | EmptyDir { in_memory: false, .. }))
+        let source = pod
+            .spec
+            .volumes
+            .iter()
+            .find(|volume| volume.name == used.name)
+            .map(|volume| &volume.source);
+        matches!(
+            source,
+            Some(
+                HostPath(_)
+                    | ConfigMap
+                    | GitRepo
+                    | EmptyDir {
+                        in_memory: false,
+                        ..
+                    }
+            )
+        )
     };
-    let layers = stats.containers.iter().filter_map(|it| it.rootfs.as_ref()).filter(|_| with_layers);
+    let layers = stats
+        .containers
+        .iter()
+        .filter_map(|it| it.rootfs.as_ref())
+        .filter(|_| with_layers);
     let logs = stats.containers.iter().filter_map(|it| it.logs.as_ref());
-    let files = logs.chain(stats.volumes.iter().filter(is_local)).filter(|_| with_files);
-    let used = |it: &Filesystem| if signal.measure() == Measure::Inodes { it.inodes_used } else { it.used_bytes };
-    layers.chain(files).filter_map(used).fold(0, u64::saturating_add)
+    let files = logs
+        .chain(stats.volumes.iter().filter(is_local))
+        .filter(|_| with_files);
+    let used = |it: &Filesystem| {
+        if signal.measure() == Measure::Inodes {
+            it.inodes_used
+        } else {
+            it.used_bytes
+        }
+    };
+    layers
+        .chain(files)
+        .filter_map(used)
+        .fold(0, u64::saturating_add)
 }
 
 pub(super) fn amount(resources: &Resources, name: &str) -> i64 {
@@ -65,15 +109,33 @@ pub(super) fn peak(pod: &Pod, with_sidecars: bool, of: impl Fn(&Container) -> i6
             sidecars = during;
         }
     }
-    pod.spec.containers.iter().map(of).fold(sidecars, i64::saturating_add).max(start)
+    pod.spec
+        .containers
+        .iter()
+        .map(of)
+        .fold(sidecars, i64::saturating_add)
+        .max(start)
 }
 
 /// `name` is `memory` or `ephemeral-storage`.
 pub(super) fn request(pod: &Pod, name: &str, version: Version) -> i64 {
-    let (spec, resize) = (&pod.spec, pod.status.resize.as_ref().filter(|_| version.has(Behaviour::InPlaceResize)));
+    let (spec, resize) = (
+        &pod.spec,
+        pod.status
+            .resize
+            .as_ref()
+            .filter(|_| version.has(Behaviour::InPlaceResize)),
+    );
     let of = |container: &Container| {
-        let held = resize.and_then(|resize| resize.containers.iter().find(|it| it.container == container.name));
-        let allocated = held.map(|held| &held.allocated).filter(|allocated| allocated.has(name));
+        let held = resize.and_then(|resize| {
+            resize
+                .containers
+                .iter()
+                .find(|it| it.container == container.name)
+        });
+        let allocated = held
+            .map(|held| &held.allocated)
+            .filter(|allocated| allocated.has(name));
         amount(allocated.unwrap_or(&container.resources.requests), name)
     };
     let has_pod_level = !(spec.resources.requests.is_empty() && spec.resources.limits.is_empty());
@@ -82,5 +144,9 @@ pub(super) fn request(pod: &Pod, name: &str, version: Version) -> i64 {
     } else {
         peak(pod, version.has(Behaviour::EvictionCountsSidecars), of)
     };
-    if request == 0 { 0 } else { request.saturating_add(amount(&spec.overhead, name)) }
+    if request == 0 {
+        0
+    } else {
+        request.saturating_add(amount(&spec.overhead, name))
+    }
 }

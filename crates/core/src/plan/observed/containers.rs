@@ -1,4 +1,5 @@
-//! The lines about containers and statuses, which tell the grace that reached the runtime and each pod's end.
+//! The lines about containers and statuses, which tell the grace that reached the runtime and each
+//! pod's end.
 
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,8 @@ use crate::model::Text;
 const LATE_SECONDS: f64 = 60.0;
 /// How long a stop can take when the log does not give its grace.
 const UNKNOWN_GRACE_SECONDS: i64 = 600;
-/// A pod's worker can wait this long for the kubelet's next look at the runtime before it stops a container.
+/// A pod's worker can wait this long for the kubelet's next look at the runtime before it stops a
+/// container.
 const RELIST_SECONDS: f64 = 1.0;
 /// More than any pod has.
 const MOST_CONTAINERS: usize = 100;
@@ -39,14 +41,18 @@ pub fn add(drafts: &mut Vec<Draft>, events: &[&Event]) -> Vec<Text> {
     let mut by_pod = FxHashMap::<_, Vec<_>>::default();
     for (at, draft) in drafts.iter().enumerate() {
         for (phase, stops) in draft.phases.iter().map(|phase| &phase.stops).enumerate() {
-            stops
-                .iter()
-                .enumerate()
-                .for_each(|(stop, it)| by_pod.entry(it.pod.clone()).or_default().push((at, phase, stop)));
+            stops.iter().enumerate().for_each(|(stop, it)| {
+                by_pod
+                    .entry(it.pod.clone())
+                    .or_default()
+                    .push((at, phase, stop))
+            });
         }
     }
     let infers = by_pod.is_empty();
-    let shows_ends = events.iter().any(|event| matches!(event.what, Happening::ContainerEnded { .. }));
+    let shows_ends = events
+        .iter()
+        .any(|event| matches!(event.what, Happening::ContainerEnded { .. }));
     let announced = drafts.len();
     let mut reader = Reader {
         drafts,
@@ -57,7 +63,10 @@ pub fn add(drafts: &mut Vec<Draft>, events: &[&Event]) -> Vec<Text> {
         shows_ends,
         strays: Vec::new(),
     };
-    events.iter().enumerate().for_each(|(position, event)| _ = reader.read(event, position));
+    events
+        .iter()
+        .enumerate()
+        .for_each(|(position, event)| _ = reader.read(event, position));
     reader.strays
 }
 
@@ -70,7 +79,11 @@ impl Reader<'_> {
                 let stop = self.stop(place);
                 stop.pod_grace = stop.pod_grace.or(*grace);
             }
-            Happening::ContainerKills { pod, container, grace } => {
+            Happening::ContainerKills {
+                pod,
+                container,
+                grace,
+            } => {
                 let Some(place) = self.stopping(pod, event, position) else {
                     self.strays.push(pod.clone());
                     return None;
@@ -81,23 +94,38 @@ impl Reader<'_> {
                     stop.start = stop.start.min(time);
                 }
                 // The runtime signals a container once, however often the kubelet asks.
-                if stop.containers.len() < MOST_CONTAINERS && stop.containers.iter().all(|known| known.id != *container)
+                if stop.containers.len() < MOST_CONTAINERS
+                    && stop.containers.iter().all(|known| known.id != *container)
                 {
                     let id = container.clone();
-                    stop.containers.push(ContainerStop { id, signal: time, grace: *grace, end: None, exit_code: None });
+                    stop.containers.push(ContainerStop {
+                        id,
+                        signal: time,
+                        grace: *grace,
+                        end: None,
+                        exit_code: None,
+                    });
                 }
             }
-            Happening::ContainerEnded { container, exit_code } => {
+            Happening::ContainerEnded {
+                container,
+                exit_code,
+            } => {
                 let stop = self.stop(*self.by_container.get(container)?);
-                let known = stop.containers.iter_mut().find(|known| known.id == *container)?;
-                (known.end, known.exit_code) = (known.end.or(Some(time)), known.exit_code.or(*exit_code));
+                let known = stop
+                    .containers
+                    .iter_mut()
+                    .find(|known| known.id == *container)?;
+                (known.end, known.exit_code) =
+                    (known.end.or(Some(time)), known.exit_code.or(*exit_code));
             }
             Happening::Reported { pod, exit_code } => {
                 let stop = self.stop(self.find(pod, time, position, LATE_SECONDS)?);
                 (stop.exit_code, stop.status_lost) = (exit_code.or(stop.exit_code), false);
             }
             Happening::ReportFailed { pod } => {
-                self.stop(self.find(pod, time, position, LATE_SECONDS)?).status_lost = true;
+                self.stop(self.find(pod, time, position, LATE_SECONDS)?)
+                    .status_lost = true;
             }
             _ => {}
         }
@@ -112,15 +140,26 @@ impl Reader<'_> {
     fn find(&self, pod: &str, time: f64, position: usize, late_seconds: f64) -> Option<Place> {
         let stop = |&(draft, phase, stop): &Place| &self.drafts[draft].phases[phase].stops[stop];
         let covers = |stop: &Stop| {
-            let longest = stop.pod_grace.or(stop.runtime_grace()).unwrap_or(UNKNOWN_GRACE_SECONDS) as f64;
-            let earliest = stop.start - if stop.start_unknown { longest } else { PHASE_GAP_SECONDS };
+            let longest = stop
+                .pod_grace
+                .or(stop.runtime_grace())
+                .unwrap_or(UNKNOWN_GRACE_SECONDS) as f64;
+            let earliest = stop.start
+                - if stop.start_unknown {
+                    longest
+                } else {
+                    PHASE_GAP_SECONDS
+                };
             // Up to 1.27 a preStop hook may take the whole grace before the runtime gets it again.
-            (earliest..=stop.end.unwrap_or(stop.start + 2.0 * longest) + late_seconds).contains(&time)
+            (earliest..=stop.end.unwrap_or(stop.start + 2.0 * longest) + late_seconds)
+                .contains(&time)
         };
         let places = self.by_pod.get(pod)?;
         let next = places.partition_point(|place| stop(place).position <= position);
         let near = places[next.saturating_sub(2)..places.len().min(next + 1)].iter();
-        near.filter(|place| covers(stop(place))).min_by_key(|place| stop(place).position.abs_diff(position)).copied()
+        near.filter(|place| covers(stop(place)))
+            .min_by_key(|place| stop(place).position.abs_diff(position))
+            .copied()
     }
 
     fn stopping(&mut self, pod: &Text, event: &Event, position: usize) -> Option<Place> {
@@ -130,19 +169,37 @@ impl Reader<'_> {
             return known;
         }
         let running = |draft: &Draft| {
-            let last = draft.phases.last().into_iter().flat_map(|phase| &phase.stops);
-            let grace = last.filter_map(|stop| stop.pod_grace.or(stop.runtime_grace())).max().unwrap_or(0);
+            let last = draft
+                .phases
+                .last()
+                .into_iter()
+                .flat_map(|phase| &phase.stops);
+            let grace = last
+                .filter_map(|stop| stop.pod_grace.or(stop.runtime_grace()))
+                .max()
+                .unwrap_or(0);
             draft.reaches(time, grace as f64 + LATE_SECONDS) && !draft.pods.contains(pod)
         };
         // A shutdown that only the node's condition shows takes the stops that follow it.
-        let announced = |draft: &Draft| draft.episode.cause == ObservedCause::Shutdown && running(draft);
-        let last = self.drafts.len().checked_sub(1).filter(|last| running(&self.drafts[*last]));
-        let at = last.or_else(|| self.drafts[..self.announced].iter().position(announced)).unwrap_or_else(|| {
-            self.drafts.push(Draft::new(ObservedCause::Unknown, event.time, position));
-            self.drafts.len() - 1
-        });
+        let announced =
+            |draft: &Draft| draft.episode.cause == ObservedCause::Shutdown && running(draft);
+        let last = self
+            .drafts
+            .len()
+            .checked_sub(1)
+            .filter(|last| running(&self.drafts[*last]));
+        let at = last
+            .or_else(|| self.drafts[..self.announced].iter().position(announced))
+            .unwrap_or_else(|| {
+                self.drafts
+                    .push(Draft::new(ObservedCause::Unknown, event.time, position));
+                self.drafts.len() - 1
+            });
         let draft = &mut self.drafts[at];
-        let starts_phase = draft.phases.last().is_none_or(|phase| is_over(&phase.stops, time, self.shows_ends));
+        let starts_phase = draft
+            .phases
+            .last()
+            .is_none_or(|phase| is_over(&phase.stops, time, self.shows_ends));
         draft.add(Stop::new(pod, time, position), starts_phase);
         let phase = draft.phases.len() - 1;
         let place = (at, phase, draft.phases[phase].stops.len() - 1);
@@ -153,10 +210,15 @@ impl Reader<'_> {
 
 /// A phase ends with its last pod, or with its band, which is no shorter than any grace in it.
 fn is_over(stops: &[Stop], time: f64, shows_ends: bool) -> bool {
-    let (Some(first), Some(last)) = (stops.first(), stops.last()) else { return true };
+    let (Some(first), Some(last)) = (stops.first(), stops.last()) else {
+        return true;
+    };
     let elapsed = time - first.start + JITTER_SECONDS;
     // The runtime's 2 s may stand for a pod's 1 s.
-    let grace = |stop: &Stop| stop.pod_grace.or(stop.runtime_grace().map(|it| if it == 2 { 1 } else { it }));
+    let grace = |stop: &Stop| {
+        stop.pod_grace
+            .or(stop.runtime_grace().map(|it| if it == 2 { 1 } else { it }))
+    };
     let may_have_ended = match shows_ends {
         true => stops.iter().all(|stop| stop.exit().is_some()),
         false => time - last.start > PHASE_GAP_SECONDS && elapsed >= RELIST_SECONDS,

@@ -59,13 +59,28 @@ pub struct ContainerStop {
 
 impl Draft {
     pub fn new(cause: ObservedCause, began: LogTime, position: usize) -> Self {
-        let episode = Episode { cause, ..Episode::default() };
-        Self { episode, began, position, latest: began.seconds, ..Self::default() }
+        let episode = Episode {
+            cause,
+            ..Episode::default()
+        };
+        Self {
+            episode,
+            began,
+            position,
+            latest: began.seconds,
+            ..Self::default()
+        }
     }
 
-    /// Whether an event at `time` can still belong to it. A clock that went back means another boot or another log.
+    /// Whether an event at `time` can still belong to it. A clock that went back means another boot
+    /// or another log.
     pub fn reaches(&self, time: f64, patience_seconds: f64) -> bool {
-        let has_room = self.pods.len().max(self.phases.len()).max(self.episode.spared.len()) < MOST_PODS;
+        let has_room = self
+            .pods
+            .len()
+            .max(self.phases.len())
+            .max(self.episode.spared.len())
+            < MOST_PODS;
         has_room && (self.began.seconds - 1.0..=self.latest + patience_seconds).contains(&time)
     }
 
@@ -80,71 +95,134 @@ impl Draft {
     }
 
     pub fn stop_of(&mut self, pod: &str) -> Option<&mut Stop> {
-        self.phases.iter_mut().rev().flat_map(|phase| &mut phase.stops).find(|stop| stop.pod == pod)
+        self.phases
+            .iter_mut()
+            .rev()
+            .flat_map(|phase| &mut phase.stops)
+            .find(|stop| stop.pod == pod)
     }
 
     pub fn stops(&self) -> impl Iterator<Item = &Stop> {
         self.phases.iter().flat_map(|phase| &phase.stops)
     }
 
-    /// `runtime_grace` gives the runtime's timeout for a pod's grace, where no container's line shows it.
+    /// `runtime_grace` gives the runtime's timeout for a pod's grace, where no container's line
+    /// shows it.
     pub fn finish(mut self, runtime_grace: impl Fn(i64) -> Option<i64>) -> Episode {
-        self.phases.iter_mut().for_each(|it| it.stops.retain(|stop| !stop.presumed || !stop.containers.is_empty()));
+        self.phases.iter_mut().for_each(|it| {
+            it.stops
+                .retain(|stop| !stop.presumed || !stop.containers.is_empty())
+        });
         self.phases.retain(|phase| !phase.stops.is_empty());
-        let zero = self.stops().map(|stop| stop.start).fold(self.began.seconds, f64::min);
+        let zero = self
+            .stops()
+            .map(|stop| stop.start)
+            .fold(self.began.seconds, f64::min);
         let since = |time: f64| to_milliseconds(time - zero);
         for (index, phase) in self.phases.iter().enumerate() {
-            let start = phase.stops.iter().map(|stop| stop.start).fold(f64::MAX, f64::min);
-            let pods: Vec<_> = phase.stops.iter().map(|stop| stop.observed(&since, &runtime_grace)).collect();
+            let start = phase
+                .stops
+                .iter()
+                .map(|stop| stop.start)
+                .fold(f64::MAX, f64::min);
+            let pods: Vec<_> = phase
+                .stops
+                .iter()
+                .map(|stop| stop.observed(&since, &runtime_grace))
+                .collect();
             let last_end = pods.iter().map(ObservedPod::latest_end).fold(0.0, f64::max);
-            let next = self.phases.get(index + 1).map_or(f64::MAX, |next| since(next.stops[0].start));
+            let next = self
+                .phases
+                .get(index + 1)
+                .map_or(f64::MAX, |next| since(next.stops[0].start));
             let end = phase.end.map_or(last_end.min(next), since);
             let band = self.bands.as_ref().zip(phase.priority);
             let title = band.map(|(bands, priority)| bands.title(bands.position_of(priority)));
             self.episode.phases.push(ObservedPhase {
                 start_seconds: since(start),
                 duration_seconds: to_milliseconds(end - since(start)),
-                title: title.or(phase.priority.map(|it| format!("band of priority {it}"))).unwrap_or_default(),
+                title: title
+                    .or(phase.priority.map(|it| format!("band of priority {it}")))
+                    .unwrap_or_default(),
                 priority: phase.priority,
                 limit_seconds: phase.limit,
                 pods,
             });
         }
-        let last_end = self.episode.phases.iter().map(|it| it.start_seconds + it.duration_seconds).fold(0.0, f64::max);
+        let last_end = self
+            .episode
+            .phases
+            .iter()
+            .map(|it| it.start_seconds + it.duration_seconds)
+            .fold(0.0, f64::max);
         self.episode.duration_seconds = to_milliseconds(last_end);
-        self.episode.start_time = LogTime { seconds: zero, ..self.began }.shown();
+        self.episode.start_time = LogTime {
+            seconds: zero,
+            ..self.began
+        }
+        .shown();
         self.episode
     }
 }
 
 impl Stop {
     pub fn new(pod: &Text, start: f64, position: usize) -> Self {
-        Self { pod: pod.clone(), start, position, ..Self::default() }
+        Self {
+            pod: pod.clone(),
+            start,
+            position,
+            ..Self::default()
+        }
     }
 
     pub fn runtime_grace(&self) -> Option<i64> {
-        self.containers.iter().filter_map(|container| container.grace).max()
+        self.containers
+            .iter()
+            .filter_map(|container| container.grace)
+            .max()
     }
 
-    /// When its last container ended. The kubelet sees the pod gone only after the sandbox has stopped too.
+    /// When its last container ended. The kubelet sees the pod gone only after the sandbox has
+    /// stopped too.
     pub fn exit(&self) -> Option<f64> {
-        let ends: Option<Vec<f64>> = self.containers.iter().map(|container| container.end).collect();
-        ends.into_iter().flatten().reduce(f64::max).into_iter().chain(self.end).reduce(f64::min)
+        let ends: Option<Vec<f64>> = self
+            .containers
+            .iter()
+            .map(|container| container.end)
+            .collect();
+        ends.into_iter()
+            .flatten()
+            .reduce(f64::max)
+            .into_iter()
+            .chain(self.end)
+            .reduce(f64::min)
     }
 
     pub fn code(&self) -> Option<i32> {
-        self.containers.iter().filter_map(|container| container.exit_code).max().or(self.exit_code)
+        self.containers
+            .iter()
+            .filter_map(|container| container.exit_code)
+            .max()
+            .or(self.exit_code)
     }
 
-    fn observed(&self, since: &impl Fn(f64) -> f64, runtime_grace: &impl Fn(i64) -> Option<i64>) -> ObservedPod {
-        let grace = self.runtime_grace().or_else(|| runtime_grace(self.pod_grace?));
+    fn observed(
+        &self,
+        since: &impl Fn(f64) -> f64,
+        runtime_grace: &impl Fn(i64) -> Option<i64>,
+    ) -> ObservedPod {
+        let grace = self
+            .runtime_grace()
+            .or_else(|| runtime_grace(self.pod_grace?));
         ObservedPod {
             pod: self.pod.clone(),
             pod_grace_seconds: self.pod_grace,
             grace_seconds: grace,
             start_seconds: since(self.start),
             end_seconds: self.exit().map(since),
-            ending: self.code().map_or_else(|| self.ending_by_time(grace), Ending::of_exit_code),
+            ending: self
+                .code()
+                .map_or_else(|| self.ending_by_time(grace), Ending::of_exit_code),
             exit_code: self.code(),
             status_lost: self.status_lost,
             ..ObservedPod::default()
@@ -153,9 +231,13 @@ impl Stop {
 
     /// The runtime sends SIGKILL when the timeout is over.
     fn ending_by_time(&self, grace: Option<i64>) -> Ending {
-        let outlasts = |start: f64, end: Option<f64>, grace: Option<i64>| Some(end? - start >= grace? as f64);
-        let mut overdue: Vec<_> =
-            self.containers.iter().map(|it| outlasts(it.signal, it.end.or(self.end), it.grace)).collect();
+        let outlasts =
+            |start: f64, end: Option<f64>, grace: Option<i64>| Some(end? - start >= grace? as f64);
+        let mut overdue: Vec<_> = self
+            .containers
+            .iter()
+            .map(|it| outlasts(it.signal, it.end.or(self.end), it.grace))
+            .collect();
         if overdue.is_empty() {
             overdue.push(outlasts(self.start, self.end, grace));
         }
@@ -170,6 +252,7 @@ impl Stop {
 impl ObservedPod {
     /// Its end, or else the end of its grace.
     pub fn latest_end(&self) -> f64 {
-        self.end_seconds.unwrap_or(self.start_seconds + self.grace_seconds.unwrap_or(0) as f64)
+        self.end_seconds
+            .unwrap_or(self.start_seconds + self.grace_seconds.unwrap_or(0) as f64)
     }
 }

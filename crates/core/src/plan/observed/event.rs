@@ -118,6 +118,11 @@ impl LogTime {
             TimeKnown::WithoutZone => "%Y-%m-%dT%H:%M:%S",
             TimeKnown::Utc => "%Y-%m-%dT%H:%M:%SZ",
         };
-        Some(Timestamp::from_second(self.seconds as i64).ok()?.strftime(format).to_string())
+        Some(
+            Timestamp::from_second(self.seconds as i64)
+                .ok()?
+                .strftime(format)
+                .to_string(),
+        )
     }
 }

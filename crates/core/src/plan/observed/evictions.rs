@@ -26,7 +26,10 @@ struct Reader<'a> {
 
 pub fn drafts(events: &[&Event]) -> Vec<Draft> {
     let mut reader = Reader::default();
-    events.iter().enumerate().for_each(|(position, event)| reader.read(event, position));
+    events
+        .iter()
+        .enumerate()
+        .for_each(|(position, event)| reader.read(event, position));
     reader.drafts
 }
 
@@ -39,10 +42,19 @@ impl<'a> Reader<'a> {
                 self.met.push((*signal, resource));
             }
             Happening::Reclaiming { resource } => self.resource = resource.clone(),
-            // At the default verbosity the next line about the victim is its end, so its stop starts here.
+            // At the default verbosity the next line about the victim is its end, so its stop
+            // starts here.
             Happening::Ranked(pods) => {
-                let Some((first, behind)) = pods.split_first() else { return };
-                let draft = self.add(event, Stop { presumed: true, ..Stop::new(first, time, position) });
+                let Some((first, behind)) = pods.split_first() else {
+                    return;
+                };
+                let draft = self.add(
+                    event,
+                    Stop {
+                        presumed: true,
+                        ..Stop::new(first, time, position)
+                    },
+                );
                 if draft.episode.ranking.is_empty() {
                     draft.episode.ranking = pods.clone();
                 }
@@ -50,19 +62,34 @@ impl<'a> Reader<'a> {
             }
             Happening::TooCriticalToEvict { pod } => {
                 let next = self.behind.split_off_first().cloned().unwrap_or_default();
-                self.under_way(time).into_iter().for_each(|stop| stop.pod = next.clone());
-                let Some(draft) = self.drafts.last_mut().filter(|it| it.reaches(time, PATIENCE_SECONDS)) else {
+                self.under_way(time)
+                    .into_iter()
+                    .for_each(|stop| stop.pod = next.clone());
+                let Some(draft) = self
+                    .drafts
+                    .last_mut()
+                    .filter(|it| it.reaches(time, PATIENCE_SECONDS))
+                else {
                     return;
                 };
                 if draft.episode.spared.iter().all(|known| known.pod != *pod) {
                     let reason = "critical, so the kubelet passed it over".to_owned();
-                    draft.episode.spared.push(Spared { pod: pod.clone(), family: pod.clone(), reason });
+                    draft.episode.spared.push(Spared {
+                        pod: pod.clone(),
+                        family: pod.clone(),
+                        reason,
+                    });
                 }
             }
             Happening::Evicting { pod } => _ = self.confirm(event, pod, position, false),
             Happening::Evicted { pod, gone } => {
-                self.confirm(event, pod, position, true).into_iter().for_each(|stop| stop.end = gone.then_some(time));
-                self.drafts.last_mut().into_iter().for_each(|draft| draft.latest = time);
+                self.confirm(event, pod, position, true)
+                    .into_iter()
+                    .for_each(|stop| stop.end = gone.then_some(time));
+                self.drafts
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|draft| draft.latest = time);
                 (self.waiting, self.behind) = (false, &[]);
             }
             _ => {}
@@ -70,18 +97,38 @@ impl<'a> Reader<'a> {
     }
 
     fn under_way(&mut self, time: f64) -> Option<&mut Stop> {
-        let stop = self.drafts.last_mut()?.phases.last_mut()?.stops.last_mut()?;
+        let stop = self
+            .drafts
+            .last_mut()?
+            .phases
+            .last_mut()?
+            .stops
+            .last_mut()?;
         (self.waiting && time >= stop.start).then_some(stop)
     }
 
-    fn confirm(&mut self, event: &Event, pod: &Text, position: usize, at_its_end: bool) -> Option<&mut Stop> {
+    fn confirm(
+        &mut self,
+        event: &Event,
+        pod: &Text,
+        position: usize,
+        at_its_end: bool,
+    ) -> Option<&mut Stop> {
         let (time, was_ranked) = (event.time.seconds, self.behind.contains(pod));
         match self.under_way(time) {
             Some(stop) if stop.pod == *pod || (stop.presumed && was_ranked) => {
                 (stop.pod, stop.presumed) = (pod.clone(), false);
             }
             // No ranking comes before the eviction of a pod that is over its own storage limit.
-            _ => _ = self.add(event, Stop { start_unknown: at_its_end, ..Stop::new(pod, time, position) }),
+            _ => {
+                _ = self.add(
+                    event,
+                    Stop {
+                        start_unknown: at_its_end,
+                        ..Stop::new(pod, time, position)
+                    },
+                )
+            }
         }
         self.under_way(time)
     }
@@ -89,11 +136,16 @@ impl<'a> Reader<'a> {
     fn add(&mut self, event: &Event, stop: Stop) -> &mut Draft {
         let resource = std::mem::take(&mut self.resource);
         let continues = |draft: &Draft| {
-            draft.reaches(stop.start, PATIENCE_SECONDS) && (resource.is_empty() || draft.episode.resource == resource)
+            draft.reaches(stop.start, PATIENCE_SECONDS)
+                && (resource.is_empty() || draft.episode.resource == resource)
         };
         if !self.drafts.last().is_some_and(continues) {
             let mut draft = Draft::new(ObservedCause::Eviction, event.time, stop.position);
-            draft.episode.signal = self.met.iter().find(|(_, known)| **known == resource).map(|(signal, _)| *signal);
+            draft.episode.signal = self
+                .met
+                .iter()
+                .find(|(_, known)| **known == resource)
+                .map(|(signal, _)| *signal);
             draft.episode.resource = resource;
             self.drafts.push(draft);
         }

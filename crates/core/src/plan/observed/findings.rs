@@ -26,14 +26,28 @@ pub fn from_complaints(events: &[Event]) -> Vec<Finding> {
     }
     let help = "run `winddown check --host` on the node".to_owned();
     let failures = failures.into_iter().map(|error| {
-        let rule = if error.contains("InhibitDelayMaxSec") { "logind-limit-too-low" } else { "shutdown-lock-not-held" };
-        let message = format!("The kubelet's shutdown manager did not start, so a shutdown stops no pod: {error}");
-        Finding { help: help.clone(), ..Finding::new(rule, Severity::Error, message) }
+        let rule = if error.contains("InhibitDelayMaxSec") {
+            "logind-limit-too-low"
+        } else {
+            "shutdown-lock-not-held"
+        };
+        let message = format!(
+            "The kubelet's shutdown manager did not start, so a shutdown stops no pod: {error}"
+        );
+        Finding {
+            help: help.clone(),
+            ..Finding::new(rule, Severity::Error, message)
+        }
     });
     let refusals = refusals.into_iter().map(|(pod, error)| {
-        let message = format!("The API server refused the mirror of {pod}, which runs unseen: {error}");
+        let message =
+            format!("The API server refused the mirror of {pod}, which runs unseen: {error}");
         let finding = Finding::new("static-pod-mirror-refused", Severity::Error, message);
-        Finding { objects: vec![format!("Pod/{pod}")], help: help.clone(), ..finding }
+        Finding {
+            objects: vec![format!("Pod/{pod}")],
+            help: help.clone(),
+            ..finding
+        }
     });
     failures.chain(refusals).collect()
 }
@@ -48,11 +62,23 @@ pub fn grace(episode: &Episode) -> Option<Finding> {
         (Some(given), None) if episode.cause == ObservedCause::Eviction => given <= LEAST_SECONDS,
         (given, _) => given.is_some() && given == limit,
     };
-    let pods = episode.phases.iter().flat_map(|phase| phase.pods.iter().filter(|pod| is_cut(pod, phase.limit_seconds)));
+    let pods = episode.phases.iter().flat_map(|phase| {
+        phase
+            .pods
+            .iter()
+            .filter(|pod| is_cut(pod, phase.limit_seconds))
+    });
     let killed: Vec<_> = pods.filter(|pod| pod.ending == Ending::Killed).collect();
     let fates = BTreeSet::from_iter(killed.iter().map(|pod| {
-        let asked = pod.requested_grace_seconds.map(|asked| format!(" of its {asked}s")).unwrap_or_default();
-        format!("{} after {}s{asked}", pod.family, pod.grace_seconds.unwrap_or(0))
+        let asked = pod
+            .requested_grace_seconds
+            .map(|asked| format!(" of its {asked}s"))
+            .unwrap_or_default();
+        format!(
+            "{} after {}s{asked}",
+            pod.family,
+            pod.grace_seconds.unwrap_or(0)
+        )
     }));
     let message = format!(
         "In {}, SIGKILL ended {} at the node's limit on grace rather than the pod's own: {}.",
@@ -60,9 +86,14 @@ pub fn grace(episode: &Episode) -> Option<Finding> {
         count(killed.len(), "pod"),
         some_of(fates)
     );
-    let objects = killed.iter().map(|pod| format!("Pod/{}", pod.pod)).collect();
+    let objects = killed
+        .iter()
+        .map(|pod| format!("Pod/{}", pod.pod))
+        .collect();
     let help = match episode.cause {
-        ObservedCause::Eviction => "set a soft threshold above the hard one, and a positive evictionMaxPodGracePeriod",
+        ObservedCause::Eviction => {
+            "set a soft threshold above the hard one, and a positive evictionMaxPodGracePeriod"
+        }
         _ => "lengthen their phases of the shutdown, or drain the node first",
     };
     let help = help.to_owned();
@@ -85,28 +116,40 @@ pub fn providers(
     }
     let on_node = known.map_or(&[][..], |(snapshot, node)| snapshot.pods_on(node.name()));
     let real = |pod: &ObservedPod| on_node.iter().find(|it| it.key() == pod.pod).cloned();
-    let owned: Vec<Pod> =
-        episode.pods().map(|it| real(it).unwrap_or_else(|| names::sketch(&it.pod, &episode.name))).collect();
+    let owned: Vec<Pod> = episode
+        .pods()
+        .map(|it| real(it).unwrap_or_else(|| names::sketch(&it.pod, &episode.name)))
+        .collect();
     let pods: Vec<&Pod> = owned.iter().collect();
     let mut dependencies = match known {
         Some((snapshot, _)) => Dependencies::in_cluster(&pods, snapshot),
         None => Dependencies::among(&pods, &Storage::default()),
     };
     // A rollout of a DaemonSet stops a provider too, so without a cause only the static ones count.
-    dependencies.needs.retain(|need| episode.cause == ObservedCause::Shutdown || pods[need.provider].is_static());
+    dependencies
+        .needs
+        .retain(|need| episode.cause == ObservedCause::Shutdown || pods[need.provider].is_static());
     let observed: Vec<&ObservedPod> = episode.pods().collect();
     let mut lapses = lapses(episode, &pods, &dependencies);
     lapses.retain(|lapse| lapse.seconds > 0);
-    lapses.iter_mut().for_each(|lapse| lapse.seconds = (lapse.seconds as f64 / 1000.0).round() as i64);
+    lapses
+        .iter_mut()
+        .for_each(|lapse| lapse.seconds = (lapse.seconds as f64 / 1000.0).round() as i64);
 
     let mut by_provider = BTreeMap::<usize, Vec<&Lapse>>::new();
     lapses
         .iter()
         .filter(|it| !it.both_critical)
         .for_each(|it| by_provider.entry(it.need.provider).or_default().push(it));
-    let findings: Vec<_> = by_provider.values().map(|lapses| too_early(episode, &observed, &pods, lapses)).collect();
+    let findings: Vec<_> = by_provider
+        .values()
+        .map(|lapses| too_early(episode, &observed, &pods, lapses))
+        .collect();
     if known.is_none() && !findings.is_empty() {
-        assumptions.push("Providers are known by their names alone. Give the cluster with -f for the rest.".to_owned());
+        assumptions.push(
+            "Providers are known by their names alone. Give the cluster with -f for the rest."
+                .to_owned(),
+        );
     }
     episode.dependencies = links::links(&pods, &dependencies, &lapses);
     findings
@@ -119,15 +162,33 @@ fn lapses(episode: &Episode, pods: &[&Pod], dependencies: &Dependencies) -> Vec<
     let phases = episode.phases.iter().enumerate().map(|(position, phase)| {
         let is_last = position + 1 == episode.phases.len();
         let pods = phase.pods.iter().zip(&mut specs).map(|(pod, spec)| {
-            // Where nothing tells, the system's pods in the last phase get the benefit of the doubt.
-            let likely = if is_last && spec.meta.namespace == "kube-system" { CRITICAL_PRIORITY } else { 0 };
+            // Where nothing tells, the system's pods in the last phase get the benefit of the
+            // doubt.
+            let likely = if is_last && spec.meta.namespace == "kube-system" {
+                CRITICAL_PRIORITY
+            } else {
+                0
+            };
             let priority = pod.priority.or(phase.priority).unwrap_or(likely);
-            PlannedPod { priority, ..PlannedPod::new(spec, 0, None, milliseconds(pod.latest_end())) }
+            PlannedPod {
+                priority,
+                ..PlannedPod::new(spec, 0, None, milliseconds(pod.latest_end()))
+            }
         });
         let start_seconds = milliseconds(phase.start_seconds);
-        Phase { start_seconds, duration_seconds: 0, title: String::new(), pods: pods.collect() }
+        Phase {
+            start_seconds,
+            duration_seconds: 0,
+            title: String::new(),
+            pods: pods.collect(),
+        }
     });
-    let plan = NodePlan { name: episode.name.clone(), detail: (), phases: phases.collect(), spared: Vec::new() };
+    let plan = NodePlan {
+        name: episode.name.clone(),
+        detail: (),
+        phases: phases.collect(),
+        spared: Vec::new(),
+    };
     dependencies.lapses_by(pods, &plan, |phase, pod| Span {
         start: phase.start_seconds,
         end: pod.detail,
@@ -135,14 +196,29 @@ fn lapses(episode: &Episode, pods: &[&Pod], dependencies: &Dependencies) -> Vec<
     })
 }
 
-fn too_early(episode: &Episode, observed: &[&ObservedPod], pods: &[&Pod], lapses: &[&Lapse]) -> Finding {
+fn too_early(
+    episode: &Episode,
+    observed: &[&ObservedPod],
+    pods: &[&Pod],
+    lapses: &[&Lapse],
+) -> Finding {
     let (provider, role) = (pods[lapses[0].need.provider], lapses[0].need.role);
     let users = |kind| {
-        BTreeSet::from_iter(lapses.iter().filter(|it| it.kind == kind).map(|it| pods[it.need.user].family_name()))
+        BTreeSet::from_iter(
+            lapses
+                .iter()
+                .filter(|it| it.kind == kind)
+                .map(|it| pods[it.need.user].family_name()),
+        )
     };
-    let orders = [("before", users(LapseKind::Before)), ("together with", users(LapseKind::Together))];
-    let orders =
-        orders.iter().filter(|(_, users)| !users.is_empty()).map(|(word, users)| format!("{word} {}", some_of(users)));
+    let orders = [
+        ("before", users(LapseKind::Before)),
+        ("together with", users(LapseKind::Together)),
+    ];
+    let orders = orders
+        .iter()
+        .filter(|(_, users)| !users.is_empty())
+        .map(|(word, users)| format!("{word} {}", some_of(users)));
     let mut message = format!(
         "In {}, {} (the {}) was told to stop {}, up to {}s too early. Without it, {}.",
         episode.describe(),
@@ -154,13 +230,21 @@ fn too_early(episode: &Episode, observed: &[&ObservedPod], pods: &[&Pod], lapses
     );
     let lost = observed.iter().filter(|pod| pod.status_lost).count();
     if lost > 0 && role >= Role::ApiPath {
-        message += &format!(" The last status of {} did not reach the API.", count(lost, "pod"));
+        message += &format!(
+            " The last status of {} did not reach the API.",
+            count(lost, "pod")
+        );
     }
     let is_grave = role.serves_volumes() || provider.is_static();
-    let severity =
-        if is_grave && episode.cause == ObservedCause::Shutdown { Severity::Error } else { Severity::Warning };
+    let severity = if is_grave && episode.cause == ObservedCause::Shutdown {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     let help = match provider.is_static() {
-        true => "give its manifest both priority and priorityClassName; `winddown check --host` on the node shows how",
+        true => {
+            "give its manifest both priority and priorityClassName; `winddown check --host` on the node shows how"
+        }
         false => "give it a priority in a later band than that of its users",
     };
     Finding {

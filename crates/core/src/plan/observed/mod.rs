@@ -1,7 +1,8 @@
 //! What really happened, in the shape of a plan.
 //!
-//! A kubelet's log is read into [`Event`]s, and the node agent leaves a [`ShutdownRecord`]. Either becomes one
-//! [`Episode`] for each shutdown or run of evictions. A cluster, if one is given, adds what was predicted.
+//! A kubelet's log is read into [`Event`]s, and the node agent leaves a [`ShutdownRecord`]. Either
+//! becomes one [`Episode`] for each shutdown or run of evictions. A cluster, if one is given, adds
+//! what was predicted.
 
 mod containers;
 mod draft;
@@ -168,9 +169,17 @@ pub fn replay(testimonies: &[Testimony], context: Context) -> Replay {
         cause: None,
         nodes: Vec::new(),
         findings: Vec::new(),
-        assumptions: context.snapshot.map(|it| it.assumptions.clone()).unwrap_or_default(),
+        assumptions: context
+            .snapshot
+            .map(|it| it.assumptions.clone())
+            .unwrap_or_default(),
     };
-    for Testimony { origin, events, records } in testimonies {
+    for Testimony {
+        origin,
+        events,
+        records,
+    } in testimonies
+    {
         let mut episodes: Vec<Episode> = records.iter().map(recorded::episode).collect();
         let mut found = findings::from_complaints(events);
         episodes.extend(node_log::episodes(events, context, &mut replay.assumptions));
@@ -178,9 +187,12 @@ pub fn replay(testimonies: &[Testimony], context: Context) -> Replay {
             let node = prediction::node_of(episode, context, &mut replay.assumptions);
             if let Some((snapshot, node)) = context.snapshot.zip(node) {
                 let explained = prediction::compare(episode, snapshot, node);
-                // The cluster's finding says more than the kubelet's complaint about the same fault.
+                // The cluster's finding says more than the kubelet's complaint about the same
+                // fault.
                 found.retain(|it| {
-                    explained.iter().all(|better| (better.rule, &better.objects) != (it.rule, &it.objects))
+                    explained
+                        .iter()
+                        .all(|better| (better.rule, &better.objects) != (it.rule, &it.objects))
                 });
                 found.extend(explained);
             }
@@ -188,13 +200,20 @@ pub fn replay(testimonies: &[Testimony], context: Context) -> Replay {
             found.extend(findings::providers(episode, known, &mut replay.assumptions));
             found.extend(findings::grace(episode));
         }
-        found.iter_mut().filter(|it| it.places.is_empty()).for_each(|it| it.places.push(origin.clone()));
+        found
+            .iter_mut()
+            .filter(|it| it.places.is_empty())
+            .for_each(|it| it.places.push(origin.clone()));
         replay.findings.extend(found);
         replay.nodes.extend(episodes);
     }
     let mut seen = rustc_hash::FxHashSet::default();
-    replay.assumptions.retain(|assumption| seen.insert(assumption.clone()));
-    replay.findings.retain(|finding| seen.insert(finding.message.clone()));
+    replay
+        .assumptions
+        .retain(|assumption| seen.insert(assumption.clone()));
+    replay
+        .findings
+        .retain(|finding| seen.insert(finding.message.clone()));
     replay.findings.sort_by_key(|finding| finding.severity);
     let first = replay.nodes.first().map(|episode| episode.cause);
     replay.cause = first.filter(|cause| replay.nodes.iter().all(|episode| episode.cause == *cause));
@@ -213,7 +232,11 @@ impl Episode {
             ObservedCause::Eviction => "evictions on",
             ObservedCause::Unknown => "stops on",
         };
-        let when = self.start_time.as_ref().map(|time| format!(" at {time}")).unwrap_or_default();
+        let when = self
+            .start_time
+            .as_ref()
+            .map(|time| format!(" at {time}"))
+            .unwrap_or_default();
         format!("the {what} {}{when}", self.name)
     }
 }
@@ -221,7 +244,11 @@ impl Episode {
 impl Ending {
     fn of_exit_code(code: i32) -> Self {
         const SIGKILL: i32 = 128 + 9;
-        if code == SIGKILL { Self::Killed } else { Self::Exited }
+        if code == SIGKILL {
+            Self::Killed
+        } else {
+            Self::Exited
+        }
     }
 }
 

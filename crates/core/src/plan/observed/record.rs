@@ -109,7 +109,18 @@ impl ShutdownRecord {
     pub fn new(node: impl Into<Text>, owner: ShutdownOwner, start_time: Timestamp) -> Self {
         let (boot_id, end_time, phases, pods, notes) = Default::default();
         let (format_version, outcome) = (RECORD_FORMAT_VERSION, ShutdownOutcome::Unfinished);
-        Self { format_version, node: node.into(), boot_id, owner, start_time, end_time, outcome, phases, pods, notes }
+        Self {
+            format_version,
+            node: node.into(),
+            boot_id,
+            owner,
+            start_time,
+            end_time,
+            outcome,
+            phases,
+            pods,
+            notes,
+        }
     }
 }
 
@@ -120,9 +131,18 @@ mod tests {
     #[test]
     fn a_record_names_its_kind_and_reads_back() {
         let mut record = ShutdownRecord::new("edge-1", ShutdownOwner::Agent, Timestamp::UNIX_EPOCH);
-        record.pods.push(RecordedPod { stopped_by: Some(StoppedBy::Runtime), ..RecordedPod::default() });
+        record.pods.push(RecordedPod {
+            stopped_by: Some(StoppedBy::Runtime),
+            ..RecordedPod::default()
+        });
         let text = serde_json::to_string(&record).unwrap();
-        assert!(text.starts_with(r#"{"kind":"ShutdownRecord","formatVersion":1,"#), "{text}");
-        assert_eq!(serde_json::from_str::<ShutdownRecord>(&text).unwrap(), record);
+        assert!(
+            text.starts_with(r#"{"kind":"ShutdownRecord","formatVersion":1,"#),
+            "{text}"
+        );
+        assert_eq!(
+            serde_json::from_str::<ShutdownRecord>(&text).unwrap(),
+            record
+        );
     }
 }

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::order::Bands;
 
-/// After the longest grace so far, how long a shutdown may stay silent. The wait for unmounts takes 123 s at most.
+/// After the longest grace so far, how long a shutdown may stay silent. The wait for unmounts takes
+/// 123 s at most.
 const PATIENCE_SECONDS: f64 = 180.0;
 /// Less than it takes to stop a container, and more than lies between the kills of one band.
 const LEAST_STOP_SECONDS: f64 = 0.02;
@@ -22,7 +23,10 @@ struct Reader {
 
 pub fn drafts(events: &[&Event]) -> Vec<Draft> {
     let mut reader = Reader::default();
-    events.iter().enumerate().for_each(|(position, event)| reader.read(event, position));
+    events
+        .iter()
+        .enumerate()
+        .for_each(|(position, event)| reader.read(event, position));
     reader.drafts
 }
 
@@ -30,28 +34,45 @@ impl Reader {
     fn read(&mut self, event: &Event, position: usize) {
         let time = event.time.seconds;
         let patience = PATIENCE_SECONDS + self.longest_grace as f64;
-        let current = self.drafts.last_mut().filter(|draft| draft.reaches(time, patience));
+        let current = self
+            .drafts
+            .last_mut()
+            .filter(|draft| draft.reaches(time, patience));
         let open = self.open;
         match (&event.what, current) {
-            (Happening::ManagerCreated { bands, .. }, _) => (self.bands, self.open) = (bands.clone(), false),
+            (Happening::ManagerCreated { bands, .. }, _) => {
+                (self.bands, self.open) = (bands.clone(), false)
+            }
             // Three lines announce one shutdown.
             (Happening::ShutdownBegan, Some(draft)) if open && draft.pods.is_empty() => {}
-            (Happening::ShutdownBegan, _) | (Happening::NodeShuttingDown, None) => _ = self.begin(event, position),
+            (Happening::ShutdownBegan, _) | (Happening::NodeShuttingDown, None) => {
+                _ = self.begin(event, position)
+            }
             (Happening::ShutdownKills { pod, grace }, current) => {
-                let stop = Stop { pod_grace: *grace, ..Stop::new(pod, time, position) };
+                let stop = Stop {
+                    pod_grace: *grace,
+                    ..Stop::new(pod, time, position)
+                };
                 match current {
-                    Some(draft) if !draft.pods.contains(pod) && instant_band(draft, &stop).is_some() => {
+                    Some(draft)
+                        if !draft.pods.contains(pod) && instant_band(draft, &stop).is_some() =>
+                    {
                         let phase = instant_band(draft, &stop).unwrap_or_default();
                         draft.pods.insert(pod.clone());
                         draft.phases[phase].stops.push(stop);
                     }
-                    Some(draft) if open && !draft.pods.contains(pod) => draft.add(stop, starts_phase(draft, time)),
+                    Some(draft) if open && !draft.pods.contains(pod) => {
+                        draft.add(stop, starts_phase(draft, time))
+                    }
                     _ => self.begin(event, position).add(stop, true),
                 }
                 self.longest_grace = self.longest_grace.max(grace.unwrap_or(0));
             }
             (Happening::ShutdownKilled { pod }, Some(draft)) => {
-                draft.stop_of(pod).into_iter().for_each(|stop| _ = stop.end.get_or_insert(time));
+                draft
+                    .stop_of(pod)
+                    .into_iter()
+                    .for_each(|stop| _ = stop.end.get_or_insert(time));
                 draft.latest = time;
             }
             (Happening::BandEnded { priority, seconds }, Some(draft)) => {
@@ -64,12 +85,20 @@ impl Reader {
                 draft.latest = time;
             }
             (Happening::UnmountFailed, Some(draft)) => {
-                let note = format!("Volumes were still mounted at the end of phase {}.", draft.phases.len().max(1));
+                let note = format!(
+                    "Volumes were still mounted at the end of phase {}.",
+                    draft.phases.len().max(1)
+                );
                 draft.episode.notes.push(note);
             }
             (Happening::ShutdownCompleted, Some(draft)) => {
-                draft.phases.last_mut().into_iter().for_each(|phase| _ = phase.end.get_or_insert(time));
-                (draft.episode.outcome, draft.latest, self.open) = (Some(ShutdownOutcome::Completed), time, false);
+                draft
+                    .phases
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|phase| _ = phase.end.get_or_insert(time));
+                (draft.episode.outcome, draft.latest, self.open) =
+                    (Some(ShutdownOutcome::Completed), time, false);
             }
             (Happening::ShutdownCancelled, Some(draft)) => {
                 (draft.episode.outcome, self.open) = (Some(ShutdownOutcome::Cancelled), false);
@@ -81,7 +110,8 @@ impl Reader {
     fn begin(&mut self, event: &Event, position: usize) -> &mut Draft {
         let mut draft = Draft::new(ObservedCause::Shutdown, event.time, position);
         // An excerpt without the first line may well lack the last one too.
-        draft.episode.outcome = (event.what == Happening::ShutdownBegan).then_some(ShutdownOutcome::Unfinished);
+        draft.episode.outcome =
+            (event.what == Happening::ShutdownBegan).then_some(ShutdownOutcome::Unfinished);
         draft.bands = self.bands.clone();
         (self.open, self.longest_grace) = (true, 0);
         self.drafts.push_mut(draft)
@@ -90,7 +120,9 @@ impl Reader {
 
 /// Before 1.32 no line marks the end of a band whose pods all ended in time.
 fn starts_phase(draft: &Draft, time: f64) -> bool {
-    let Some(phase) = draft.phases.last().filter(|phase| phase.end.is_none()) else { return true };
+    let Some(phase) = draft.phases.last().filter(|phase| phase.end.is_none()) else {
+        return true;
+    };
     let gap = phase.stops.last().map_or(0.0, |stop| time - stop.start);
     let ended = phase.stops.iter().filter(|stop| stop.end.is_some()).count();
     gap > PHASE_GAP_SECONDS || (ended == phase.stops.len() && gap > LEAST_STOP_SECONDS)
@@ -98,6 +130,13 @@ fn starts_phase(draft: &Draft, time: f64) -> bool {
 
 /// A band of no seconds can time out, and the shutdown complete, before its kills are logged.
 fn instant_band(draft: &Draft, stop: &Stop) -> Option<usize> {
-    let just_ended = |phase: &DraftPhase| phase.end.is_some_and(|end| stop.start - end < PHASE_GAP_SECONDS);
-    draft.phases.iter().rposition(|phase| stop.pod_grace == Some(0) && phase.limit == Some(0) && just_ended(phase))
+    let just_ended = |phase: &DraftPhase| {
+        phase
+            .end
+            .is_some_and(|end| stop.start - end < PHASE_GAP_SECONDS)
+    };
+    draft
+        .phases
+        .iter()
+        .rposition(|phase| stop.pod_grace == Some(0) && phase.limit == Some(0) && just_ended(phase))
 }

@@ -12,7 +12,8 @@ pub struct Budgets<'a> {
     index: SelectorIndex<'a>,
     /// The budgets that select each of the snapshot's likenesses.
     selecting: Vec<Vec<usize>>,
-    /// Whether each budget's status names disrupted pods. Few do, and this spares a look at the rest.
+    /// Whether each budget's status names disrupted pods. Few do, and this spares a look at the
+    /// rest.
     has_disrupted: Vec<bool>,
     /// Each budget's allowance, side by side so that they stay in the processor's cache.
     allowed: Vec<i32>,
@@ -22,12 +23,29 @@ impl<'a> Budgets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let all = &snapshot.budgets[..];
         // To the scheduler, an empty selector matches nothing.
-        let selector = |budget: &'a Budget| budget.spec.selector.as_ref().filter(|it| !it.is_empty());
-        let index = SelectorIndex::new(all.iter().map(|it| (it.meta.namespace.as_str(), selector(it))));
-        let (has_disrupted, allowed) =
-            all.iter().map(|it| (!it.status.disrupted_pods.is_empty(), it.status.disruptions_allowed)).unzip();
+        let selector =
+            |budget: &'a Budget| budget.spec.selector.as_ref().filter(|it| !it.is_empty());
+        let index = SelectorIndex::new(
+            all.iter()
+                .map(|it| (it.meta.namespace.as_str(), selector(it))),
+        );
+        let (has_disrupted, allowed) = all
+            .iter()
+            .map(|it| {
+                (
+                    !it.status.disrupted_pods.is_empty(),
+                    it.status.disruptions_allowed,
+                )
+            })
+            .unzip();
         let selecting = snapshot.by_likeness(|pod| matching(&index, pod));
-        Self { all, index, selecting, has_disrupted, allowed }
+        Self {
+            all,
+            index,
+            selecting,
+            has_disrupted,
+            allowed,
+        }
     }
 
     pub fn get(&self, position: usize) -> &'a Budget {
@@ -35,7 +53,10 @@ impl<'a> Budgets<'a> {
     }
 
     pub(super) fn ledger(&self) -> Ledger<'_, 'a> {
-        Ledger { budgets: self, spent: vec![0; self.all.len()] }
+        Ledger {
+            budgets: self,
+            spent: vec![0; self.all.len()],
+        }
     }
 
     fn selecting(&self, resident: &Resident) -> Cow<'_, [usize]> {
@@ -46,7 +67,11 @@ impl<'a> Budgets<'a> {
 
 /// To the scheduler, no budget selects a pod without labels.
 fn matching(index: &SelectorIndex, Pod { meta, .. }: &Pod) -> Vec<usize> {
-    if meta.labels.is_empty() { Vec::new() } else { index.matching(&meta.namespace, &meta.labels) }
+    if meta.labels.is_empty() {
+        Vec::new()
+    } else {
+        index.matching(&meta.namespace, &meta.labels)
+    }
 }
 
 /// Charges pods to their budgets, one node at a time.
@@ -68,20 +93,37 @@ pub(super) struct Overdraft {
 impl<'a> Ledger<'_, 'a> {
     /// The allowance goes to the first pods, even if they are spared in the end.
     pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<Overdraft> {
-        let Budgets { all, has_disrupted, allowed, .. } = self.budgets;
+        let Budgets {
+            all,
+            has_disrupted,
+            allowed,
+            ..
+        } = self.budgets;
         let (mut overdrafts, mut touched) = (Vec::new(), Vec::with_capacity(pods.len()));
         for (pod, resident) in pods.iter().enumerate() {
-            let is_disrupted =
-                |at: usize| has_disrupted[at] && all[at].status.disrupted_pods.has(&resident.pod.meta.name);
-            for &budget in self.budgets.selecting(resident).iter().filter(|at| !is_disrupted(**at)) {
+            let is_disrupted = |at: usize| {
+                has_disrupted[at] && all[at].status.disrupted_pods.has(&resident.pod.meta.name)
+            };
+            for &budget in self
+                .budgets
+                .selecting(resident)
+                .iter()
+                .filter(|at| !is_disrupted(**at))
+            {
                 touched.push(budget);
                 self.spent[budget] += 1;
                 if self.spent[budget] > allowed[budget] {
-                    overdrafts.push(Overdraft { pod, budget, needed: self.spent[budget] });
+                    overdrafts.push(Overdraft {
+                        pod,
+                        budget,
+                        needed: self.spent[budget],
+                    });
                 }
             }
         }
-        touched.into_iter().for_each(|budget| self.spent[budget] = 0);
+        touched
+            .into_iter()
+            .for_each(|budget| self.spent[budget] = 0);
         overdrafts
     }
 }

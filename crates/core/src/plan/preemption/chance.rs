@@ -43,7 +43,9 @@ impl Search<'_, '_> {
     }
 
     pub fn alternatives(&self) -> Vec<Alternative> {
-        let Some(chosen) = self.candidates.first() else { return Vec::new() };
+        let Some(chosen) = self.candidates.first() else {
+            return Vec::new();
+        };
         let mut ledger = self.budgets.ledger();
         let mut variants_of = |selection: &Selection| match self.clear(selection.node) {
             Some(mut cleared) if cleared.has_ties() => (0..SHUFFLES)
@@ -54,23 +56,69 @@ impl Search<'_, '_> {
                 .collect(),
             _ => Vec::new(),
         };
-        let variants: Vec<Vec<_>> = self.candidates.iter().take(SHUFFLED_NODES).map(&mut variants_of).collect();
+        let variants: Vec<Vec<_>> = self
+            .candidates
+            .iter()
+            .take(SHUFFLED_NODES)
+            .map(&mut variants_of)
+            .collect();
         // An outcome is possible unless some node beats it even at that node's worst.
         let worst = |(at, selection): (usize, &Selection)| {
-            variants.get(at).into_iter().flatten().map(|it| it.score).fold(selection.score, Ord::max)
+            variants
+                .get(at)
+                .into_iter()
+                .flatten()
+                .map(|it| it.score)
+                .fold(selection.score, Ord::max)
         };
-        let bar = self.candidates.iter().enumerate().map(worst).min().unwrap_or(chosen.score);
+        let bar = self
+            .candidates
+            .iter()
+            .enumerate()
+            .map(worst)
+            .min()
+            .unwrap_or(chosen.score);
         let tied = self.candidates.iter().take_while(|it| it.score <= bar);
-        let tied = tied.map(|it| (it, if it.score == chosen.score { Chance::NodeTie } else { Chance::PodTie }));
-        let shuffled = variants.iter().flatten().filter(|it| it.score <= bar).map(|it| (it, Chance::PodTie));
-        let unseen = self.candidates.iter().take(self.sample_size().map_or(0, |_| 1 + LISTED_FOR_SAMPLING));
+        let tied = tied.map(|it| {
+            (
+                it,
+                if it.score == chosen.score {
+                    Chance::NodeTie
+                } else {
+                    Chance::PodTie
+                },
+            )
+        });
+        let shuffled = variants
+            .iter()
+            .flatten()
+            .filter(|it| it.score <= bar)
+            .map(|it| (it, Chance::PodTie));
+        let unseen = self
+            .candidates
+            .iter()
+            .take(self.sample_size().map_or(0, |_| 1 + LISTED_FOR_SAMPLING));
         let mut outcomes: Vec<Alternative> = Vec::new();
-        for (selection, cause) in tied.chain(shuffled).chain(unseen.map(|it| (it, Chance::Sampling))) {
-            let mut victims: Vec<Text> = selection.victims.iter().map(|victim| victim.pod.key()).collect();
+        for (selection, cause) in tied
+            .chain(shuffled)
+            .chain(unseen.map(|it| (it, Chance::Sampling)))
+        {
+            let mut victims: Vec<Text> = selection
+                .victims
+                .iter()
+                .map(|victim| victim.pod.key())
+                .collect();
             victims.sort_unstable();
             let node = self.incoming.cluster.name_of(selection.node);
-            if !outcomes.iter().any(|known| known.node == *node && known.victims == victims) {
-                outcomes.push(Alternative { node: node.clone(), victims, cause });
+            if !outcomes
+                .iter()
+                .any(|known| known.node == *node && known.victims == victims)
+            {
+                outcomes.push(Alternative {
+                    node: node.clone(),
+                    victims,
+                    cause,
+                });
             }
             if outcomes.len() > LISTED {
                 break;

@@ -37,19 +37,28 @@ pub struct Shield {
 impl Search<'_, '_> {
     pub fn inversion(&self) -> Option<Inversion> {
         let chosen = self.candidates.first()?;
-        let victim = chosen.victims.iter().find(|it| it.priority == chosen.highest_priority())?;
+        let victim = chosen
+            .victims
+            .iter()
+            .find(|it| it.priority == chosen.highest_priority())?;
         let natural = self.unbudgeted_below(victim.priority)?;
         let shielded = natural.victims.iter().find(|it| !chosen.takes(it))?;
         let cleared = self.clear(natural.node)?;
         let overdrafts = self.budgets.ledger().charge(&cleared.removed);
         // Later overdrafts of a budget need more, so the last one stands.
-        let needs: BTreeMap<usize, i32> = (overdrafts.iter().filter(|it| natural.takes(cleared.removed[it.pod])))
-            .map(|it| (it.budget, it.needed))
-            .collect();
+        let needs: BTreeMap<usize, i32> = (overdrafts
+            .iter()
+            .filter(|it| natural.takes(cleared.removed[it.pod])))
+        .map(|it| (it.budget, it.needed))
+        .collect();
         let shield = |(position, disruptions_needed)| {
             let budget = self.budgets.get(position);
             let disruptions_allowed = budget.status.disruptions_allowed;
-            Shield { budget: budget.meta.key(), disruptions_allowed, disruptions_needed }
+            Shield {
+                budget: budget.meta.key(),
+                disruptions_allowed,
+                disruptions_needed,
+            }
         };
         let budgets: Vec<Shield> = needs.into_iter().map(shield).collect();
         if budgets.is_empty() {
@@ -63,13 +72,23 @@ impl Search<'_, '_> {
             shielded.pod.key(),
             shielded.priority,
             some_of(budgets.iter().map(|it| format!("the budget {}", it.budget))),
-            if budgets.len() == 1 { "protects" } else { "protect" },
+            if budgets.len() == 1 {
+                "protects"
+            } else {
+                "protect"
+            },
         );
         let changes = budgets.iter().map(|it| {
             let needed = count(it.disruptions_needed.unsigned_abs() as usize, "disruption");
-            format!("{} allow {needed} (now {})", it.budget, it.disruptions_allowed)
+            format!(
+                "{} allow {needed} (now {})",
+                it.budget, it.disruptions_allowed
+            )
         });
-        let help = format!("To avoid it, let {}: loosen the budget, or add replicas on other nodes.", some_of(changes));
+        let help = format!(
+            "To avoid it, let {}: loosen the budget, or add replicas on other nodes.",
+            some_of(changes)
+        );
         Some(Inversion {
             victim: victim.pod.key(),
             victim_priority: victim.priority,

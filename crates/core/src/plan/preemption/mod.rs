@@ -115,26 +115,55 @@ pub struct Victim {
 pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
     let mut cluster = Cluster::new(snapshot);
     cluster.remove(pod);
-    let (incoming, budgets) = rayon::join(|| cluster.incoming(pod).for_many_trials(), || Budgets::new(snapshot));
+    let (incoming, budgets) = rayon::join(
+        || cluster.incoming(pod).for_many_trials(),
+        || Budgets::new(snapshot),
+    );
     let (answer, taken) = decide(&incoming, &budgets);
-    let assumptions = [snapshot.assumptions.clone(), limits::assumptions(&incoming, taken.is_some())].concat();
+    let assumptions = [
+        snapshot.assumptions.clone(),
+        limits::assumptions(&incoming, taken.is_some()),
+    ]
+    .concat();
     let nodes = taken.map(|taken| taken.carry_out(&mut cluster, pod));
-    Plan::new(Cause::Preemption, answer, nodes.into_iter().collect(), assumptions)
+    Plan::new(
+        Cause::Preemption,
+        answer,
+        nodes.into_iter().collect(),
+        assumptions,
+    )
 }
 
 /// Whether a budget would make this pod preempt one of higher priority than it otherwise would.
-pub fn inversion<'a>(cluster: &Cluster<'a>, budgets: &Budgets<'a>, pod: &'a Pod) -> Option<Inversion> {
+pub fn inversion<'a>(
+    cluster: &Cluster<'a>,
+    budgets: &Budgets<'a>,
+    pod: &'a Pod,
+) -> Option<Inversion> {
     let incoming = cluster.incoming(pod).for_many_trials();
-    let misfits = search::misfits(&incoming).ok().filter(|misfits| ineligibility(&incoming, misfits).is_none())?;
+    let misfits = search::misfits(&incoming)
+        .ok()
+        .filter(|misfits| ineligibility(&incoming, misfits).is_none())?;
     Search::run(&incoming, budgets, misfits).inversion()
 }
 
-fn decide<'a>(incoming: &Incoming<'_, 'a>, budgets: &Budgets<'a>) -> (Preemption, Option<Taken<'a>>) {
+fn decide<'a>(
+    incoming: &Incoming<'_, 'a>,
+    budgets: &Budgets<'a>,
+) -> (Preemption, Option<Taken<'a>>) {
     let Incoming { cluster, pod, .. } = *incoming;
-    let requests = incoming.request.iter().filter(|(_, amount)| *amount > 0).map(|(name, it)| (name.into(), it));
+    let requests = incoming
+        .request
+        .iter()
+        .filter(|(_, amount)| *amount > 0)
+        .map(|(name, it)| (name.into(), it));
     let answer = |outcome, reason, ruled_out| Preemption {
         outcome,
-        incoming: Preemptor { pod: pod.key(), priority: pod.priority(), requests: requests.collect() },
+        incoming: Preemptor {
+            pod: pod.key(),
+            priority: pod.priority(),
+            requests: requests.collect(),
+        },
         kubernetes_version: cluster.version,
         reason,
         fits_on: Vec::new(),
@@ -144,23 +173,51 @@ fn decide<'a>(incoming: &Incoming<'_, 'a>, budgets: &Budgets<'a>) -> (Preemption
     let misfits = match search::misfits(incoming) {
         Ok(misfits) => misfits,
         Err(mut fitting) => {
-            let (nominated, best) = (cluster.position_of(&pod.status.nominated_node), incoming.best_node());
+            let (nominated, best) = (
+                cluster.position_of(&pod.status.nominated_node),
+                incoming.best_node(),
+            );
             fitting.sort_by_key(|node| (Some(*node) != nominated, Some(*node) != best));
-            let fits_on = fitting.into_iter().map(|node| cluster.name_of(node).clone()).collect();
-            return (Preemption { fits_on, ..answer(Outcome::Fits, String::new(), incoming.ruled_out()) }, None);
+            let fits_on = fitting
+                .into_iter()
+                .map(|node| cluster.name_of(node).clone())
+                .collect();
+            return (
+                Preemption {
+                    fits_on,
+                    ..answer(Outcome::Fits, String::new(), incoming.ruled_out())
+                },
+                None,
+            );
         }
     };
     if let Some(reason) = ineligibility(incoming, &misfits) {
-        return (answer(Outcome::Unschedulable, reason, incoming.ruled_out()), None);
+        return (
+            answer(Outcome::Unschedulable, reason, incoming.ruled_out()),
+            None,
+        );
     }
     let search = Search::run(incoming, budgets, misfits);
     let Some(chosen) = search.candidates.first() else {
-        let reason = if cluster.snapshot.nodes.is_empty() { "there is no node" } else { "preemption would not help" };
-        return (answer(Outcome::Unschedulable, reason.to_owned(), search.ruled_out()), None);
+        let reason = if cluster.snapshot.nodes.is_empty() {
+            "there is no node"
+        } else {
+            "preemption would not help"
+        };
+        return (
+            answer(
+                Outcome::Unschedulable,
+                reason.to_owned(),
+                search.ruled_out(),
+            ),
+            None,
+        );
     };
     let runner_up = search.candidates.get(1);
     let choice = Choice {
-        decided_by: runner_up.map_or(Criterion::OnlyCandidate, |other| chosen.score.first_difference(&other.score)),
+        decided_by: runner_up.map_or(Criterion::OnlyCandidate, |other| {
+            chosen.score.first_difference(&other.score)
+        }),
         winner: Candidate::new(chosen, cluster),
         runner_up: runner_up.map(|it| Candidate::new(it, cluster)),
         candidate_count: search.candidates.len(),
@@ -168,7 +225,10 @@ fn decide<'a>(incoming: &Incoming<'_, 'a>, budgets: &Budgets<'a>) -> (Preemption
         alternatives: search.alternatives(),
         inversion: search.inversion(),
     };
-    let answer = Preemption { choice: Some(choice), ..answer(Outcome::Preempts, String::new(), search.ruled_out()) };
+    let answer = Preemption {
+        choice: Some(choice),
+        ..answer(Outcome::Preempts, String::new(), search.ruled_out())
+    };
     (answer, Some(Taken::new(&search, chosen)))
 }
 
@@ -178,23 +238,42 @@ fn ineligibility(incoming: &Incoming, misfits: &[Misfit]) -> Option<String> {
     if pod.spec.preemption_policy == "Never" {
         return Some("its preemptionPolicy is Never".to_owned());
     }
-    let node = cluster.position_of(&pod.status.nominated_node).filter(|node| misfits[*node].is_resolvable())?;
-    let any_will_do = !cluster.version.has(Behaviour::OnlyPreemptedPodsHoldNomination);
-    let leaving = cluster.residents(node).iter().filter(|it| it.terminating && it.priority < pod.priority());
-    let leaving = leaving.filter(|it| any_will_do || it.pod.status.disruption_reason == "PreemptionByScheduler");
+    let node = cluster
+        .position_of(&pod.status.nominated_node)
+        .filter(|node| misfits[*node].is_resolvable())?;
+    let any_will_do = !cluster
+        .version
+        .has(Behaviour::OnlyPreemptedPodsHoldNomination);
+    let leaving = cluster
+        .residents(node)
+        .iter()
+        .filter(|it| it.terminating && it.priority < pod.priority());
+    let leaving = leaving
+        .filter(|it| any_will_do || it.pod.status.disruption_reason == "PreemptionByScheduler");
     let names = some_of(leaving.map(|it| it.pod.key()));
     let node = cluster.name_of(node);
-    (!names.is_empty()).then(|| format!("it is nominated to {node}, and is waiting for {names} to stop"))
+    (!names.is_empty())
+        .then(|| format!("it is nominated to {node}, and is waiting for {names} to stop"))
 }
 
 impl Candidate {
-    fn new(Selection { node, victims, score }: &Selection, cluster: &Cluster) -> Self {
+    fn new(
+        Selection {
+            node,
+            victims,
+            score,
+        }: &Selection,
+        cluster: &Cluster,
+    ) -> Self {
         Self {
             node: cluster.name_of(*node).clone(),
             victims: victims.iter().map(|victim| victim.pod.key()).collect(),
             budget_violations: score.violations,
             highest_priority: score.priority,
-            priority_sum: victims.iter().map(|victim| i64::from(victim.priority)).sum(),
+            priority_sum: victims
+                .iter()
+                .map(|victim| i64::from(victim.priority))
+                .sum(),
             start_time: Timestamp::from_second(score.started.0).ok(),
         }
     }

@@ -30,16 +30,26 @@ pub(super) fn replace<'a>(
     node: usize,
     victims: &[&'a Pod],
 ) -> Vec<Replacement> {
-    victims.iter().for_each(|victim| cluster.remove_from(victim, node));
+    victims
+        .iter()
+        .for_each(|victim| cluster.remove_from(victim, node));
     cluster.add(incoming, node);
     let nodes = 0..cluster.snapshot.nodes.len();
-    let lowest = nodes.clone().flat_map(|node| cluster.residents(node)).map(|it| it.priority).min();
+    let lowest = nodes
+        .clone()
+        .flat_map(|node| cluster.residents(node))
+        .map(|it| it.priority)
+        .min();
     let can_preempt = |cluster: &Cluster<'a>, pod: &'a Pod| {
         if pod.spec.preemption_policy == "Never" || Some(pod.priority()) <= lowest {
             return false;
         }
         let incoming = cluster.incoming(pod);
-        nodes.clone().any(|node| incoming.check(node).is_err_and(|why| Cleared::new(&incoming, node, why).is_ok()))
+        nodes.clone().any(|node| {
+            incoming
+                .check(node)
+                .is_err_and(|why| Cleared::new(&incoming, node, why).is_ok())
+        })
     };
     let replacement = |&victim: &&'a Pod| {
         if victim.is_static() {
@@ -49,7 +59,9 @@ pub(super) fn replace<'a>(
             return Replacement::None;
         }
         match cluster.place(victim) {
-            Some(node) => Replacement::Fits { node: cluster.name_of(node).clone() },
+            Some(node) => Replacement::Fits {
+                node: cluster.name_of(node).clone(),
+            },
             None if can_preempt(cluster, victim) => Replacement::Preempts,
             None => Replacement::Unschedulable,
         }

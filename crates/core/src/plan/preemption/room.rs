@@ -7,7 +7,8 @@ use crate::{model::Pod, scheduling::Cluster};
 const SMALL_CLUSTER: usize = 100;
 const SAMPLE: usize = 3;
 
-/// The node that a pod which fits nowhere would take, and its victims. The search begins at the node `start`.
+/// The node that a pod which fits nowhere would take, and its victims. The search begins at the
+/// node `start`.
 pub fn make_room<'a>(
     cluster: &Cluster<'a>,
     budgets: &Budgets<'a>,
@@ -17,9 +18,26 @@ pub fn make_room<'a>(
     if pod.spec.preemption_policy == "Never" {
         return None;
     }
-    let (incoming, mut ledger, nodes) = (cluster.incoming(pod), budgets.ledger(), cluster.snapshot.nodes.len());
-    let select = |node| Cleared::new(&incoming, node, incoming.check(node).err()?).ok()?.select(&mut ledger);
+    let (incoming, mut ledger, nodes) = (
+        cluster.incoming(pod),
+        budgets.ledger(),
+        cluster.snapshot.nodes.len(),
+    );
+    let select = |node| {
+        Cleared::new(&incoming, node, incoming.check(node).err()?)
+            .ok()?
+            .select(&mut ledger)
+    };
     let candidates = (start..nodes).chain(0..start).filter_map(select);
-    let best = candidates.take(if nodes <= SMALL_CLUSTER { nodes } else { SAMPLE }).min_by_key(|it| it.score)?;
-    Some((best.node, best.victims.iter().map(|victim| victim.pod).collect()))
+    let best = candidates
+        .take(if nodes <= SMALL_CLUSTER {
+            nodes
+        } else {
+            SAMPLE
+        })
+        .min_by_key(|it| it.score)?;
+    Some((
+        best.node,
+        best.victims.iter().map(|victim| victim.pod).collect(),
+    ))
 }

@@ -22,20 +22,37 @@ pub(super) struct Search<'c, 'a> {
 /// Why the pod fits no node, or else the nodes that it fits.
 pub(super) fn misfits<'a>(incoming: &Incoming<'_, 'a>) -> Result<Vec<Misfit<'a>>, Vec<usize>> {
     let nodes = 0..incoming.cluster.snapshot.nodes.len();
-    let checks: Vec<_> = nodes.clone().into_par_iter().map(|node| incoming.check(node).err()).collect();
-    checks.iter().copied().collect::<Option<_>>().ok_or_else(|| nodes.filter(|at| checks[*at].is_none()).collect())
+    let checks: Vec<_> = nodes
+        .clone()
+        .into_par_iter()
+        .map(|node| incoming.check(node).err())
+        .collect();
+    checks
+        .iter()
+        .copied()
+        .collect::<Option<_>>()
+        .ok_or_else(|| nodes.filter(|at| checks[*at].is_none()).collect())
 }
 
 impl<'c, 'a> Search<'c, 'a> {
-    pub fn run(incoming: &'c Incoming<'c, 'a>, budgets: &'c Budgets<'a>, misfits: Vec<Misfit<'a>>) -> Self {
-        let tried: Vec<_> = (misfits.par_iter().enumerate().with_min_len(NODES_PER_LEDGER))
-            .map_init(
-                || budgets.ledger(),
-                |ledger, (node, misfit)| {
-                    Cleared::new(incoming, node, *misfit)?.select(ledger).ok_or(Exclusion::StillFails(*misfit))
-                },
-            )
-            .collect();
+    pub fn run(
+        incoming: &'c Incoming<'c, 'a>,
+        budgets: &'c Budgets<'a>,
+        misfits: Vec<Misfit<'a>>,
+    ) -> Self {
+        let tried: Vec<_> = (misfits
+            .par_iter()
+            .enumerate()
+            .with_min_len(NODES_PER_LEDGER))
+        .map_init(
+            || budgets.ledger(),
+            |ledger, (node, misfit)| {
+                Cleared::new(incoming, node, *misfit)?
+                    .select(ledger)
+                    .ok_or(Exclusion::StillFails(*misfit))
+            },
+        )
+        .collect();
         let (mut candidates, mut excluded) = (Vec::new(), Vec::new());
         for (node, result) in tried.into_iter().enumerate() {
             match result {
@@ -44,14 +61,32 @@ impl<'c, 'a> Search<'c, 'a> {
             }
         }
         candidates.sort_unstable_by_key(|it| (it.score, it.node));
-        Self { incoming, budgets, misfits, candidates, excluded }
+        Self {
+            incoming,
+            budgets,
+            misfits,
+            candidates,
+            excluded,
+        }
     }
 
     /// What would be chosen if there were no budgets, if all its victims are below this priority.
     pub fn unbudgeted_below(&self, priority: i32) -> Option<Selection<'c, 'a>> {
-        let has_lower = |node: &usize| self.incoming.cluster.residents(*node).iter().any(|it| it.priority < priority);
-        let nodes = self.candidates.par_iter().map(|it| it.node).filter(has_lower);
-        let best = nodes.filter_map(|node| self.clear(node)?.select_given(&[])).min_by_key(|it| (it.score, it.node));
+        let has_lower = |node: &usize| {
+            self.incoming
+                .cluster
+                .residents(*node)
+                .iter()
+                .any(|it| it.priority < priority)
+        };
+        let nodes = self
+            .candidates
+            .par_iter()
+            .map(|it| it.node)
+            .filter(has_lower);
+        let best = nodes
+            .filter_map(|node| self.clear(node)?.select_given(&[]))
+            .min_by_key(|it| (it.score, it.node));
         best.filter(|best| best.highest_priority() < priority)
     }
 
@@ -61,7 +96,10 @@ impl<'c, 'a> Search<'c, 'a> {
 
     /// How many nodes the scheduler draws its sample from.
     pub fn resolvable_nodes(&self) -> usize {
-        self.misfits.iter().filter(|misfit| misfit.is_resolvable()).count()
+        self.misfits
+            .iter()
+            .filter(|misfit| misfit.is_resolvable())
+            .count()
     }
 
     pub fn shortage_on(&self, node: usize) -> String {
@@ -71,10 +109,19 @@ impl<'c, 'a> Search<'c, 'a> {
     pub fn ruled_out(&self) -> Vec<RuledOut> {
         let Incoming { cluster, .. } = self.incoming;
         let describe = |misfit| self.incoming.describe(misfit);
-        RuledOut::grouped(self.excluded.iter().map(|(node, why)| (cluster.name_of(*node), *why)), |why| match why {
-            Exclusion::Unresolvable(misfit) => describe(misfit),
-            Exclusion::NoLowerPriority(misfit) => format!("{}, and no pod of lower priority", describe(misfit)),
-            Exclusion::StillFails(misfit) => format!("{}, even without its lower-priority pods", describe(misfit)),
-        })
+        RuledOut::grouped(
+            self.excluded
+                .iter()
+                .map(|(node, why)| (cluster.name_of(*node), *why)),
+            |why| match why {
+                Exclusion::Unresolvable(misfit) => describe(misfit),
+                Exclusion::NoLowerPriority(misfit) => {
+                    format!("{}, and no pod of lower priority", describe(misfit))
+                }
+                Exclusion::StillFails(misfit) => {
+                    format!("{}, even without its lower-priority pods", describe(misfit))
+                }
+            },
+        )
     }
 }

@@ -19,38 +19,89 @@ pub(super) struct Taken<'a> {
 impl<'a> Taken<'a> {
     pub fn new(search: &Search<'_, 'a>, chosen: &Selection<'_, 'a>) -> Self {
         let node = chosen.node;
-        let removed = search.clear(node).map(|cleared| cleared.removed).unwrap_or_default();
+        let removed = search
+            .clear(node)
+            .map(|cleared| cleared.removed)
+            .unwrap_or_default();
         let overdrafts = search.budgets.ledger().charge(&removed);
         let (mut victims, mut spared) = (Vec::new(), Vec::new());
         for (at, resident) in removed.iter().enumerate() {
             let own = overdrafts.iter().filter(|it| it.pod == at);
-            let budgets: Vec<Text> = own.map(|it| search.budgets.get(it.budget).meta.key()).collect();
+            let budgets: Vec<Text> = own
+                .map(|it| search.budgets.get(it.budget).meta.key())
+                .collect();
             if chosen.takes(resident) {
                 victims.push((resident.pod, budgets));
             } else if budgets.is_empty() {
                 spared.push(Spared::new(resident.pod, "there is room without it"));
             } else {
-                spared.push(Spared::new(resident.pod, format!("protected by the budget {}", some_of(budgets))));
+                spared.push(Spared::new(
+                    resident.pod,
+                    format!("protected by the budget {}", some_of(budgets)),
+                ));
             }
         }
         let Incoming { cluster, pod, .. } = search.incoming;
-        let peers = cluster.residents(node).iter().filter(|it| it.priority >= pod.priority());
-        spared.extend(peers.map(|it| Spared::new(it.pod, format!("its priority is not below {}", pod.priority()))));
-        Self { node, shortage: search.shortage_on(node), victims, spared }
+        let peers = cluster
+            .residents(node)
+            .iter()
+            .filter(|it| it.priority >= pod.priority());
+        spared.extend(peers.map(|it| {
+            Spared::new(
+                it.pod,
+                format!("its priority is not below {}", pod.priority()),
+            )
+        }));
+        Self {
+            node,
+            shortage: search.shortage_on(node),
+            victims,
+            spared,
+        }
     }
 
-    pub fn carry_out(self, cluster: &mut Cluster<'a>, incoming: &'a Pod) -> NodePlan<NodePreemption, Victim> {
-        let Self { node, shortage, victims, spared } = self;
+    pub fn carry_out(
+        self,
+        cluster: &mut Cluster<'a>,
+        incoming: &'a Pod,
+    ) -> NodePlan<NodePreemption, Victim> {
+        let Self {
+            node,
+            shortage,
+            victims,
+            spared,
+        } = self;
         let version = cluster.snapshot.nodes[node].version;
         let pods: Vec<&Pod> = victims.iter().map(|(pod, _)| *pod).collect();
-        let duration_seconds = pods.iter().map(|pod| stopping::worst_case_seconds(pod, grace(pod), version)).max();
+        let duration_seconds = pods
+            .iter()
+            .map(|pod| stopping::worst_case_seconds(pod, grace(pod), version))
+            .max();
         let planned = |((pod, broken_budgets), replacement): ((&Pod, _), _)| {
-            let limited_by = (grace(pod) < pod.grace_seconds()).then_some("deletionGracePeriodSeconds");
+            let limited_by =
+                (grace(pod) < pod.grace_seconds()).then_some("deletionGracePeriodSeconds");
             let given = stopping::runtime_seconds(grace(pod), version);
-            PlannedPod::new(pod, given, limited_by, Victim { broken_budgets, replacement })
+            PlannedPod::new(
+                pod,
+                given,
+                limited_by,
+                Victim {
+                    broken_budgets,
+                    replacement,
+                },
+            )
         };
-        let pods = victims.into_iter().zip(replacement::replace(cluster, incoming, node, &pods)).map(planned).collect();
-        let phase = Phase { start_seconds: 0, duration_seconds: duration_seconds.unwrap_or(0), title: "".into(), pods };
+        let pods = victims
+            .into_iter()
+            .zip(replacement::replace(cluster, incoming, node, &pods))
+            .map(planned)
+            .collect();
+        let phase = Phase {
+            start_seconds: 0,
+            duration_seconds: duration_seconds.unwrap_or(0),
+            title: "".into(),
+            pods,
+        };
         NodePlan {
             name: cluster.name_of(node).clone(),
             detail: NodePreemption { shortage },
@@ -60,7 +111,8 @@ impl<'a> Taken<'a> {
     }
 }
 
-/// The scheduler deletes a victim with the pod's own grace, which does not change a stop that is under way.
+/// The scheduler deletes a victim with the pod's own grace, which does not change a stop that is
+/// under way.
 fn grace(pod: &Pod) -> i64 {
     stopping::grace_under_way(pod).unwrap_or(pod.grace_seconds())
 }

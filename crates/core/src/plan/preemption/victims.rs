@@ -47,13 +47,22 @@ pub enum Criterion {
 impl Score {
     pub fn first_difference(&self, other: &Self) -> Criterion {
         let steps = [
-            (self.violations != other.violations, Criterion::BudgetViolations),
+            (
+                self.violations != other.violations,
+                Criterion::BudgetViolations,
+            ),
             (self.priority != other.priority, Criterion::HighestPriority),
-            (self.priority_sum != other.priority_sum, Criterion::PrioritySum),
+            (
+                self.priority_sum != other.priority_sum,
+                Criterion::PrioritySum,
+            ),
             (self.victims != other.victims, Criterion::VictimCount),
             (self.started != other.started, Criterion::StartTime),
         ];
-        steps.into_iter().find(|(differs, _)| *differs).map_or(Criterion::Tie, |(_, criterion)| criterion)
+        steps
+            .into_iter()
+            .find(|(differs, _)| *differs)
+            .map_or(Criterion::Tie, |(_, criterion)| criterion)
     }
 }
 
@@ -79,7 +88,11 @@ fn importance(resident: &Resident) -> (Reverse<i32>, i64) {
 }
 
 impl<'c, 'a> Cleared<'c, 'a> {
-    pub fn new(incoming: &'c Incoming<'c, 'a>, node: usize, misfit: Misfit<'a>) -> Result<Self, Exclusion<'a>> {
+    pub fn new(
+        incoming: &'c Incoming<'c, 'a>,
+        node: usize,
+        misfit: Misfit<'a>,
+    ) -> Result<Self, Exclusion<'a>> {
         if !misfit.is_resolvable() {
             return Err(Exclusion::Unresolvable(misfit));
         }
@@ -92,35 +105,49 @@ impl<'c, 'a> Cleared<'c, 'a> {
         let mut trial = Trial::new(incoming, node);
         removed.iter().for_each(|resident| trial.take_off(resident));
         trial.check().map_err(|misfit| match misfit {
-            Misfit::Resources { oversized: true, .. } => Exclusion::Unresolvable(misfit),
+            Misfit::Resources {
+                oversized: true, ..
+            } => Exclusion::Unresolvable(misfit),
             _ => Exclusion::StillFails(misfit),
         })?;
         removed.sort_by_key(|resident| importance(resident));
-        Ok(Self { node, removed, trial, sorts_again: incoming.cluster.version.has(Behaviour::VictimsSortedAgain) })
+        Ok(Self {
+            node,
+            removed,
+            trial,
+            sorts_again: incoming.cluster.version.has(Behaviour::VictimsSortedAgain),
+        })
     }
 
     /// Whether the scheduler's sort leaves the order of some pods open.
     pub fn has_ties(&self) -> bool {
-        self.removed.windows(2).any(|pair| importance(pair[0]) == importance(pair[1]))
+        self.removed
+            .windows(2)
+            .any(|pair| importance(pair[0]) == importance(pair[1]))
     }
 
     /// Puts equally important pods in another order, the same for the same seed.
     pub fn shuffle_ties(&mut self, seed: u32) {
-        let luck = |it: &Resident| FxBuildHasher.hash_one(format!("{seed} {} {seed}", it.pod.key()));
-        self.removed.sort_by_cached_key(|resident| (importance(resident), luck(resident)));
+        let luck =
+            |it: &Resident| FxBuildHasher.hash_one(format!("{seed} {} {seed}", it.pod.key()));
+        self.removed
+            .sort_by_cached_key(|resident| (importance(resident), luck(resident)));
     }
 
     pub fn select(&self, ledger: &mut Ledger<'_, 'a>) -> Option<Selection<'c, 'a>> {
         self.select_given(&ledger.charge(&self.removed))
     }
 
-    /// Puts back each pod that leaves room, first those whose budget is overdrawn. The rest are the victims.
+    /// Puts back each pod that leaves room, first those whose budget is overdrawn. The rest are the
+    /// victims.
     pub fn select_given(&self, overdrafts: &[Overdraft]) -> Option<Selection<'c, 'a>> {
         let is_protected = |at: &usize| overdrafts.binary_search_by_key(at, |it| it.pod).is_ok();
         let mut trial = self.trial.clone();
         let mut must_go = |resident: &&Resident<'a>| !trial.try_put_back(resident);
         let pods = |protected| {
-            (0..self.removed.len()).filter(move |at| is_protected(at) == protected).map(|at| self.removed[at])
+            (0..self.removed.len())
+                .filter(move |at| is_protected(at) == protected)
+                .map(|at| self.removed[at])
         };
         let mut victims: Vec<_> = pods(true).filter(&mut must_go).collect();
         let violations = victims.len();
@@ -131,20 +158,33 @@ impl<'c, 'a> Cleared<'c, 'a> {
         let score = Score {
             violations,
             priority: victims.first()?.priority,
-            priority_sum: victims.iter().map(|victim| i64::from(victim.priority) + (1 << 31)).sum(),
+            priority_sum: victims
+                .iter()
+                .map(|victim| i64::from(victim.priority) + (1 << 31))
+                .sum(),
             victims: victims.len(),
             started: Reverse(victims.iter().map(|victim| importance(victim)).min()?.1),
         };
-        Some(Selection { node: self.node, victims, score })
+        Some(Selection {
+            node: self.node,
+            victims,
+            score,
+        })
     }
 }
 
 impl Selection<'_, '_> {
     pub fn highest_priority(&self) -> i32 {
-        self.victims.iter().map(|victim| victim.priority).max().unwrap_or(i32::MIN)
+        self.victims
+            .iter()
+            .map(|victim| victim.priority)
+            .max()
+            .unwrap_or(i32::MIN)
     }
 
     pub fn takes(&self, resident: &Resident) -> bool {
-        self.victims.iter().any(|victim| std::ptr::eq(victim.pod, resident.pod))
+        self.victims
+            .iter()
+            .any(|victim| std::ptr::eq(victim.pod, resident.pod))
     }
 }

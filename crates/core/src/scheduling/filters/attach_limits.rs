@@ -39,15 +39,34 @@ impl<'a> Attachments<'a> {
         if self.0.is_empty() {
             return attached;
         }
-        let drivers = storage.csi_node(cluster.name_of(node)).into_iter().flat_map(|it| &it.spec.drivers);
+        let drivers = storage
+            .csi_node(cluster.name_of(node))
+            .into_iter()
+            .flat_map(|it| &it.spec.drivers);
         let used = drivers.filter(|driver| self.0.iter().any(|(name, _)| *name == driver.name));
-        attached.limits = used.filter_map(|driver| Some((driver.name.as_str(), driver.allocatable.count?))).collect();
-        cluster.residents(node).iter().for_each(|resident| attached.change(storage, resident, 1));
+        attached.limits = used
+            .filter_map(|driver| Some((driver.name.as_str(), driver.allocatable.count?)))
+            .collect();
+        cluster
+            .residents(node)
+            .iter()
+            .for_each(|resident| attached.change(storage, resident, 1));
         if cluster.version.has(Behaviour::AttachmentsCount) && !attached.limits.is_empty() {
-            attached.by_attachment.extend(cluster.attachments_on(node).iter().filter_map(|attachment| {
-                let csi = storage.volume(&attachment.spec.source.persistent_volume_name)?.spec.csi.as_ref()?;
-                Some((attachment.spec.attacher.as_str(), csi.volume_handle.clone()))
-            }));
+            attached
+                .by_attachment
+                .extend(
+                    cluster
+                        .attachments_on(node)
+                        .iter()
+                        .filter_map(|attachment| {
+                            let csi = storage
+                                .volume(&attachment.spec.source.persistent_volume_name)?
+                                .spec
+                                .csi
+                                .as_ref()?;
+                            Some((attachment.spec.attacher.as_str(), csi.volume_handle.clone()))
+                        }),
+                );
             attached.by_attachment.sort_unstable();
             attached.by_attachment.dedup();
         }
@@ -57,12 +76,26 @@ impl<'a> Attachments<'a> {
     pub fn check(&self, attached: &Attached<'a>) -> Result<(), Misfit<'static>> {
         let exceeded = attached.limits.iter().any(|&(driver, limit)| {
             let unused = |volumes: &[VolumeId<'a>]| {
-                volumes.iter().filter(|volume| volume.0 == driver && !attached.users.contains_key(*volume)).count()
+                volumes
+                    .iter()
+                    .filter(|volume| volume.0 == driver && !attached.users.contains_key(*volume))
+                    .count()
             };
-            let (new, used) = (unused(&self.0), attached.users.keys().filter(|volume| volume.0 == driver).count());
+            let (new, used) = (
+                unused(&self.0),
+                attached
+                    .users
+                    .keys()
+                    .filter(|volume| volume.0 == driver)
+                    .count(),
+            );
             new > 0 && (used + unused(&attached.by_attachment) + new) as i32 > limit
         });
-        if exceeded { Err(Misfit::AttachLimit) } else { Ok(()) }
+        if exceeded {
+            Err(Misfit::AttachLimit)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -84,12 +117,23 @@ fn volumes_of<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = Vo
     pod.spec.volumes.iter().filter_map(move |volume| {
         let (name, template) = match &volume.source {
             VolumeSource::Claim(name) => (name.clone(), None),
-            VolumeSource::Ephemeral(template) => (format_text!("{}-{}", pod.meta.name, volume.name), Some(&**template)),
+            VolumeSource::Ephemeral(template) => (
+                format_text!("{}-{}", pod.meta.name, volume.name),
+                Some(&**template),
+            ),
             _ => return None,
         };
-        let claim = storage.claim(&pod.meta.namespace, &name).map(|claim| &claim.spec).or(template)?;
-        let csi = storage.volume(&claim.volume_name).and_then(|volume| volume.spec.csi.as_ref());
-        let id = csi.map_or_else(|| format_text!("{}/{name}", pod.meta.namespace), |csi| csi.volume_handle.clone());
+        let claim = storage
+            .claim(&pod.meta.namespace, &name)
+            .map(|claim| &claim.spec)
+            .or(template)?;
+        let csi = storage
+            .volume(&claim.volume_name)
+            .and_then(|volume| volume.spec.csi.as_ref());
+        let id = csi.map_or_else(
+            || format_text!("{}/{name}", pod.meta.namespace),
+            |csi| csi.volume_handle.clone(),
+        );
         Some((storage.driver_of(claim)?.as_str(), id))
     })
 }

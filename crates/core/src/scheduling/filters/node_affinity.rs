@@ -6,5 +6,9 @@ use crate::{
 };
 
 pub fn check(spec: &PodSpec, node: &Node) -> Result<(), Misfit<'static>> {
-    if spec.selects_node(node) { Ok(()) } else { Err(Misfit::NodeAffinity) }
+    if spec.selects_node(node) {
+        Ok(())
+    } else {
+        Err(Misfit::NodeAffinity)
+    }
 }

@@ -6,5 +6,9 @@ use crate::{
 };
 
 pub fn check(spec: &PodSpec, node: &Node) -> Result<(), Misfit<'static>> {
-    if spec.node_name.is_empty() || spec.node_name == node.name() { Ok(()) } else { Err(Misfit::NodeName) }
+    if spec.node_name.is_empty() || spec.node_name == node.name() {
+        Ok(())
+    } else {
+        Err(Misfit::NodeName)
+    }
 }

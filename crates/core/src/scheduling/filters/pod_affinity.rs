@@ -1,4 +1,5 @@
-//! InterPodAffinity: the pod's required affinity and anti-affinity, and that of the pods already running.
+//! InterPodAffinity: the pod's required affinity and anti-affinity, and that of the pods already
+//! running.
 
 use crate::{
     model::{Pod, PodAffinityTerm, Snapshot},
@@ -32,34 +33,73 @@ impl<'a> Affinities<'a> {
         let snapshot = cluster.snapshot;
         let tally = |term: &'a PodAffinityTerm, all: &[PodAffinityTerm]| {
             let mut tally = Tally::new(cluster.domains(&term.topology_key));
-            let groups = cluster.by_labels().maybe_selected(term.label_selector.as_ref()).into_iter();
-            let matching = groups.filter(|group| all.iter().all(|term| selects(term, pod, group.pod, snapshot)));
+            let groups = cluster
+                .by_labels()
+                .maybe_selected(term.label_selector.as_ref())
+                .into_iter();
+            let matching = groups.filter(|group| {
+                all.iter()
+                    .all(|term| selects(term, pod, group.pod, snapshot))
+            });
             tally.count(matching.flat_map(|group| group.nodes.iter().copied()));
             tally
         };
-        let wanted: Vec<_> = affinity(pod).iter().map(|term| tally(term, affinity(pod))).collect();
-        let avoided = anti_affinity(pod).iter().map(|term| tally(term, std::slice::from_ref(term))).collect();
+        let wanted: Vec<_> = affinity(pod)
+            .iter()
+            .map(|term| tally(term, affinity(pod)))
+            .collect();
+        let avoided = anti_affinity(pod)
+            .iter()
+            .map(|term| tally(term, std::slice::from_ref(term)))
+            .collect();
         let mut averse: Vec<(&str, Tally)> = Vec::new();
         for group in cluster.by_aversion().maybe_averse_to(pod) {
-            for term in anti_affinity(group.pod).iter().filter(|term| selects(term, group.pod, pod, snapshot)) {
-                let at = averse.iter().position(|(key, _)| *key == term.topology_key).unwrap_or_else(|| {
-                    averse.push((&term.topology_key, Tally::new(cluster.domains(&term.topology_key))));
-                    averse.len() - 1
-                });
+            for term in anti_affinity(group.pod)
+                .iter()
+                .filter(|term| selects(term, group.pod, pod, snapshot))
+            {
+                let at = averse
+                    .iter()
+                    .position(|(key, _)| *key == term.topology_key)
+                    .unwrap_or_else(|| {
+                        averse.push((
+                            &term.topology_key,
+                            Tally::new(cluster.domains(&term.topology_key)),
+                        ));
+                        averse.len() - 1
+                    });
                 averse[at].1.count(group.nodes.iter().copied());
             }
         }
         averse.retain(|(_, tally)| !tally.counts.is_empty());
         let wanted_anywhere = wanted.iter().flat_map(|tally| tally.counts.values()).sum();
-        let wants_itself = affinity(pod).iter().all(|term| selects(term, pod, pod, snapshot));
-        Self { pod, snapshot, wanted, avoided, averse, wanted_anywhere, wants_itself }
+        let wants_itself = affinity(pod)
+            .iter()
+            .all(|term| selects(term, pod, pod, snapshot));
+        Self {
+            pod,
+            snapshot,
+            wanted,
+            avoided,
+            averse,
+            wanted_anywhere,
+            wants_itself,
+        }
     }
 
     pub fn around(&self, node: usize) -> Neighbours {
         Neighbours {
             wanted_change: 0,
-            avoided: self.avoided.iter().filter_map(|tally| tally.around(node)).sum(),
-            averse: self.averse.iter().filter_map(|(_, tally)| tally.around(node)).sum(),
+            avoided: self
+                .avoided
+                .iter()
+                .filter_map(|tally| tally.around(node))
+                .sum(),
+            averse: self
+                .averse
+                .iter()
+                .filter_map(|(_, tally)| tally.around(node))
+                .sum(),
         }
     }
 
@@ -71,7 +111,9 @@ impl<'a> Affinities<'a> {
     /// Whether a term of either pod selects the other.
     pub fn counts(&self, other: &Pod) -> bool {
         let any = |terms: &[PodAffinityTerm], owner, target| {
-            terms.iter().any(|term| selects(term, owner, target, self.snapshot))
+            terms
+                .iter()
+                .any(|term| selects(term, owner, target, self.snapshot))
         };
         !self.is_skipped()
             && (any(affinity(self.pod), self.pod, other)
@@ -83,12 +125,21 @@ impl<'a> Affinities<'a> {
         if self.is_skipped() {
             return;
         }
-        let (pod, other, labels) = (self.pod, resident.pod, &self.snapshot.nodes[node].meta.labels);
+        let (pod, other, labels) = (
+            self.pod,
+            resident.pod,
+            &self.snapshot.nodes[node].meta.labels,
+        );
         let objections = |owner, target| {
-            let terms = anti_affinity(owner).iter().filter(|term| selects(term, owner, target, self.snapshot));
+            let terms = anti_affinity(owner)
+                .iter()
+                .filter(|term| selects(term, owner, target, self.snapshot));
             terms.filter(|term| labels.has(&term.topology_key)).count() as i32
         };
-        if affinity(pod).iter().all(|term| selects(term, pod, other, self.snapshot)) {
+        if affinity(pod)
+            .iter()
+            .all(|term| selects(term, pod, other, self.snapshot))
+        {
             neighbours.wanted_change += sign;
         }
         neighbours.avoided += sign * objections(pod, other);
@@ -100,8 +151,13 @@ impl<'a> Affinities<'a> {
     pub fn check(&self, neighbours: &Neighbours, node: usize) -> Result<(), Misfit<'static>> {
         let change = neighbours.wanted_change;
         // The first of a set of pods that want each other may go anywhere.
-        let is_first = self.wants_itself && self.wanted_anywhere + change * self.wanted.len() as i32 == 0;
-        if !self.wanted.iter().all(|tally| tally.around(node).is_some_and(|count| is_first || count + change > 0)) {
+        let is_first =
+            self.wants_itself && self.wanted_anywhere + change * self.wanted.len() as i32 == 0;
+        if !self.wanted.iter().all(|tally| {
+            tally
+                .around(node)
+                .is_some_and(|count| is_first || count + change > 0)
+        }) {
             return Err(Misfit::PodAffinity);
         }
         match neighbours {
@@ -124,9 +180,18 @@ fn selects(term: &PodAffinityTerm, owner: &Pod, other: &Pod, snapshot: &Snapshot
     let (own, labels) = (&owner.meta.labels, &other.meta.labels);
     let agrees = |key| own.get(key).map(|value| labels.get(key) == Some(value));
     covers(term, owner, &other.meta.namespace, snapshot)
-        && term.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
-        && term.match_label_keys.iter().all(|key| agrees(key) != Some(false))
-        && term.mismatch_label_keys.iter().all(|key| agrees(key) != Some(true))
+        && term
+            .label_selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(labels))
+        && term
+            .match_label_keys
+            .iter()
+            .all(|key| agrees(key) != Some(false))
+        && term
+            .mismatch_label_keys
+            .iter()
+            .all(|key| agrees(key) != Some(true))
 }
 
 fn covers(term: &PodAffinityTerm, owner: &Pod, namespace: &str, snapshot: &Snapshot) -> bool {
@@ -134,10 +199,15 @@ fn covers(term: &PodAffinityTerm, owner: &Pod, namespace: &str, snapshot: &Snaps
     let Some(selector) = &term.namespace_selector else {
         return listed || (term.namespaces.is_empty() && owner.meta.namespace == namespace);
     };
-    // The API server gives every namespace this label, so it is known even when the object is not in the input.
+    // The API server gives every namespace this label, so it is known even when the object is not
+    // in the input.
     let label = |key| match key {
         "kubernetes.io/metadata.name" => Some(namespace),
         key => snapshot.namespace(namespace)?.labels.value(key),
     };
-    listed || selector.requirements.iter().all(|it| it.accepts(label(&it.key)))
+    listed
+        || selector
+            .requirements
+            .iter()
+            .all(|it| it.accepts(label(&it.key)))
 }

@@ -22,7 +22,10 @@ pub struct Ports<'a> {
 impl<'a> Ports<'a> {
     pub fn of(pod: &'a Pod, version: Version) -> Self {
         let with_sidecars = version.has(Behaviour::SidecarPorts);
-        Self { wanted: host_ports(pod, with_sidecars).collect(), with_sidecars }
+        Self {
+            wanted: host_ports(pod, with_sidecars).collect(),
+            with_sidecars,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -32,7 +35,9 @@ impl<'a> Ports<'a> {
     pub fn clashes_among(&self, residents: &[Resident<'a>]) -> Vec<HostPort<'a>> {
         let mut clashes = Vec::new();
         if !self.wanted.is_empty() {
-            residents.iter().for_each(|resident| self.change(&mut clashes, resident, 1));
+            residents
+                .iter()
+                .for_each(|resident| self.change(&mut clashes, resident, 1));
         }
         clashes
     }
@@ -54,16 +59,28 @@ impl<'a> Ports<'a> {
 impl<'a> HostPort<'a> {
     fn new(port: &'a Port) -> Self {
         let or = |written: &'a str, default| if written.is_empty() { default } else { written };
-        Self { address: or(&port.host_ip, EVERY_ADDRESS), protocol: or(&port.protocol, "TCP"), number: port.host_port }
+        Self {
+            address: or(&port.host_ip, EVERY_ADDRESS),
+            protocol: or(&port.protocol, "TCP"),
+            number: port.host_port,
+        }
     }
 
     fn clashes_with(self, other: Self) -> bool {
         (self.number, self.protocol) == (other.number, other.protocol)
-            && (self.address == other.address || [self.address, other.address].contains(&EVERY_ADDRESS))
+            && (self.address == other.address
+                || [self.address, other.address].contains(&EVERY_ADDRESS))
     }
 }
 
 fn host_ports(pod: &Pod, with_sidecars: bool) -> impl Iterator<Item = HostPort<'_>> {
-    let containers = pod.spec.containers.iter().chain(pod.spec.sidecars().filter(move |_| with_sidecars));
-    containers.flat_map(|container| &container.ports).filter(|port| port.host_port > 0).map(HostPort::new)
+    let containers = pod
+        .spec
+        .containers
+        .iter()
+        .chain(pod.spec.sidecars().filter(move |_| with_sidecars));
+    containers
+        .flat_map(|container| &container.ports)
+        .filter(|port| port.host_port > 0)
+        .map(HostPort::new)
 }

@@ -13,7 +13,10 @@ pub struct Room {
 
 impl Room {
     pub fn of(state: &NodeState) -> Self {
-        Self { free: state.free.clone(), slots: state.free_slots }
+        Self {
+            free: state.free.clone(),
+            slots: state.free_slots,
+        }
     }
 
     pub fn change(&mut self, request: &Amounts, sign: i32) {
@@ -21,15 +24,30 @@ impl Room {
         self.slots = self.slots.saturating_sub(sign.into());
     }
 
-    pub fn check(&self, request: &Amounts, state: &NodeState, version: Version) -> Result<(), Misfit<'static>> {
-        let Some(allocatable) = &state.allocatable else { return Ok(()) };
+    pub fn check(
+        &self,
+        request: &Amounts,
+        state: &NodeState,
+        version: Version,
+    ) -> Result<(), Misfit<'static>> {
+        let Some(allocatable) = &state.allocatable else {
+            return Ok(());
+        };
         match (self.slots < 1, request.exceeding(&self.free)) {
             (false, 0) => Ok(()),
             (too_many_pods, short) => Err(match request.exceeding(allocatable) {
                 short @ 1.. if version.has(Behaviour::OversizedIsUnresolvable) => {
-                    Misfit::Resources { too_many_pods: false, short, oversized: true }
+                    Misfit::Resources {
+                        too_many_pods: false,
+                        short,
+                        oversized: true,
+                    }
                 }
-                _ => Misfit::Resources { too_many_pods, short, oversized: false },
+                _ => Misfit::Resources {
+                    too_many_pods,
+                    short,
+                    oversized: false,
+                },
             }),
         }
     }
@@ -43,8 +61,17 @@ pub fn has_room(request: &Amounts, state: &NodeState) -> bool {
 /// How full the node would be: thousandths of its CPU and of its memory together, then its pods.
 pub fn fullness(request: &Amounts, state: &NodeState) -> (i64, usize) {
     let share = |of: fn(&Amounts) -> i64| {
-        let whole = state.allocatable.as_ref().map(of).filter(|whole| *whole > 0);
-        whole.map_or(0.0, |whole| 1.0 - (of(&state.free) as f64 - of(request) as f64) / whole as f64)
+        let whole = state
+            .allocatable
+            .as_ref()
+            .map(of)
+            .filter(|whole| *whole > 0);
+        whole.map_or(0.0, |whole| {
+            1.0 - (of(&state.free) as f64 - of(request) as f64) / whole as f64
+        })
     };
-    (((share(Amounts::cpu) + share(Amounts::memory)) * 1000.0) as i64, state.residents.len())
+    (
+        ((share(Amounts::cpu) + share(Amounts::memory)) * 1000.0) as i64,
+        state.residents.len(),
+    )
 }

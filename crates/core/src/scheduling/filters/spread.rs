@@ -21,8 +21,11 @@ struct Rule<'a> {
 
 impl<'a> Spread<'a> {
     pub fn of(pod: &'a Pod, cluster: &Cluster<'a>) -> Self {
-        let binding =
-            pod.spec.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable != "ScheduleAnyway");
+        let binding = pod
+            .spec
+            .topology_spread_constraints
+            .iter()
+            .filter(|it| it.when_unsatisfiable != "ScheduleAnyway");
         let keys: Vec<&str> = binding.clone().map(|it| it.topology_key.as_str()).collect();
         let rule = |(position, constraint): (usize, &'a SpreadConstraint)| {
             let selected = constraint.node_affinity_policy.as_deref() != Some("Ignore");
@@ -30,31 +33,60 @@ impl<'a> Spread<'a> {
             let counted = cluster.node_set(&pod.spec, selected, tolerated, &keys);
             let mut tally = Tally::new(cluster.domains(&constraint.topology_key));
             let selects_all = |it: &crate::model::Selector| {
-                it.is_empty() && !constraint.match_label_keys.iter().any(|key| pod.meta.labels.has(key))
+                it.is_empty()
+                    && !constraint
+                        .match_label_keys
+                        .iter()
+                        .any(|key| pod.meta.labels.has(key))
             };
             // An empty selector matches every pod, and yet the scheduler counts none.
-            let selector = constraint.label_selector.as_ref().filter(|it| !selects_all(it));
+            let selector = constraint
+                .label_selector
+                .as_ref()
+                .filter(|it| !selects_all(it));
             for group in cluster.by_labels().maybe_selected(selector) {
                 if !group.terminating && selects(constraint, pod, group.pod) {
-                    tally.count(group.nodes.iter().copied().filter(|node| counted.holds[*node as usize]));
+                    tally.count(
+                        group
+                            .nodes
+                            .iter()
+                            .copied()
+                            .filter(|node| counted.holds[*node as usize]),
+                    );
                 }
             }
             let domains = counted.domain_counts[position];
             let empty = std::iter::repeat_n(0, (domains - tally.counts.len()).min(2));
             let least = (tally.counts.values().copied().chain(empty))
-                .fold([i32::MAX; 2], |[first, second], count| [first.min(count), second.min(first.max(count))]);
+                .fold([i32::MAX; 2], |[first, second], count| {
+                    [first.min(count), second.min(first.max(count))]
+                });
             let too_few_domains = (domains as i32) < constraint.min_domains.unwrap_or(1);
-            Rule { constraint, tally, least, too_few_domains, selects_itself: selects(constraint, pod, pod) }
+            Rule {
+                constraint,
+                tally,
+                least,
+                too_few_domains,
+                selects_itself: selects(constraint, pod, pod),
+            }
         };
-        Self { pod, rules: binding.enumerate().map(rule).collect() }
+        Self {
+            pod,
+            rules: binding.enumerate().map(rule).collect(),
+        }
     }
 
     pub fn around(&self, node: usize) -> Vec<i32> {
-        self.rules.iter().map(|rule| rule.tally.around(node).unwrap_or(0)).collect()
+        self.rules
+            .iter()
+            .map(|rule| rule.tally.around(node).unwrap_or(0))
+            .collect()
     }
 
     pub fn counts(&self, other: &Pod) -> bool {
-        self.rules.iter().any(|rule| selects(rule.constraint, self.pod, other))
+        self.rules
+            .iter()
+            .any(|rule| selects(rule.constraint, self.pod, other))
     }
 
     /// As in the scheduler, taking off a terminating pod lowers a count that never included it.
@@ -66,11 +98,19 @@ impl<'a> Spread<'a> {
 
     pub fn check(&self, counts: &[i32], node: usize) -> Result<(), Misfit<'static>> {
         // A node that lacks one of the keys is counted under none.
-        let is_counted = || self.rules.iter().all(|rule| rule.tally.domains[node].is_some());
+        let is_counted = || {
+            self.rules
+                .iter()
+                .all(|rule| rule.tally.domains[node].is_some())
+        };
         for (rule, &count) in self.rules.iter().zip(counts) {
             let before = rule.tally.around(node).ok_or(Misfit::SpreadLabel)?;
             let elsewhere = rule.least[usize::from(before == rule.least[0] && is_counted())];
-            let least = if rule.too_few_domains { 0 } else { elsewhere.min(count) };
+            let least = if rule.too_few_domains {
+                0
+            } else {
+                elsewhere.min(count)
+            };
             if count + i32::from(rule.selects_itself) - least > rule.constraint.max_skew {
                 return Err(Misfit::Spread);
             }
@@ -82,6 +122,12 @@ impl<'a> Spread<'a> {
 fn selects(constraint: &SpreadConstraint, owner: &Pod, other: &Pod) -> bool {
     let (own, labels) = (&owner.meta.labels, &other.meta.labels);
     owner.meta.namespace == other.meta.namespace
-        && constraint.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
-        && constraint.match_label_keys.iter().all(|key| own.get(key).is_none_or(|it| labels.get(key) == Some(it)))
+        && constraint
+            .label_selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(labels))
+        && constraint
+            .match_label_keys
+            .iter()
+            .all(|key| own.get(key).is_none_or(|it| labels.get(key) == Some(it)))
 }

@@ -6,6 +6,9 @@ use crate::{
 };
 
 pub fn check<'a>(spec: &PodSpec, node: &'a Node) -> Result<(), Misfit<'a>> {
-    let untolerated = node.taints.iter().find(|taint| taint.keeps_pods_off() && !spec.tolerates(taint));
+    let untolerated = node
+        .taints
+        .iter()
+        .find(|taint| taint.keeps_pods_off() && !spec.tolerates(taint));
     untolerated.map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
 }

@@ -6,6 +6,14 @@ use crate::{
 };
 
 pub fn check(spec: &PodSpec, state: &NodeState) -> Result<(), Misfit<'static>> {
-    let kept_off = state.cordoned && !spec.tolerates(&Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"));
-    if kept_off { Err(Misfit::Cordoned) } else { Ok(()) }
+    let kept_off = state.cordoned
+        && !spec.tolerates(&Taint::new(
+            "node.kubernetes.io/unschedulable",
+            "NoSchedule",
+        ));
+    if kept_off {
+        Err(Misfit::Cordoned)
+    } else {
+        Ok(())
+    }
 }

@@ -1,4 +1,5 @@
-//! VolumeRestrictions: inline disks that one node cannot mount twice, and claims that only one pod may use.
+//! VolumeRestrictions: inline disks that one node cannot mount twice, and claims that only one pod
+//! may use.
 
 use crate::{
     model::{Disk, Pod, VolumeSource},
@@ -24,7 +25,13 @@ impl<'a> Exclusives<'a> {
         let namespace = pod.meta.namespace.as_str();
         let is_exclusive = |name| {
             let claim = cluster.snapshot.storage.claim(namespace, name);
-            claim.is_some_and(|claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"))
+            claim.is_some_and(|claim| {
+                claim
+                    .spec
+                    .access_modes
+                    .iter()
+                    .any(|mode| mode == "ReadWriteOncePod")
+            })
         };
         let mut claims: Vec<_> = (pod.spec.volumes.iter())
             .filter_map(|volume| match &volume.source {
@@ -34,13 +41,21 @@ impl<'a> Exclusives<'a> {
             .collect();
         claims.sort_unstable();
         claims.dedup();
-        let claims_in_use = claims.iter().filter(|claim| cluster.claim_is_used(**claim)).count() as i32;
+        let claims_in_use = claims
+            .iter()
+            .filter(|claim| cluster.claim_is_used(**claim))
+            .count() as i32;
         let disks: Vec<_> = disks_of(pod).collect();
-        // With nothing to object to at first, the scheduler skips the filter, even for nominated pods.
+        // With nothing to object to at first, the scheduler skips the filter, even for nominated
+        // pods.
         if claims_in_use == 0 && disks.is_empty() {
             claims.clear();
         }
-        Self { disks, claims, claims_in_use }
+        Self {
+            disks,
+            claims,
+            claims_in_use,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,19 +63,29 @@ impl<'a> Exclusives<'a> {
     }
 
     pub fn clashes_among(&self, residents: &[Resident]) -> Clashes {
-        Clashes { disks: self.disk_clashes(residents), claims: self.claims_in_use }
+        Clashes {
+            disks: self.disk_clashes(residents),
+            claims: self.claims_in_use,
+        }
     }
 
     pub fn change(&self, clashes: &mut Clashes, resident: &Resident, sign: i32) {
         clashes.disks += sign * self.disk_clashes(std::slice::from_ref(resident));
         if !self.claims.is_empty() {
-            clashes.claims += sign * resident.named_claims().filter(|it| self.claims.contains(it)).count() as i32;
+            clashes.claims += sign
+                * resident
+                    .named_claims()
+                    .filter(|it| self.claims.contains(it))
+                    .count() as i32;
         }
     }
 
     fn disk_clashes(&self, residents: &[Resident]) -> i32 {
         let held = || residents.iter().flat_map(|resident| disks_of(resident.pod));
-        self.disks.iter().map(|wanted| held().filter(|held| clash(wanted, held)).count() as i32).sum()
+        self.disks
+            .iter()
+            .map(|wanted| held().filter(|held| clash(wanted, held)).count() as i32)
+            .sum()
     }
 }
 
@@ -75,10 +100,13 @@ impl Clashes {
 }
 
 fn disks_of(pod: &Pod) -> impl Iterator<Item = &Disk> {
-    pod.spec.volumes.iter().filter_map(|volume| match &volume.source {
-        VolumeSource::Disk(disk) => Some(&**disk),
-        _ => None,
-    })
+    pod.spec
+        .volumes
+        .iter()
+        .filter_map(|volume| match &volume.source {
+            VolumeSource::Disk(disk) => Some(&**disk),
+            _ => None,
+        })
 }
 
 fn clash(a: &Disk, b: &Disk) -> bool {
@@ -88,7 +116,13 @@ fn clash(a: &Disk, b: &Disk) -> bool {
     (a.kind, &a.id) == (b.kind, &b.id)
         && match a.kind {
             "awsElasticBlockStore" => true,
-            "rbd" => !shareable && same_pool && a.monitors.iter().any(|monitor| b.monitors.contains(monitor)),
+            "rbd" => {
+                !shareable
+                    && same_pool
+                    && a.monitors
+                        .iter()
+                        .any(|monitor| b.monitors.contains(monitor))
+            }
             _ => !shareable,
         }
 }

@@ -60,47 +60,81 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let mut mending = None;
     if args.fix || args.diff {
         // A link on a mounted disk can point at this machine's own files.
-        let root = args.host.as_deref().filter(|_| args.input.is_live() && args.input.static_pods.is_none());
+        let root = args
+            .host
+            .as_deref()
+            .filter(|_| args.input.is_live() && args.input.static_pods.is_none());
         let root = root.map(Path::canonicalize).transpose()?;
-        let proposal = winddown_edit::plan(checked.snapshot, checked.host.as_ref(), &rules, root.as_deref());
+        let proposal = winddown_edit::plan(
+            checked.snapshot,
+            checked.host.as_ref(),
+            &rules,
+            root.as_deref(),
+        );
         let files = proposal.drafts.iter().map(|draft| FileDiff {
             file: draft.name().to_owned(),
             diff: draft.diff(),
-            written: args.fix && draft.write().map_err(|fault| failures.push(fault.to_string())).is_ok(),
+            written: args.fix
+                && draft
+                    .write()
+                    .map_err(|fault| failures.push(fault.to_string()))
+                    .is_ok(),
         });
         let files: Vec<_> = files.collect();
         if files.iter().any(|file| file.written) && failures.is_empty() {
             // Read again, the files show their new lines. Standard input can be read only once.
-            match args.input.files.iter().all(|path| path.is_file() || path.is_dir()) {
+            match args
+                .input
+                .files
+                .iter()
+                .all(|path| path.is_file() || path.is_dir())
+            {
                 true => checked = args.check(connection, &rules)?,
                 false => checked.report.findings = proposal.remaining,
             }
         }
-        mending = Some(Mending { fixes: proposal.fixes, files });
+        mending = Some(Mending {
+            fixes: proposal.fixes,
+            files,
+        });
     }
     args.print(&checked, mending.as_ref())?;
     if !failures.is_empty() {
         bail!("{}", failures.join("; "));
     }
-    Ok(if checked.report.has_errors() { Answer::No } else { Answer::Yes })
+    Ok(if checked.report.has_errors() {
+        Answer::No
+    } else {
+        Answer::Yes
+    })
 }
 
 impl Args {
     fn check(&self, connection: &Connection, rules: &[&Rule]) -> Result<Checked> {
-        let wants = Wants { documents: vec![KubeletDocument::Configz, KubeletDocument::Pods], ..Wants::all_objects() };
+        let wants = Wants {
+            documents: vec![KubeletDocument::Configz, KubeletDocument::Pods],
+            ..Wants::all_objects()
+        };
         let (snapshot, host) = match &self.host {
-            Some(root) => self.load_host(root, connection).map(|(snapshot, host)| (snapshot, Some(host)))?,
+            Some(root) => self
+                .load_host(root, connection)
+                .map(|(snapshot, host)| (snapshot, Some(host)))?,
             None => (&*self.input.load(connection, &wants)?, None),
         };
-        Ok(Checked { snapshot, report: rules::check(snapshot, host.as_ref(), rules), host })
+        Ok(Checked {
+            snapshot,
+            report: rules::check(snapshot, host.as_ref(), rules),
+            host,
+        })
     }
 
     fn load_host(&self, root: &Path, connection: &Connection) -> Result<(&'static Snapshot, Host)> {
         let mut loader = Loader::default();
-        let found =
-            tokio::runtime::Runtime::new()?.block_on(loader.read_host(root, self.input.static_pods.is_none()))?;
+        let found = tokio::runtime::Runtime::new()?
+            .block_on(loader.read_host(root, self.input.static_pods.is_none()))?;
         if !self.input.is_live() {
-            self.input.read(&mut loader, connection, &Wants::default())?;
+            self.input
+                .read(&mut loader, connection, &Wants::default())?;
         } else if let Some(folder) = &self.input.static_pods {
             loader.read_static_pods(folder)?;
         }
@@ -108,15 +142,39 @@ impl Args {
         let mut snapshot = loader.into_snapshot(&self.input.options(&nodes))?;
         // logind's limit says nothing about the other nodes of a dump.
         let node = snapshot.select_nodes(&nodes)?[0].clone();
-        let is_elsewhere = |kubelet| node.kubelet.as_ref().is_none_or(|own| !std::sync::Arc::ptr_eq(own, kubelet));
-        snapshot.nodes.iter_mut().filter(|other| other.name() != node.name()).for_each(|other| other.kubelet = None);
-        snapshot.kubelets = snapshot.kubelets.iter().filter(|it| !is_elsewhere(it)).cloned().collect();
-        snapshot.assumptions.retain(|sentence| !sentence.starts_with("The input names no node"));
+        let is_elsewhere = |kubelet| {
+            node.kubelet
+                .as_ref()
+                .is_none_or(|own| !std::sync::Arc::ptr_eq(own, kubelet))
+        };
+        snapshot
+            .nodes
+            .iter_mut()
+            .filter(|other| other.name() != node.name())
+            .for_each(|other| other.kubelet = None);
+        snapshot.kubelets = snapshot
+            .kubelets
+            .iter()
+            .filter(|it| !is_elsewhere(it))
+            .cloned()
+            .collect();
+        snapshot
+            .assumptions
+            .retain(|sentence| !sentence.starts_with("The input names no node"));
         Ok((Box::leak(Box::new(snapshot)), found.host))
     }
 
-    fn print(&self, Checked { snapshot, report, .. }: &Checked, mending: Option<&Mending>) -> Result<()> {
-        let Report { findings, assumptions } = report;
+    fn print(
+        &self,
+        Checked {
+            snapshot, report, ..
+        }: &Checked,
+        mending: Option<&Mending>,
+    ) -> Result<()> {
+        let Report {
+            findings,
+            assumptions,
+        } = report;
         match (self.output.format, mending) {
             (Format::Json, Some(mending)) => {
                 #[derive(Serialize)]
@@ -128,11 +186,20 @@ impl Args {
                     #[serde(flatten)]
                     mending: &'a Mending,
                 }
-                output::print_json(&Mended { schema_version: SCHEMA_VERSION, findings, assumptions, mending })
+                output::print_json(&Mended {
+                    schema_version: SCHEMA_VERSION,
+                    findings,
+                    assumptions,
+                    mending,
+                })
             }
             (Format::Text, Some(mending)) if self.diff => {
                 output::print_page(|page| check::fixes(page, mending))?;
-                let diffs: String = mending.files.iter().map(|file| file.diff.as_str()).collect();
+                let diffs: String = mending
+                    .files
+                    .iter()
+                    .map(|file| file.diff.as_str())
+                    .collect();
                 match std::io::stdout().is_terminal() {
                     true => output::print_page(|page| check::diff(page, &diffs)),
                     false => output::to_stdout(|out| out.write_all(diffs.as_bytes())),
@@ -140,11 +207,15 @@ impl Args {
             }
             _ => {
                 let text = |page: &mut Page| {
-                    mending.into_iter().for_each(|mending| check::fixes(page, mending));
+                    mending
+                        .into_iter()
+                        .for_each(|mending| check::fixes(page, mending));
                     check::write(page, report, mending.is_none());
                 };
-                let timelines = || shutdown::plan(snapshot, &snapshot.nodes.iter().collect::<Vec<_>>());
-                self.output.print_findings(findings, assumptions, text, timelines)
+                let timelines =
+                    || shutdown::plan(snapshot, &snapshot.nodes.iter().collect::<Vec<_>>());
+                self.output
+                    .print_findings(findings, assumptions, text, timelines)
             }
         }
     }

@@ -35,11 +35,19 @@ impl SelectionFlags {
     pub fn rules(&self) -> Result<Vec<&'static Rule>> {
         let mut settings = self.settings()?;
         if !self.select.is_empty() {
-            settings = Settings { select: Some(self.select.clone()), ignore: Vec::new() };
+            settings = Settings {
+                select: Some(self.select.clone()),
+                ignore: Vec::new(),
+            };
         }
         known(self.select.iter().chain(&self.ignore))?;
         let names = |list: &[String], rule: &Rule| list.iter().any(|name| name.trim() == rule.name);
-        let is_selected = |rule: &&Rule| settings.select.as_ref().is_none_or(|list| names(list, rule));
+        let is_selected = |rule: &&Rule| {
+            settings
+                .select
+                .as_ref()
+                .is_none_or(|list| names(list, rule))
+        };
         Ok(RULES
             .iter()
             .filter(is_selected)
@@ -48,14 +56,25 @@ impl SelectionFlags {
     }
 
     fn settings(&self) -> Result<Settings> {
-        let nearest = std::env::current_dir()?.ancestors().map(|folder| folder.join(FILE_NAME)).find(|it| it.is_file());
-        let Some(path) = self.config.clone().or(nearest) else { return Ok(Settings::default()) };
+        let nearest = std::env::current_dir()?
+            .ancestors()
+            .map(|folder| folder.join(FILE_NAME))
+            .find(|it| it.is_file());
+        let Some(path) = self.config.clone().or(nearest) else {
+            return Ok(Settings::default());
+        };
         let source = read_text(&path)?;
         let text = source.text.as_deref().unwrap_or_default();
         let settings: Settings = toml::from_str(text).map_err(|fault| {
-            InputError::in_text(&source.name, text, fault.span().unwrap_or_default(), fault.message())
+            InputError::in_text(
+                &source.name,
+                text,
+                fault.span().unwrap_or_default(),
+                fault.message(),
+            )
         })?;
-        known(settings.select.iter().flatten().chain(&settings.ignore)).with_context(|| source.name.clone())?;
+        known(settings.select.iter().flatten().chain(&settings.ignore))
+            .with_context(|| source.name.clone())?;
         Ok(settings)
     }
 }

@@ -1,4 +1,5 @@
-//! The flags that `drain` and `plan drain` share. kubectl's keep their spelling, `--force=true` included.
+//! The flags that `drain` and `plan drain` share. kubectl's keep their spelling, `--force=true`
+//! included.
 
 use anyhow::{Result, bail};
 use clap::{
@@ -13,7 +14,11 @@ use winddown_core::{
 #[derive(clap::Args)]
 pub struct DrainFlags {
     /// The nodes to drain, in this order
-    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
+    #[arg(
+        value_name = "NODE",
+        required_unless_present = "selector",
+        conflicts_with = "selector"
+    )]
     pub nodes: Vec<String>,
     /// Drain the nodes with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR")]
@@ -40,7 +45,12 @@ pub struct DrainFlags {
     #[arg(long, switch = ())]
     disable_eviction: bool,
     /// Do not wait for a pod that is this long past its deletion; 0 is always wait
-    #[arg(long, value_name = "SECONDS", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 0,
+        allow_negative_numbers = true
+    )]
     skip_wait_for_delete_timeout: i64,
     /// Each node's deadline; grace is shortened to fit it
     #[arg(long, value_name = "DURATION")]
@@ -48,7 +58,8 @@ pub struct DrainFlags {
     /// The last part of that deadline, kept for critical pods
     #[arg(long, value_name = "DURATION")]
     termination_grace_period_critical_pods: Option<GoDuration>,
-    /// Phases by lowest priority, each with its longest grace [default: ordinary pods, then critical ones]
+    /// Phases by lowest priority, each with its longest grace [default: ordinary pods, then
+    /// critical ones]
     #[arg(long, value_name = "PRIORITY:SECONDS,...", allow_hyphen_values = true)]
     #[arg(value_parser = |text: &str| Bands::parse(text, PHASES_FLAG))]
     priority_phases: Option<Bands>,
@@ -67,9 +78,19 @@ pub(super) trait Switch {
 
 impl Switch for Arg {
     fn switch(self, (): ()) -> Self {
-        let valued = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-        let parsed = valued.value_parser(BoolishValueParser::new()).hide_possible_values(true);
-        parsed.default_missing_value("true").default_value("false").hide_default_value(true).required(false)
+        let valued = self
+            .action(ArgAction::Set)
+            .num_args(0..=1)
+            .require_equals(true)
+            .value_name("BOOL");
+        let parsed = valued
+            .value_parser(BoolishValueParser::new())
+            .hide_possible_values(true);
+        parsed
+            .default_missing_value("true")
+            .default_value("false")
+            .hide_default_value(true)
+            .required(false)
     }
 }
 
@@ -93,7 +114,9 @@ impl DrainFlags {
             disable_eviction: self.disable_eviction,
             skip_wait_for_delete_timeout: self.skip_wait_for_delete_timeout,
             termination_grace_period: self.termination_grace_period.unwrap_or_default(),
-            termination_grace_period_critical_pods: self.termination_grace_period_critical_pods.unwrap_or_default(),
+            termination_grace_period_critical_pods: self
+                .termination_grace_period_critical_pods
+                .unwrap_or_default(),
             priority_phases: self.priority_phases.clone(),
             delete_at_deadline: self.delete_at_deadline,
             concurrency: self.concurrency,
@@ -108,8 +131,14 @@ impl DrainFlags {
 
     /// Never empty.
     pub fn select_nodes<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a Node>> {
-        let Some(selector) = &self.selector else { return Ok(snapshot.select_nodes(&self.nodes)?) };
-        let nodes: Vec<&Node> = snapshot.nodes.iter().filter(|node| selector.matches(&node.meta.labels)).collect();
+        let Some(selector) = &self.selector else {
+            return Ok(snapshot.select_nodes(&self.nodes)?);
+        };
+        let nodes: Vec<&Node> = snapshot
+            .nodes
+            .iter()
+            .filter(|node| selector.matches(&node.meta.labels))
+            .collect();
         if nodes.is_empty() {
             bail!("no node matches the selector {selector}");
         }

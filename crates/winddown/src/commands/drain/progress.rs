@@ -27,18 +27,40 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(as_text: bool, dry_run: DryRun, nodes: usize) -> Self {
-        Self { as_text, dry_run, names_nodes: nodes > 1, terminal: MultiProgress::new(), bars: Mutex::default() }
+        Self {
+            as_text,
+            dry_run,
+            names_nodes: nodes > 1,
+            terminal: MultiProgress::new(),
+            bars: Mutex::default(),
+        }
     }
 
     pub fn show(&self, node: &str, progress: Progress) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
-        let place = if self.names_nodes { format!("{node}: ") } else { String::new() };
+        let place = if self.names_nodes {
+            format!("{node}: ")
+        } else {
+            String::new()
+        };
         match progress {
-            Progress::Cordoned(cordon) => self.result(|page| drain_run::write_cordon(page, node, cordon, self.dry_run)),
-            Progress::Phase { number, of, title, pods } => {
-                let heading = format!("{place}phase {number} of {of}: {title} ({})", count(pods, "pod"));
+            Progress::Cordoned(cordon) => {
+                self.result(|page| drain_run::write_cordon(page, node, cordon, self.dry_run))
+            }
+            Progress::Phase {
+                number,
+                of,
+                title,
+                pods,
+            } => {
+                let heading = format!(
+                    "{place}phase {number} of {of}: {title} ({})",
+                    count(pods, "pod")
+                );
                 self.tell(|page| page.line([(STRONG, heading)]));
-                let bar = bars.entry(node.to_owned()).or_insert_with(|| self.new_bar());
+                let bar = bars
+                    .entry(node.to_owned())
+                    .or_insert_with(|| self.new_bar());
                 bar.reset();
                 bar.set_length(pods as u64);
                 bar.set_prefix(format!("{} {number}/{of}", printable(node)));
@@ -55,7 +77,9 @@ impl Screen {
             Progress::Pod(text) | Progress::Held(text) => {
                 self.tell(|page| page.line([(PLAIN, &*place), (PLAIN, text)]))
             }
-            Progress::Warning(text) => self.tell(|page| drain_run::write_warning(page, &format!("{place}{text}"))),
+            Progress::Warning(text) => {
+                self.tell(|page| drain_run::write_warning(page, &format!("{place}{text}")))
+            }
             Progress::Ended(record) => {
                 if let Some(bar) = bars.remove(node) {
                     bar.finish_and_clear();
@@ -85,6 +109,8 @@ impl Screen {
     pub fn tell(&self, write: impl FnOnce(&mut Page)) {
         let mut page = Page::default();
         write(&mut page);
-        _ = self.terminal.suspend(|| anstream::stderr().write_all(page.into_string().as_bytes()));
+        _ = self
+            .terminal
+            .suspend(|| anstream::stderr().write_all(page.into_string().as_bytes()));
     }
 }

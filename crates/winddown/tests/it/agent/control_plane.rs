@@ -8,15 +8,28 @@ use winddown_testbed::{Bed, NODE, Options, Witness, run};
 use super::rig::*;
 use crate::support::winddown;
 
-const ORDER: [&[&str]; 5] =
-    [&["web"], &["db", "job", "metrics", "bare", "proxy"], &["kube-scheduler"], &["kube-apiserver"], &["etcd"]];
+const ORDER: [&[&str]; 5] = [
+    &["web"],
+    &["db", "job", "metrics", "bare", "proxy"],
+    &["kube-scheduler"],
+    &["kube-apiserver"],
+    &["etcd"],
+];
 
 fn single_node() -> Options {
     let options = Options::new().scheduler().controllers();
-    let options = options.logind_drop_in("unattended-upgrades.conf", "[Login]\nInhibitDelayMaxSec=30\n");
-    let pods = [("etcd", 0.0), ("kube-apiserver", 2.0), ("kube-scheduler", 0.5)];
-    pods.into_iter()
-        .fold(options, |options, (name, seconds)| options.static_pod(class_only(name).stops_in(seconds).pod()))
+    let options = options.logind_drop_in(
+        "unattended-upgrades.conf",
+        "[Login]\nInhibitDelayMaxSec=30\n",
+    );
+    let pods = [
+        ("etcd", 0.0),
+        ("kube-apiserver", 2.0),
+        ("kube-scheduler", 0.5),
+    ];
+    pods.into_iter().fold(options, |options, (name, seconds)| {
+        options.static_pod(class_only(name).stops_in(seconds).pod())
+    })
 }
 
 fn workload(kind: &str, witness: Witness) -> Value {
@@ -24,8 +37,14 @@ fn workload(kind: &str, witness: Witness) -> Value {
     let name = pod["metadata"]["name"].take();
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod["spec"]});
     let (version, spec) = match kind {
-        "Job" => ("batch/v1", json!({"template": template, "backoffLimit": 0, "podReplacementPolicy": "Failed"})),
-        _ => ("apps/v1", json!({"template": template, "selector": {"matchLabels": {"app": name}}})),
+        "Job" => (
+            "batch/v1",
+            json!({"template": template, "backoffLimit": 0, "podReplacementPolicy": "Failed"}),
+        ),
+        _ => (
+            "apps/v1",
+            json!({"template": template, "selector": {"matchLabels": {"app": name}}}),
+        ),
     };
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -48,17 +67,27 @@ fn create_claim(bed: &Bed) {
             "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
         },
     }));
-    bed.patch(&format!("{}/status", bed.path_of(&claim)), &json!({"status": {"phase": "Bound", "capacity": size}}));
+    bed.patch(
+        &format!("{}/status", bed.path_of(&claim)),
+        &json!({"status": {"phase": "Bound", "capacity": size}}),
+    );
 }
 
 fn is_claim_mounted() -> bool {
-    fs::read_to_string("/proc/self/mountinfo").unwrap().contains("local-volume/data ")
+    fs::read_to_string("/proc/self/mountinfo")
+        .unwrap()
+        .contains("local-volume/data ")
 }
 
 fn fill(bed: &Bed) {
     create_high_class(bed);
     create_claim(bed);
-    let high = |name| Witness::new(name).priority_class("high").stops_in(1.0).grace(8);
+    let high = |name| {
+        Witness::new(name)
+            .priority_class("high")
+            .stops_in(1.0)
+            .grace(8)
+    };
     let mut db = high("db").pod();
     let claim = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
     db["spec"]["volumes"].as_array_mut().unwrap().push(claim);
@@ -69,14 +98,25 @@ fn fill(bed: &Bed) {
     let hook = json!({"preStop": {"httpGet": {"port": "admin", "path": "/drain"}}});
     let metrics = high("metrics").running("httpd -f -vv -p 8080 2>/notes/requests");
     bed.create_all(&[
-        workload("ReplicaSet", Witness::new("web").pre_stop(0.5).stops_in(1.0)),
+        workload(
+            "ReplicaSet",
+            Witness::new("web").pre_stop(0.5).stops_in(1.0),
+        ),
         workload("ReplicaSet", high("db").with(json!({"spec": db["spec"]}))),
-        workload("Job", high("job").with(json!({"spec": {"restartPolicy": "Never"}}))),
+        workload(
+            "Job",
+            high("job").with(json!({"spec": {"restartPolicy": "Never"}})),
+        ),
         workload(
             "DaemonSet",
-            metrics.with_container(json!({"lifecycle": hook, "ports": [{"name": "admin", "containerPort": 8080}]})),
+            metrics.with_container(
+                json!({"lifecycle": hook, "ports": [{"name": "admin", "containerPort": 8080}]}),
+            ),
         ),
-        high("bare").pre_stop(0.5).sidecar(Witness::new("proxy")).pod(),
+        high("bare")
+            .pre_stop(0.5)
+            .sidecar(Witness::new("proxy"))
+            .pod(),
     ]);
     bed.wait_ready_count("/api/v1/pods", 8);
     assert!(is_claim_mounted());
@@ -84,38 +124,66 @@ fn fill(bed: &Bed) {
 
 fn assert_hooks_and_sidecars_kept_their_order(bed: &Bed) {
     for name in ["web", "bare"] {
-        assert!(bed.notes(name).pre_stop_end.unwrap() <= bed.notes(name).sigterm.unwrap(), "{name}");
+        assert!(
+            bed.notes(name).pre_stop_end.unwrap() <= bed.notes(name).sigterm.unwrap(),
+            "{name}"
+        );
     }
     assert!(bed.notes("bare").exit.unwrap() <= bed.notes("proxy").sigterm.unwrap());
-    assert!(fs::read_to_string(bed.path("notes/requests")).unwrap().contains("/drain"));
+    assert!(
+        fs::read_to_string(bed.path("notes/requests"))
+            .unwrap()
+            .contains("/drain")
+    );
 }
 
 fn assert_job_failed(bed: &Bed) {
     let counted = |status: &Value| status["failed"].is_number() || status["succeeded"].is_number();
-    let status = || Some(bed.get("/apis/batch/v1/namespaces/default/jobs/job")["status"].take()).filter(counted);
+    let status = || {
+        Some(bed.get("/apis/batch/v1/namespaces/default/jobs/job")["status"].take()).filter(counted)
+    };
     let status = bed.wait_for("the Job's pod to be counted", status);
-    assert!(status["failed"] == 1 && status["succeeded"].is_null(), "{status}");
+    assert!(
+        status["failed"] == 1 && status["succeeded"].is_null(),
+        "{status}"
+    );
 }
 
 fn running_pods(bed: &Bed) -> Vec<String> {
     let running = bed.list("/api/v1/pods?fieldSelector=status.phase=Running");
-    running.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    running
+        .iter()
+        .map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_class_only_control_plane_stops_after_the_workloads_as_planned() {
     run(single_node(), |bed| {
         fill(bed);
-        bed.patch(&node_path(), &json!({"spec": {"taints": [{"key": "mine", "effect": "PreferNoSchedule"}]}}));
+        bed.patch(
+            &node_path(),
+            &json!({"spec": {"taints": [{"key": "mine", "effect": "PreferNoSchedule"}]}}),
+        );
         let agent = Agent::with_rights(bed, THREE_BANDS, &["rbac.yaml"]);
         agent.wait_armed();
-        assert_eq!(bed.logind().delay_max(), Duration::from_secs(80), "the agent's drop-in beats its rival");
-        let plan =
-            winddown(&format!("plan shutdown -o json --agent-config {}", bed.path("agent.yaml").display())).json();
+        assert_eq!(
+            bed.logind().delay_max(),
+            Duration::from_secs(80),
+            "the agent's drop-in beats its rival"
+        );
+        let plan = winddown(&format!(
+            "plan shutdown -o json --agent-config {}",
+            bed.path("agent.yaml").display()
+        ))
+        .json();
 
         bed.logind().announce_shutdown();
         wait_for_sigterm(bed, "kube-apiserver");
-        assert_eq!(running_pods(bed), [format!("etcd-{NODE}"), format!("kube-apiserver-{NODE}")]);
+        assert_eq!(
+            running_pods(bed),
+            [format!("etcd-{NODE}"), format!("kube-apiserver-{NODE}")]
+        );
         assert_eq!(marks(bed), ["mine", "winddown/shutdown"]);
         bed.wait_for_release();
         assert_job_failed(bed);
@@ -127,24 +195,53 @@ fn a_class_only_control_plane_stops_after_the_workloads_as_planned() {
 
         let record = last_record();
         assert_eq!(record["outcome"], "completed");
-        let ways = ["web", "db", "job", "etcd"].map(|name| recorded(&record, name)["stoppedBy"].clone());
+        let ways =
+            ["web", "db", "job", "etcd"].map(|name| recorded(&record, name)["stoppedBy"].clone());
         assert_eq!(ways, ["api", "api", "runtime", "runtime"], "{record:#}");
-        for (phase, planned) in plan["nodes"][0]["phases"].as_array().unwrap().iter().enumerate() {
+        for (phase, planned) in plan["nodes"][0]["phases"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .enumerate()
+        {
             for planned in planned["pods"].as_array().unwrap() {
-                let pod = recorded(&record, planned["family"].as_str().unwrap().split_once('/').unwrap().1);
-                assert!(pod["phase"] == phase && pod["graceSeconds"] == planned["graceSeconds"], "{pod} {planned}");
-                assert!(pod["sigtermTime"].is_string() && pod["exitTime"].is_string(), "{pod}");
+                let pod = recorded(
+                    &record,
+                    planned["family"]
+                        .as_str()
+                        .unwrap()
+                        .split_once('/')
+                        .unwrap()
+                        .1,
+                );
+                assert!(
+                    pod["phase"] == phase && pod["graceSeconds"] == planned["graceSeconds"],
+                    "{pod} {planned}"
+                );
+                assert!(
+                    pod["sigtermTime"].is_string() && pod["exitTime"].is_string(),
+                    "{pod}"
+                );
             }
         }
         assert_eq!(recorded(&record, "etcd")["exitCode"], 0);
 
         bed.logind().cancel_shutdown();
-        wait_running_again(bed, &["web", "db", "metrics", "bare", "kube-apiserver", "etcd"]);
+        wait_running_again(
+            bed,
+            &["web", "db", "metrics", "bare", "kube-apiserver", "etcd"],
+        );
         bed.wait_ready("default", "bare");
         assert_eq!(marks(bed), ["mine"]);
         let events = "/api/v1/namespaces/default/events?fieldSelector=reason=ShutdownSummary";
         let event = bed.wait_for("the summary", || bed.list(events).pop());
-        assert!(event["message"].as_str().unwrap().contains("8 of 8 pods ended"), "{event}");
+        assert!(
+            event["message"]
+                .as_str()
+                .unwrap()
+                .contains("8 of 8 pods ended"),
+            "{event}"
+        );
         bed.wait_for_lock("winddown");
     });
 }
@@ -168,7 +265,11 @@ fn the_order_is_the_same_with_the_api_down() {
         wait_running_again(bed, &["web", "bare", "etcd"]);
         agent.wait_for_metric("api_connected 1");
         let phase = || bed.list("/api/v1/pods?labelSelector=app=job")[0]["status"]["phase"].take();
-        assert_eq!(bed.wait_for("the end of the Job's pod", || Some(phase()).filter(|it| it != "Running")), "Failed");
+        assert_eq!(
+            bed.wait_for("the end of the Job's pod", || Some(phase())
+                .filter(|it| it != "Running")),
+            "Failed"
+        );
     });
 }
 
@@ -176,20 +277,34 @@ fn the_order_is_the_same_with_the_api_down() {
 fn a_balancer_with_no_priority_stops_last_and_after_the_statuses() {
     let balancer = Witness::new("nllb").with(json!({"spec": {"hostNetwork": true}}));
     let options = Options::new()
-        .static_pod(balancer.running("nc -ll -p 7443 -e nc 127.0.0.1 6443").pod())
+        .static_pod(
+            balancer
+                .running("nc -ll -p 7443 -e nc 127.0.0.1 6443")
+                .pod(),
+        )
         .kubelet_server("https://localhost:7443")
         .api_server_flag("--authorization-mode=Node")
         .api_server_flag("--enable-admission-plugins=NodeRestriction");
     run(options, |bed| {
         bed.create_all(&[
             owned(Witness::new("web").stops_in(1.0), "web"),
-            Witness::new("plugin").priority_class("system-node-critical").stops_in(1.0).pod(),
+            Witness::new("plugin")
+                .priority_class("system-node-critical")
+                .stops_in(1.0)
+                .pod(),
         ]);
         bed.wait_ready_count("/api/v1/pods", 3);
         // The kubelet's own identity, which may not taint its node.
         let mut flags = kubeconfig(&bed.kubeconfig_via("https://localhost:7443"));
-        flags.extend([format!("--as=system:node:{NODE}"), "--as-group=system:nodes".to_owned()]);
-        let agent = Agent::start(bed, "shutdownGracePeriod: 40s\nshutdownGracePeriodCriticalPods: 20s", &flags);
+        flags.extend([
+            format!("--as=system:node:{NODE}"),
+            "--as-group=system:nodes".to_owned(),
+        ]);
+        let agent = Agent::start(
+            bed,
+            "shutdownGracePeriod: 40s\nshutdownGracePeriodCriticalPods: 20s",
+            &flags,
+        );
         agent.wait_for_metric("api_connected 1");
         agent.wait_armed();
 

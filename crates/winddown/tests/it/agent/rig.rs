@@ -1,4 +1,5 @@
-//! Runs the agent, and looks at the node. It takes a `Bed`, because an agent must never start outside one.
+//! Runs the agent, and looks at the node. It takes a `Bed`, because an agent must never start
+//! outside one.
 
 use std::{
     fs::{self, File},
@@ -32,27 +33,46 @@ pub struct Agent<'a> {
 /// With no kubeconfig unless the flags name one.
 pub fn command(bed: &Bed, flags: &[String]) -> Command {
     let mut command = Command::new(PROGRAM);
-    command.args(["agent", "--config"]).arg(bed.path("agent.yaml")).args(flags).env_remove("KUBECONFIG");
+    command
+        .args(["agent", "--config"])
+        .arg(bed.path("agent.yaml"))
+        .args(flags)
+        .env_remove("KUBECONFIG");
     command
 }
 
 fn spawn(bed: &Bed, flags: &[String]) -> Child {
-    let log = File::options().append(true).create(true).open(bed.log_path("agent")).unwrap();
+    let log = File::options()
+        .append(true)
+        .create(true)
+        .open(bed.log_path("agent"))
+        .unwrap();
     command(bed, flags).stderr(log).spawn().unwrap()
 }
 
 impl<'a> Agent<'a> {
     pub fn start(bed: &'a Bed, config: &str, flags: &[String]) -> Self {
         fs::write(bed.path("agent.yaml"), config).unwrap();
-        Self { bed, flags: flags.to_vec(), process: spawn(bed, flags) }
+        Self {
+            bed,
+            flags: flags.to_vec(),
+            process: spawn(bed, flags),
+        }
     }
 
-    /// With just the rights in these files of `deploy/agent`. Returns when it is watching the node's pods.
+    /// With just the rights in these files of `deploy/agent`. Returns when it is watching the
+    /// node's pods.
     pub fn with_rights(bed: &'a Bed, config: &str, files: &[&str]) -> Self {
         for file in files {
-            bed.apply_yaml(&fs::read_to_string(repository().join("deploy/agent").join(file)).unwrap());
+            bed.apply_yaml(
+                &fs::read_to_string(repository().join("deploy/agent").join(file)).unwrap(),
+            );
         }
-        let agent = Self::start(bed, config, &kubeconfig(&bed.kubeconfig_for_account("kube-system", "winddown-agent")));
+        let agent = Self::start(
+            bed,
+            config,
+            &kubeconfig(&bed.kubeconfig_for_account("kube-system", "winddown-agent")),
+        );
         agent.wait_for_metric("api_connected 1");
         agent
     }
@@ -62,31 +82,48 @@ impl<'a> Agent<'a> {
     }
 
     pub fn kill(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap();
     }
 
     pub fn terminate(&mut self) {
         signal("TERM", self.process.id());
-        assert!(self.bed.wait_for("the agent to exit", || self.process.try_wait().unwrap()).success());
+        assert!(
+            self.bed
+                .wait_for("the agent to exit", || self.process.try_wait().unwrap())
+                .success()
+        );
     }
 
     /// As the unit's stop hook does.
     pub fn undo(&self) {
-        assert!(command(self.bed, &self.flags).arg("--undo").status().unwrap().success());
+        assert!(
+            command(self.bed, &self.flags)
+                .arg("--undo")
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// The whole response, or nothing.
     pub fn get(&self, path: &str) -> String {
         let mut response = String::new();
         if let Ok(mut stream) = TcpStream::connect("127.0.0.1:10281") {
-            _ = write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response));
+            _ = write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+                .and_then(|()| stream.read_to_string(&mut response));
         }
         response
     }
 
     #[track_caller]
     pub fn wait_for_metric(&self, line: &str) {
-        self.bed.wait_until(line, || self.get("/metrics").contains(&format!("\nwinddown_agent_{line}\n")));
+        self.bed.wait_until(line, || {
+            self.get("/metrics")
+                .contains(&format!("\nwinddown_agent_{line}\n"))
+        });
     }
 
     #[track_caller]
@@ -96,7 +133,10 @@ impl<'a> Agent<'a> {
 
     #[track_caller]
     pub fn wait_to_say(&self, words: &str) {
-        self.bed.wait_until(&format!("the agent to say {words:?}"), || self.bed.log("agent").contains(words));
+        self.bed
+            .wait_until(&format!("the agent to say {words:?}"), || {
+                self.bed.log("agent").contains(words)
+            });
     }
 }
 
@@ -105,11 +145,19 @@ pub fn kubeconfig(file: &Path) -> Vec<String> {
 }
 
 pub fn signal(name: &str, pid: u32) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {pid}")])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub fn is_fenced(bed: &Bed) -> bool {
-    fs::read_to_string(format!("/proc/{}/stat", bed.pid("kubelet"))).unwrap().contains(") T ")
+    fs::read_to_string(format!("/proc/{}/stat", bed.pid("kubelet")))
+        .unwrap()
+        .contains(") T ")
 }
 
 pub fn node_path() -> String {
@@ -119,13 +167,25 @@ pub fn node_path() -> String {
 /// The keys of the node's taints, and `cordon`.
 pub fn marks(bed: &Bed) -> Vec<String> {
     let spec = bed.get(&node_path())["spec"].take();
-    let taints = spec["taints"].as_array().into_iter().flatten().map(|taint| taint["key"].as_str().unwrap());
-    taints.chain((spec["unschedulable"] == true).then_some("cordon")).map(str::to_owned).collect()
+    let taints = spec["taints"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|taint| taint["key"].as_str().unwrap());
+    taints
+        .chain((spec["unschedulable"] == true).then_some("cordon"))
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn last_record_path() -> PathBuf {
-    let files = fs::read_dir(RECORDS).unwrap().map(|entry| entry.unwrap().path());
-    files.filter(|file| file.extension().is_some_and(|it| it == "json")).max().unwrap()
+    let files = fs::read_dir(RECORDS)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    files
+        .filter(|file| file.extension().is_some_and(|it| it == "json"))
+        .max()
+        .unwrap()
 }
 
 pub fn last_record() -> Value {
@@ -134,8 +194,18 @@ pub fn last_record() -> Value {
 
 #[track_caller]
 pub fn recorded<'a>(record: &'a Value, name: &str) -> &'a Value {
-    let is_named = |pod: &&Value| pod["family"].as_str().unwrap().ends_with(&format!("/{name}"));
-    record["pods"].as_array().unwrap().iter().find(is_named).unwrap_or_else(|| panic!("no {name} in {record:#}"))
+    let is_named = |pod: &&Value| {
+        pod["family"]
+            .as_str()
+            .unwrap()
+            .ends_with(&format!("/{name}"))
+    };
+    record["pods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(is_named)
+        .unwrap_or_else(|| panic!("no {name} in {record:#}"))
 }
 
 pub fn create_high_class(bed: &Bed) {
@@ -147,18 +217,24 @@ pub fn create_high_class(bed: &Bed) {
 
 /// A static pod as RKE2 writes them, which the kubelet ranks at 0.
 pub fn class_only(name: &str) -> Witness {
-    let witness = Witness::new(name).namespace("kube-system").priority_class("system-cluster-critical");
+    let witness = Witness::new(name)
+        .namespace("kube-system")
+        .priority_class("system-cluster-critical");
     witness.with(json!({"spec": {"hostNetwork": true}}))
 }
 
 /// A pod that has a controller, though none that runs.
 pub fn owned(witness: Witness, owner: &str) -> Value {
     let owner = json!({"apiVersion": "example.com/v1", "kind": "Set", "name": owner, "uid": owner, "controller": true});
-    witness.with(json!({"metadata": {"ownerReferences": [owner]}})).pod()
+    witness
+        .with(json!({"metadata": {"ownerReferences": [owner]}}))
+        .pod()
 }
 
 pub fn wait_for_sigterm(bed: &Bed, witness: &str) {
-    bed.wait_until(&format!("the SIGTERM of {witness}"), || bed.notes(witness).sigterm.is_some());
+    bed.wait_until(&format!("the SIGTERM of {witness}"), || {
+        bed.notes(witness).sigterm.is_some()
+    });
 }
 
 /// Each ran once and ended by itself, before any of the next group was asked to stop.
@@ -169,8 +245,14 @@ pub fn assert_stopped_in_order(bed: &Bed, groups: &[&[&str]]) {
         let mut ended = earlier_ended;
         for name in *group {
             let runs = bed.runs(name);
-            assert!(runs.len() == 1 && runs[0].exit.is_some(), "{name}: {runs:?}");
-            assert!(runs[0].asked_to_stop() >= earlier_ended, "{name} came before {earlier_ended}: {runs:?}");
+            assert!(
+                runs.len() == 1 && runs[0].exit.is_some(),
+                "{name}: {runs:?}"
+            );
+            assert!(
+                runs[0].asked_to_stop() >= earlier_ended,
+                "{name} came before {earlier_ended}: {runs:?}"
+            );
             ended = f64::max(ended, runs[0].exit.unwrap());
         }
         earlier_ended = ended;

@@ -16,10 +16,22 @@ fn kubeadm() -> Folder {
                 EnvironmentFile=-/etc/default/kubelet\nExecStart=\nExecStart=/usr/bin/kubelet $CONFIG \\\n  $KUBELET_EXTRA_ARGS\n";
     Folder::with([
         ("r/etc/hostname", "Edge-1\n".to_owned()),
-        ("r/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", unit.to_owned()),
-        ("r/var/lib/kubelet/kubeadm-flags.env", "KUBELET_KUBEADM_ARGS=\"\"\n".to_owned()),
-        ("r/var/lib/kubelet/config.yaml", kubelet(&format!("{SOUND}staticPodPath: /etc/kubernetes/manifests"))),
-        ("r/etc/kubernetes/manifests/etcd.yaml", static_pod("etcd", CLASS_AND_NUMBER)),
+        (
+            "r/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf",
+            unit.to_owned(),
+        ),
+        (
+            "r/var/lib/kubelet/kubeadm-flags.env",
+            "KUBELET_KUBEADM_ARGS=\"\"\n".to_owned(),
+        ),
+        (
+            "r/var/lib/kubelet/config.yaml",
+            kubelet(&format!("{SOUND}staticPodPath: /etc/kubernetes/manifests")),
+        ),
+        (
+            "r/etc/kubernetes/manifests/etcd.yaml",
+            static_pod("etcd", CLASS_AND_NUMBER),
+        ),
         ("r/etc/systemd/logind.conf.d/99-kubelet.conf", limit("60")),
     ])
 }
@@ -35,12 +47,23 @@ fn the_logind_drop_in_that_sorts_last_wins_and_is_named() {
     folder.write("r/etc/systemd/logind.conf.d/10-early.conf", limit("5"));
     assert_eq!(verdict(&check(&folder)), "");
 
-    folder.write(&format!("r/usr/lib/systemd/logind.conf.d/{UNATTENDED}"), limit("30"));
+    folder.write(
+        &format!("r/usr/lib/systemd/logind.conf.d/{UNATTENDED}"),
+        limit("30"),
+    );
     let run = check(&folder);
     assert_eq!(verdict(&run), "error logind-limit-too-low");
-    assert!(run.json()["findings"][0]["message"].as_str().unwrap().contains(UNATTENDED));
+    assert!(
+        run.json()["findings"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains(UNATTENDED)
+    );
 
-    let mask = folder.path().join("r/etc/systemd/logind.conf.d").join(UNATTENDED);
+    let mask = folder
+        .path()
+        .join("r/etc/systemd/logind.conf.d")
+        .join(UNATTENDED);
     std::os::unix::fs::symlink("/dev/null", &mask).unwrap();
     assert_eq!(verdict(&check(&folder)), "");
     fs::remove_file(mask).unwrap();
@@ -55,13 +78,26 @@ fn flags_and_drop_ins_are_found_through_the_unit_and_the_winning_file_is_mended(
         "r/etc/default/kubelet",
         "KUBELET_EXTRA_ARGS=--config-dir /etc/k.d --eviction-hard=memory.available<1Gi\n",
     );
-    folder.write("r/etc/k.d/10.conf", kubelet("shutdownGracePeriodCriticalPods: 0s"));
-    folder.write("r/etc/kubernetes/manifests/etcd.yaml", static_pod("etcd", CLASS_ONLY));
-    assert_eq!(check(&folder).json()["findings"][0]["objects"][0], "Pod/kube-system/etcd-edge-1");
+    folder.write(
+        "r/etc/k.d/10.conf",
+        kubelet("shutdownGracePeriodCriticalPods: 0s"),
+    );
+    folder.write(
+        "r/etc/kubernetes/manifests/etcd.yaml",
+        static_pod("etcd", CLASS_ONLY),
+    );
+    assert_eq!(
+        check(&folder).json()["findings"][0]["objects"][0],
+        "Pod/kube-system/etcd-edge-1"
+    );
 
     let run = folder.winddown("check --host r --fix -o json");
     assert_eq!(verdict(&run), "warning eviction-defaults-dropped");
-    assert!(run.stdout.contains("--eviction-hard=") && run.stdout.contains("nodefs.available<10%"), "{}", run.stdout);
+    assert!(
+        run.stdout.contains("--eviction-hard=") && run.stdout.contains("nodefs.available<10%"),
+        "{}",
+        run.stdout
+    );
     let drop_in = fs::read_to_string(folder.path().join("r/etc/k.d/10.conf")).unwrap();
     assert_eq!(drop_in, kubelet("shutdownGracePeriodCriticalPods: 20s"));
 }
@@ -70,14 +106,33 @@ fn flags_and_drop_ins_are_found_through_the_unit_and_the_winning_file_is_mended(
 fn generated_files_are_read_and_never_edited() {
     let rke2 = "r/var/lib/rancher/rke2/agent/etc/kubelet.conf.d/00-rke2-defaults.conf";
     for (file, text, form) in [
-        ("r/run/k0s/kubelet/config.yaml", kubelet("shutdownGracePeriod: 0s"), "workerProfiles"),
-        (rke2, kubelet("shutdownGracePeriod: 0s"), "rke2/agent/etc/kubelet.conf.d/90-"),
-        ("r/var/lib/rancher/rke2/agent/pod-manifests/etcd.yaml", static_pod("etcd", CLASS_ONLY), "generates etcd"),
-        ("r/etc/rancher/k3s/config.yaml", "kubelet-arg: [max-pods=9]\n".to_owned(), "restart k3s"),
+        (
+            "r/run/k0s/kubelet/config.yaml",
+            kubelet("shutdownGracePeriod: 0s"),
+            "workerProfiles",
+        ),
+        (
+            rke2,
+            kubelet("shutdownGracePeriod: 0s"),
+            "rke2/agent/etc/kubelet.conf.d/90-",
+        ),
+        (
+            "r/var/lib/rancher/rke2/agent/pod-manifests/etcd.yaml",
+            static_pod("etcd", CLASS_ONLY),
+            "generates etcd",
+        ),
+        (
+            "r/etc/rancher/k3s/config.yaml",
+            "kubelet-arg: [max-pods=9]\n".to_owned(),
+            "restart k3s",
+        ),
     ] {
         let folder = Folder::with([(file, &text)]);
         let run = folder.winddown("check --host r --fix -o json");
-        assert!(verdict(&run).contains("warning graceful-shutdown-off") && run.stdout.contains(form), "{run:#?}");
+        assert!(
+            verdict(&run).contains("warning graceful-shutdown-off") && run.stdout.contains(form),
+            "{run:#?}"
+        );
         assert_eq!(fs::read_to_string(folder.path().join(file)).unwrap(), text);
     }
 }
@@ -89,11 +144,19 @@ fn a_fix_does_not_follow_a_link_out_of_the_root() {
     folder.write("outside.yaml", &text);
     let link = folder.path().join("r/etc/kubernetes/manifests/tool.yaml");
     std::os::unix::fs::symlink(folder.path().join("outside.yaml"), link).unwrap();
-    assert_eq!(verdict(&folder.winddown("check --host r --fix -o json")), "error static-pod-priority-ignored");
-    assert_eq!(fs::read_to_string(folder.path().join("outside.yaml")).unwrap(), text);
+    assert_eq!(
+        verdict(&folder.winddown("check --host r --fix -o json")),
+        "error static-pod-priority-ignored"
+    );
+    assert_eq!(
+        fs::read_to_string(folder.path().join("outside.yaml")).unwrap(),
+        text
+    );
 }
 
 #[test]
 fn a_disk_without_a_kubelet_is_refused() {
-    Folder::with([("r/etc/hostname", "a")]).winddown("check --host r").assert_refused(&["found no kubelet"]);
+    Folder::with([("r/etc/hostname", "a")])
+        .winddown("check --host r")
+        .assert_refused(&["found no kubelet"]);
 }

@@ -14,7 +14,13 @@ use crate::support::Run;
 fn verdict(run: &Run) -> String {
     let report = run.json();
     let findings = report["findings"].as_array().unwrap().iter();
-    let words: Vec<_> = findings.map(|it| format!("{} {}", it["severity"], it["rule"]).replace('"', "")).collect();
-    assert_eq!(run.code, i32::from(words.iter().any(|it| it.starts_with("error"))), "{run:#?}");
+    let words: Vec<_> = findings
+        .map(|it| format!("{} {}", it["severity"], it["rule"]).replace('"', ""))
+        .collect();
+    assert_eq!(
+        run.code,
+        i32::from(words.iter().any(|it| it.starts_with("error"))),
+        "{run:#?}"
+    );
     words.join(", ")
 }

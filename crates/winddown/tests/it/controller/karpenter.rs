@@ -31,17 +31,26 @@ pub fn define_kinds(bed: &Bed) {
 pub fn create_pool(bed: &Bed, name: &str, annotations: Value, deadline: Option<&str>) {
     let spec = json!({"template": {"spec": claim_spec(deadline)}});
     let metadata = json!({"name": name, "annotations": annotations});
-    bed.create(&json!({"apiVersion": VERSION, "kind": "NodePool", "metadata": metadata, "spec": spec}));
+    bed.create(
+        &json!({"apiVersion": VERSION, "kind": "NodePool", "metadata": metadata, "spec": spec}),
+    );
 }
 
 fn claim_spec(deadline: Option<&str>) -> Value {
-    deadline.map_or(json!({}), |deadline| json!({"terminationGracePeriod": deadline}))
+    deadline.map_or(
+        json!({}),
+        |deadline| json!({"terminationGracePeriod": deadline}),
+    )
 }
 
 /// Gives a node a claim of the same name.
 pub fn adopt(bed: &Bed, node: &str, pool: &str, deadline: Option<&str>) {
-    let metadata = json!({"name": node, "labels": {"karpenter.sh/nodepool": pool}, "finalizers": [FINALIZER]});
-    bed.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": metadata}));
+    let metadata =
+        json!({"name": node, "labels": {"karpenter.sh/nodepool": pool}, "finalizers": [FINALIZER]});
+    bed.patch(
+        &format!("/api/v1/nodes/{node}"),
+        &json!({"metadata": metadata}),
+    );
     bed.create(&json!({
         "apiVersion": VERSION, "kind": "NodeClaim", "metadata": metadata,
         "spec": claim_spec(deadline), "status": {"nodeName": node},
@@ -50,7 +59,10 @@ pub fn adopt(bed: &Bed, node: &str, pool: &str, deadline: Option<&str>) {
 
 pub fn taint(bed: &Bed, node: &str) {
     let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
-    bed.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"taints": taints}}));
+    bed.patch(
+        &format!("/api/v1/nodes/{node}"),
+        &json!({"spec": {"taints": taints}}),
+    );
 }
 
 /// Deletes the claim and then the node, and gives the time at which it began.
@@ -73,15 +85,26 @@ pub fn drain(bed: &Bed, node: &str, deadline: f64) {
         let left = deadline - uptime();
         assert!(left > -60.0, "the drain is stuck");
         let is_expiring = |pod: &&Value| {
-            !is_terminating(pod) && pod["spec"]["terminationGracePeriodSeconds"].as_f64().unwrap() > left
+            !is_terminating(pod)
+                && pod["spec"]["terminationGracePeriodSeconds"]
+                    .as_f64()
+                    .unwrap()
+                    > left
         };
         let (expiring, graceful): (Vec<_>, Vec<_>) = pods.iter().partition(is_expiring);
         for pod in expiring {
             let path = format!("/api/v1/namespaces/default/pods/{}", name_of(pod));
-            bed.request("DELETE", &path, &json!({"gracePeriodSeconds": (left as i64).max(1)}));
+            bed.request(
+                "DELETE",
+                &path,
+                &json!({"gracePeriodSeconds": (left as i64).max(1)}),
+            );
         }
         let first_group = graceful.iter().map(|pod| group_of(pod)).min();
-        for pod in graceful.into_iter().filter(|pod| Some(group_of(pod)) == first_group && !is_terminating(pod)) {
+        for pod in graceful
+            .into_iter()
+            .filter(|pod| Some(group_of(pod)) == first_group && !is_terminating(pod))
+        {
             if pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] != "true" {
                 let options = json!({"preconditions": {"uid": pod["metadata"]["uid"]}});
                 evict_with(bed, name_of(pod), json!({"deleteOptions": options}));
@@ -101,11 +124,18 @@ fn is_terminating(pod: &Value) -> bool {
 
 fn is_skipped(pod: &Value) -> bool {
     let mut tolerations = pod["spec"]["tolerations"].as_array().into_iter().flatten();
-    matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
-        || tolerations.any(|it| it["key"].is_null() && it["operator"] == "Exists")
+    matches!(
+        pod["status"]["phase"].as_str(),
+        Some("Succeeded" | "Failed")
+    ) || tolerations.any(|it| it["key"].is_null() && it["operator"] == "Exists")
 }
 
 fn group_of(pod: &Value) -> (bool, bool) {
-    let is_critical = pod["spec"]["priorityClassName"].as_str().is_some_and(|class| class.starts_with("system-"));
-    (is_critical, pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet")
+    let is_critical = pod["spec"]["priorityClassName"]
+        .as_str()
+        .is_some_and(|class| class.starts_with("system-"));
+    (
+        is_critical,
+        pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet",
+    )
 }

@@ -1,4 +1,5 @@
-//! `winddown controller`. On the testbed it runs as a process, under the service account of the installed chart.
+//! `winddown controller`. On the testbed it runs as a process, under the service account of the
+//! installed chart.
 
 mod failover;
 mod gate;

@@ -5,7 +5,11 @@ use winddown_testbed::{Options, STOP_ANNOTATION, fake_node, uptime};
 use super::{webhook::Webhook, *};
 
 fn never_stopping(pod: Value) -> Value {
-    with(pod, &["metadata", "annotations", STOP_ANNOTATION], json!("never"))
+    with(
+        pod,
+        &["metadata", "annotations", STOP_ANNOTATION],
+        json!("never"),
+    )
 }
 
 fn remove(bed: &Bed, name: &str) {
@@ -26,26 +30,65 @@ fn a_drain_rides_out_faults_and_can_be_run_again() {
 }
 
 fn dry_runs_and_filters_change_nothing(bed: &Bed) {
-    start_all(bed, &[with(pod("scratch", "dry"), &["spec", "volumes"], json!([{"name": "data", "emptyDir": {}}]))]);
-    assert_ends(&finished(bed, "drain dry --force"), 1, &["--delete-emptydir-data"]);
-    assert_ends(&finished(bed, "drain dry --delete-emptydir-data"), 1, &["--force"]);
+    start_all(
+        bed,
+        &[with(
+            pod("scratch", "dry"),
+            &["spec", "volumes"],
+            json!([{"name": "data", "emptyDir": {}}]),
+        )],
+    );
+    assert_ends(
+        &finished(bed, "drain dry --force"),
+        1,
+        &["--delete-emptydir-data"],
+    );
+    assert_ends(
+        &finished(bed, "drain dry --delete-emptydir-data"),
+        1,
+        &["--force"],
+    );
     for (mode, suffix) in [("client", "(dry run)"), ("server", "(server dry run)")] {
-        let run = finished(bed, &format!("drain node/dry --force --delete-emptydir-data --dry-run={mode}"));
-        assert_ends(&run, 0, &[&format!("node/dry drained {suffix}"), "evicting pod default/scratch"]);
+        let run = finished(
+            bed,
+            &format!("drain node/dry --force --delete-emptydir-data --dry-run={mode}"),
+        );
+        assert_ends(
+            &run,
+            0,
+            &[
+                &format!("node/dry drained {suffix}"),
+                "evicting pod default/scratch",
+            ],
+        );
     }
     assert!(!is_cordoned(bed, "dry"));
-    assert_ends(&finished(bed, "drain dry --ignore-blockers"), 1, &["cannot delete Pods with local storage"]);
+    assert_ends(
+        &finished(bed, "drain dry --ignore-blockers"),
+        1,
+        &["cannot delete Pods with local storage"],
+    );
     assert!(is_untouched(bed, "scratch"));
     finished(bed, "drain dyr").assert_refused(&["dyr", "dry"]);
 }
 
 fn a_stopped_or_killed_drain_is_resumed(bed: &Bed) {
-    start_all(bed, &[never_stopping(pod("slow", "stopped")), critical(pod("last", "stopped"))]);
+    start_all(
+        bed,
+        &[
+            never_stopping(pod("slow", "stopped")),
+            critical(pod("last", "stopped")),
+        ],
+    );
     let mut drain = Running::start(bed, "drain stopped --force -o json");
     drain.wait_says("evicting pod default/slow");
     drain.signal("INT");
     let run = drain.finish();
-    assert_ends(&run, 1, &["run the same command again", "kubectl uncordon stopped"]);
+    assert_ends(
+        &run,
+        1,
+        &["run the same command again", "kubectl uncordon stopped"],
+    );
     assert_eq!(run.json()["outcome"], "interrupted");
     assert_eq!(
         ["slow", "last"].map(|name| recorded(&run.json(), name)["outcome"].clone()),
@@ -61,7 +104,11 @@ fn a_stopped_or_killed_drain_is_resumed(bed: &Bed) {
     drain.wait_says("phase 1 of 2");
     assert!(is_untouched(bed, "last"));
     remove(bed, "slow");
-    assert_ends(&drain.finish(), 0, &["node/stopped already cordoned", "node/stopped drained"]);
+    assert_ends(
+        &drain.finish(),
+        0,
+        &["node/stopped already cordoned", "node/stopped drained"],
+    );
 }
 
 fn a_phase_waits_for_its_volumes(bed: &Bed) {
@@ -78,7 +125,10 @@ fn a_phase_waits_for_its_volumes(bed: &Bed) {
     let writer = volumes(json!({"persistentVolumeClaim": {"claimName": "data"}}));
     let plugin = volumes(json!({"hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}));
     let pods = [("writer", writer), ("plugin", plugin)];
-    start_all(bed, &pods.map(|(name, volumes)| with(pod(name, "volume"), &["spec", "volumes"], volumes)));
+    start_all(
+        bed,
+        &pods.map(|(name, volumes)| with(pod(name, "volume"), &["spec", "volumes"], volumes)),
+    );
 
     let mut drain = Running::start(bed, "drain volume --force --stall-warning-after 1s");
     drain.wait_says("disk is still attached");
@@ -91,28 +141,55 @@ fn a_phase_waits_for_its_volumes(bed: &Bed) {
 fn kubectls_rights_are_enough(bed: &Bed) {
     start_all(bed, &[pod("plain", "rights")]);
     let rule = |resource, verbs: &[&str]| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
-    let reading = [rule("nodes", &["get", "list", "patch"]), rule("pods", &["get", "list"])];
+    let reading = [
+        rule("nodes", &["get", "list", "patch"]),
+        rule("pods", &["get", "list"]),
+    ];
     let drain = |name, rules: &[Value]| {
         finished(
             bed,
-            &format!("drain rights --force --kubeconfig {}", bed.kubeconfig_with_rules(name, json!(rules)).display()),
+            &format!(
+                "drain rights --force --kubeconfig {}",
+                bed.kubeconfig_with_rules(name, json!(rules)).display()
+            ),
         )
     };
-    assert_ends(&drain("reader", &reading), 1, &["cannot stop default/plain", "forbidden"]);
-    let run = drain("drainer", &[&reading[..], &[rule("pods/eviction", &["create"])]].concat());
+    assert_ends(
+        &drain("reader", &reading),
+        1,
+        &["cannot stop default/plain", "forbidden"],
+    );
+    let run = drain(
+        "drainer",
+        &[&reading[..], &[rule("pods/eviction", &["create"])]].concat(),
+    );
     assert_ends(&run, 0, &["cannot watch pods"]);
 }
 
 fn a_pod_that_never_goes_is_given_up_only_when_asked(bed: &Bed) {
     start_all(bed, &[never_stopping(pod("orphan", "stuck"))]);
-    let run = finished(bed, "drain stuck --force --grace-period 1 --skip-wait-for-delete-timeout 1 -o json");
+    let run = finished(
+        bed,
+        "drain stuck --force --grace-period 1 --skip-wait-for-delete-timeout 1 -o json",
+    );
     assert_ends(&run, 0, &[]);
     assert_eq!(recorded(&run.json(), "orphan")["outcome"], "not-awaited");
-    assert_ends(&finished(bed, "drain stuck --force --termination-grace-period 1s"), 1, &["the deadline passed"]);
+    assert_ends(
+        &finished(bed, "drain stuck --force --termination-grace-period 1s"),
+        1,
+        &["the deadline passed"],
+    );
 }
 
 fn a_webhooks_refusal_and_a_restart_of_the_api_server_are_ridden_out(bed: &Bed) {
-    start_all(bed, &[pod("kafka", "broker"), never_stopping(pod("leaving", "broker")), critical(pod("dns", "broker"))]);
+    start_all(
+        bed,
+        &[
+            pod("kafka", "broker"),
+            never_stopping(pod("leaving", "broker")),
+            critical(pod("dns", "broker")),
+        ],
+    );
     let uid = bed.pod("default", "kafka").unwrap()["metadata"]["uid"].clone();
     let webhook = Webhook::register(bed);
     webhook.refused.lock().unwrap().push("kafka");
@@ -133,6 +210,15 @@ fn a_webhooks_refusal_and_a_restart_of_the_api_server_are_ridden_out(bed: &Bed) 
     assert_ends(&drain.finish(), 0, &["node/broker drained"]);
 
     let seen = webhook.seen.lock().unwrap();
-    let asked: Vec<_> = seen.iter().filter(|eviction| eviction["metadata"]["name"] == "kafka").collect();
-    assert!(asked.len() > 1 && asked.iter().all(|it| it["deleteOptions"]["preconditions"]["uid"] == uid), "{asked:?}");
+    let asked: Vec<_> = seen
+        .iter()
+        .filter(|eviction| eviction["metadata"]["name"] == "kafka")
+        .collect();
+    assert!(
+        asked.len() > 1
+            && asked
+                .iter()
+                .all(|it| it["deleteOptions"]["preconditions"]["uid"] == uid),
+        "{asked:?}"
+    );
 }

@@ -30,8 +30,16 @@ impl<'a> Running<'a> {
     fn start(bed: &'a Bed, arguments: &str) -> Self {
         let outputs = [bed.path("drain-out.log"), bed.path("drain-err.log")];
         let [stdout, stderr] = outputs.each_ref().map(|path| File::create(path).unwrap());
-        let child = Command::new(PROGRAM).args(arguments.split_whitespace()).stdout(stdout).stderr(stderr).spawn();
-        Self { bed, child: child.unwrap(), outputs }
+        let child = Command::new(PROGRAM)
+            .args(arguments.split_whitespace())
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn();
+        Self {
+            bed,
+            child: child.unwrap(),
+            outputs,
+        }
     }
 
     fn stderr(&self) -> String {
@@ -40,23 +48,43 @@ impl<'a> Running<'a> {
 
     #[track_caller]
     fn wait_says(&mut self, phrase: &str) {
-        self.bed.wait_until(&format!("the drain to say {phrase:?}"), || {
-            let (ended, said) = (self.child.try_wait().unwrap().is_some(), self.stderr().contains(phrase));
-            assert!(said || !ended, "it ended without saying {phrase:?}: {}", self.stderr());
-            said
-        });
+        self.bed
+            .wait_until(&format!("the drain to say {phrase:?}"), || {
+                let (ended, said) = (
+                    self.child.try_wait().unwrap().is_some(),
+                    self.stderr().contains(phrase),
+                );
+                assert!(
+                    said || !ended,
+                    "it ended without saying {phrase:?}: {}",
+                    self.stderr()
+                );
+                said
+            });
     }
 
     fn signal(&self, name: &str) {
         let script = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &script])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     #[track_caller]
     fn finish(mut self) -> Run {
-        let status = self.bed.wait_for("the drain to end", || self.child.try_wait().unwrap());
+        let status = self
+            .bed
+            .wait_for("the drain to end", || self.child.try_wait().unwrap());
         let stdout = fs::read_to_string(&self.outputs[0]).unwrap();
-        Run { code: status.code().unwrap_or(-1), stdout, stderr: self.stderr() }
+        Run {
+            code: status.code().unwrap_or(-1),
+            stdout,
+            stderr: self.stderr(),
+        }
     }
 }
 
@@ -69,7 +97,10 @@ fn finished(bed: &Bed, arguments: &str) -> Run {
 #[track_caller]
 fn assert_ends(run: &Run, code: i32, phrases: &[&str]) {
     let says = |phrase: &&str| run.stderr.contains(phrase) || run.stdout.contains(phrase);
-    assert!(run.code == code && phrases.iter().all(says), "{code} and {phrases:?} in {run:#?}");
+    assert!(
+        run.code == code && phrases.iter().all(says),
+        "{code} and {phrases:?} in {run:#?}"
+    );
 }
 
 /// A bare pod, labelled with its name.
@@ -82,17 +113,24 @@ fn pod(name: &str, node: &str) -> Value {
 
 /// Sets the value at a path whose parents need not exist.
 fn with(mut object: Value, path: &[&str], value: Value) -> Value {
-    *path.iter().fold(&mut object, |parent, key| &mut parent[key]) = value;
+    *path
+        .iter()
+        .fold(&mut object, |parent, key| &mut parent[key]) = value;
     object
 }
 
 fn critical(pod: Value) -> Value {
-    with(pod, &["spec", "priorityClassName"], json!("system-cluster-critical"))
+    with(
+        pod,
+        &["spec", "priorityClassName"],
+        json!("system-cluster-critical"),
+    )
 }
 
 fn start_all(bed: &Bed, pods: &[Value]) {
     bed.create_all(pods);
-    pods.iter().for_each(|pod| drop(bed.wait_ready("default", pod["metadata"]["name"].as_str().unwrap())));
+    pods.iter()
+        .for_each(|pod| drop(bed.wait_ready("default", pod["metadata"]["name"].as_str().unwrap())));
 }
 
 fn is_cordoned(bed: &Bed, node: &str) -> bool {
@@ -100,22 +138,28 @@ fn is_cordoned(bed: &Bed, node: &str) -> bool {
 }
 
 fn is_untouched(bed: &Bed, name: &str) -> bool {
-    bed.pod("default", name).is_some_and(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+    bed.pod("default", name)
+        .is_some_and(|pod| pod["metadata"]["deletionTimestamp"].is_null())
 }
 
 #[track_caller]
 fn stop_of(bed: &Bed, name: &str) -> FakeStop {
     bed.wait_for(&format!("{name} to go"), || {
-        bed.fake_stops().into_iter().find(|it| it.name == name && it.gone.is_some())
+        bed.fake_stops()
+            .into_iter()
+            .find(|it| it.name == name && it.gone.is_some())
     })
 }
 
 #[track_caller]
 fn recorded(record: &Value, name: &str) -> Value {
     let list = |value: &Value| value.as_array().unwrap().clone();
-    let mut pods =
-        list(&record["nodes"]).into_iter().flat_map(|it| list(&it["phases"])).flat_map(|it| list(&it["pods"]));
-    pods.find(|pod| pod["pod"] == format!("default/{name}")).unwrap_or_else(|| panic!("no {name} in {record:#}"))
+    let mut pods = list(&record["nodes"])
+        .into_iter()
+        .flat_map(|it| list(&it["phases"]))
+        .flat_map(|it| list(&it["pods"]));
+    pods.find(|pod| pod["pod"] == format!("default/{name}"))
+        .unwrap_or_else(|| panic!("no {name} in {record:#}"))
 }
 
 #[test]
@@ -127,11 +171,17 @@ fn bad_flags_are_refused_before_the_cluster_is_read() {
         ("n --timeout 30", "not a duration"),
         ("n --concurrency 0", "--concurrency"),
         ("n --priority-phases 0:10,0:20", "listed twice"),
-        ("n --termination-grace-period 10s --termination-grace-period-critical-pods 11s", "11s must be <="),
+        (
+            "n --termination-grace-period 10s --termination-grace-period-critical-pods 11s",
+            "11s must be <=",
+        ),
         ("n --termination-grace-period 500ms", ">= 1 sec"),
         ("n --delete-at-deadline", "needs a deadline"),
         // Each of these is accepted, so it is the missing kubeconfig that stops the command.
-        ("n --force=false --force --grace-period -1 --timeout=0 --dry-run -n x --priority-phases -5:1", "kubeconfig"),
+        (
+            "n --force=false --force --grace-period -1 --timeout=0 --dry-run -n x --priority-phases -5:1",
+            "kubeconfig",
+        ),
     ];
     for (flags, phrase) in cases {
         winddown(&format!("drain --kubeconfig no-such-file {flags}")).assert_refused(&[phrase]);

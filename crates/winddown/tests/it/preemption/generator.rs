@@ -1,5 +1,5 @@
-//! Small random clusters, each with one Pending pod. Many can share an API server: each has its own namespaces,
-//! nodes and topology keys.
+//! Small random clusters, each with one Pending pod. Many can share an API server: each has its own
+//! namespaces, nodes and topology keys.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -20,7 +20,12 @@ pub fn shared_objects() -> Vec<Value> {
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": value,
             "metadata": {"name": format!("p{value}{suffix}")}, "preemptionPolicy": policy})
     };
-    let classes = PRIORITIES.map(|value| [class(value, "", "PreemptLowerPriority"), class(value, "-never", "Never")]);
+    let classes = PRIORITIES.map(|value| {
+        [
+            class(value, "", "PreemptLowerPriority"),
+            class(value, "-never", "Never"),
+        ]
+    });
     let runtime = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "heavy"},
         "handler": "heavy", "overhead": {"podFixed": {"cpu": "250m"}}});
     classes.into_iter().flatten().chain([runtime]).collect()
@@ -42,8 +47,17 @@ pub fn cluster(seed: u64) -> Vec<Value> {
         nominations: random.u8(..100) < 35,
         ties: random.u8(..100) < 15,
     };
-    let nodes = (0..random.usize(2..=4)).map(|index| format!("case-{seed}-node-{index}")).collect();
-    let mut maker = Maker { random, themes, name: namespace(seed), nodes, objects: Vec::new(), claims: Vec::new() };
+    let nodes = (0..random.usize(2..=4))
+        .map(|index| format!("case-{seed}-node-{index}"))
+        .collect();
+    let mut maker = Maker {
+        random,
+        themes,
+        name: namespace(seed),
+        nodes,
+        objects: Vec::new(),
+        claims: Vec::new(),
+    };
     maker.make();
     maker.objects
 }
@@ -92,7 +106,12 @@ impl Maker {
     fn make(&mut self) {
         let (own, other) = (self.name.clone(), format!("{}-other", self.name));
         self.add("v1", "Namespace", &own, json!({}));
-        self.add("v1", "Namespace", &other, json!({"metadata": {"labels": {"team": "other"}}}));
+        self.add(
+            "v1",
+            "Namespace",
+            &other,
+            json!({"metadata": {"labels": {"team": "other"}}}),
+        );
         for node in self.nodes.clone() {
             self.node(&node);
             for index in 0..self.random.usize(2..=5) {
@@ -105,33 +124,51 @@ impl Maker {
                 self.budget(app);
             }
         }
-        for index in 0..if self.themes.nominations { self.random.usize(0..=2) } else { 0 } {
+        for index in 0..if self.themes.nominations {
+            self.random.usize(0..=2)
+        } else {
+            0
+        } {
             self.rival(&format!("rival-{index}"));
         }
         self.incoming();
     }
 
     fn node(&mut self, name: &str) {
-        let mut labels = json!({"case": self.name, self.key("host"): name, "cores": self.pick(&["2", "8"])});
+        let mut labels =
+            json!({"case": self.name, self.key("host"): name, "cores": self.pick(&["2", "8"])});
         if self.chance(90) {
             let zone = self.pick(&ZONES);
             (labels[self.key("zone")], labels[ZONE]) = (zone.into(), zone.into());
         }
         let size = json!({"cpu": self.pick(&["2", "3", "4"]), "memory": "4Gi", "pods": self.pick(&["4", "6", "110"]),
             "example.org/gpu": self.pick(&["0", "1", "2"])});
-        let taints = self.chance(12).then(|| json!([{"key": "dedicated", "effect": "NoSchedule"}]));
+        let taints = self
+            .chance(12)
+            .then(|| json!([{"key": "dedicated", "effect": "NoSchedule"}]));
         let spec = json!({"unschedulable": self.chance(5), "taints": taints});
         let status = json!({"capacity": size, "allocatable": size});
-        self.add("v1", "Node", name, json!({"metadata": {"labels": labels}, "spec": spec, "status": status}));
+        self.add(
+            "v1",
+            "Node",
+            name,
+            json!({"metadata": {"labels": labels}, "spec": spec, "status": status}),
+        );
         if self.themes.volumes && self.chance(70) {
             let driver = json!({"name": DRIVER, "nodeID": name, "allocatable": {"count": self.random.u8(1..=3)}});
-            self.add("storage.k8s.io/v1", "CSINode", name, json!({"spec": {"drivers": [driver]}}));
+            self.add(
+                "storage.k8s.io/v1",
+                "CSINode",
+                name,
+                json!({"spec": {"drivers": [driver]}}),
+            );
         }
     }
 
     fn container(&mut self, name: &str) -> Value {
         let cpu = self.pick(&["0", "250m", "500m", "1", "1", "1500m"]);
-        let mut resources = json!({"requests": {"cpu": cpu, "memory": self.pick(&["0", "256Mi", "1Gi"])}});
+        let mut resources =
+            json!({"requests": {"cpu": cpu, "memory": self.pick(&["0", "256Mi", "1Gi"])}});
         if self.chance(8) {
             resources["limits"] = json!({"example.org/gpu": "1"});
         }
@@ -155,20 +192,25 @@ impl Maker {
         if self.themes.ports && self.chance(50) {
             let port = json!({"containerPort": 80, "hostPort": 80, "hostIP": self.pick(&["", "10.0.0.1", "10.0.0.2"]),
                 "protocol": self.pick(&["TCP", "TCP", "UDP"])});
-            let holder = if spec["initContainers"].is_array() { "initContainers" } else { "containers" };
+            let holder = if spec["initContainers"].is_array() {
+                "initContainers"
+            } else {
+                "containers"
+            };
             spec[holder][0]["ports"] = json!([port]);
         }
         if self.themes.affinity && self.chance(15) {
             spec["affinity"]["podAntiAffinity"] = self.affinity_terms();
         }
-        let labels = self.chance(93).then(|| json!({"app": self.pick(&APPS), "track": self.pick(&["old", "new"])}));
+        let labels = self
+            .chance(93)
+            .then(|| json!({"app": self.pick(&APPS), "track": self.pick(&["old", "new"])}));
         json!({"metadata": {"namespace": namespace, "labels": labels}, "spec": spec})
     }
 
     fn selector(&mut self) -> Value {
         let (app, other) = (self.pick(&APPS), self.pick(&APPS));
-        let expression =
-            |operator, values| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": values}]});
+        let expression = |operator, values| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": values}]});
         match self.random.u8(..12) {
             0 => json!({}),
             1 => expression("NotIn", json!([app])),
@@ -182,7 +224,8 @@ impl Maker {
         let terms: Vec<Value> = (0..self.pick(&[1, 1, 2]))
             .map(|_| {
                 let level = self.pick(&["host", "host", "zone"]);
-                let mut term = json!({"labelSelector": self.selector(), "topologyKey": self.key(level)});
+                let mut term =
+                    json!({"labelSelector": self.selector(), "topologyKey": self.key(level)});
                 match self.random.u8(..10) {
                     0 => term["namespaceSelector"] = json!({}),
                     1 => term["namespaceSelector"] = json!({"matchLabels": {"team": "other"}}),
@@ -200,13 +243,18 @@ impl Maker {
         let class = format!("p{}", self.pick(&[-10, 0, 0, 100, 100, 100, 1000, 5000]));
         let mut pod = self.pod(namespace, class);
         pod["spec"]["nodeName"] = node.into();
-        let second = if self.themes.ties { self.random.usize(..2) } else { self.random.usize(..3600) };
+        let second = if self.themes.ties {
+            self.random.usize(..2)
+        } else {
+            self.random.usize(..3600)
+        };
         let started = format!("2025-01-01T00:{:02}:{:02}Z", second / 60, second % 60);
         pod["status"] = json!({"phase": if self.chance(5) { "Succeeded" } else { "Running" }, "startTime": started});
         if self.chance(if self.themes.nominations { 25 } else { 8 }) {
             pod["metadata"]["annotations"] = json!({TERMINATING: "true"});
             let reason = self.pick(&["PreemptionByScheduler", "EvictionByEvictionAPI"]);
-            pod["status"]["conditions"] = json!([{"type": "DisruptionTarget", "status": "True", "reason": reason}]);
+            pod["status"]["conditions"] =
+                json!([{"type": "DisruptionTarget", "status": "True", "reason": reason}]);
         }
         if self.themes.volumes && namespace == self.name && self.chance(50) {
             pod["spec"]["volumes"] = json!([self.volume(Some(node))]);
@@ -215,10 +263,17 @@ impl Maker {
     }
 
     fn budget(&mut self, name: &str) {
-        let pods = self.objects.iter().filter(|it| it["kind"] == "Pod").map(|it| it["metadata"]["name"].clone());
+        let pods = self
+            .objects
+            .iter()
+            .filter(|it| it["kind"] == "Pod")
+            .map(|it| it["metadata"]["name"].clone());
         let disrupted = self.pick(&pods.collect::<Vec<_>>());
-        let disrupted = self.chance(25).then(|| json!({disrupted.as_str().unwrap(): "2025-01-01T00:00:00Z"}));
-        let status = json!({"disruptionsAllowed": self.pick(&[0, 0, 1, 2]), "disruptedPods": disrupted});
+        let disrupted = self
+            .chance(25)
+            .then(|| json!({disrupted.as_str().unwrap(): "2025-01-01T00:00:00Z"}));
+        let status =
+            json!({"disruptionsAllowed": self.pick(&[0, 0, 1, 2]), "disruptedPods": disrupted});
         let spec = json!({"minAvailable": 1, "selector": self.selector()});
         let budget = json!({"metadata": {"namespace": self.name}, "spec": spec, "status": status});
         self.add("policy/v1", "PodDisruptionBudget", name, budget);
@@ -234,21 +289,34 @@ impl Maker {
     }
 
     fn incoming(&mut self) {
-        let class = self.pick(&["p100", "p1000", "p1000", "p1000", "p1000", "p5000", "p5000", "p5000", "p1000-never"]);
+        let class = self.pick(&[
+            "p100",
+            "p1000",
+            "p1000",
+            "p1000",
+            "p1000",
+            "p5000",
+            "p5000",
+            "p5000",
+            "p1000-never",
+        ]);
         let mut pod = self.pod(&self.name.clone(), class.to_owned());
         if self.themes.nominations && self.chance(40) {
             pod["status"] = json!({"nominatedNodeName": self.any_node()});
         }
         let spec = &mut pod["spec"];
         spec["nodeSelector"] = json!({"case": self.name});
-        spec["containers"][0]["resources"]["requests"]["cpu"] = self.pick(&["250m", "1", "1500m", "1750m"]).into();
+        spec["containers"][0]["resources"]["requests"]["cpu"] =
+            self.pick(&["250m", "1", "1500m", "1750m"]).into();
         if self.chance(50) {
-            spec["tolerations"] = json!([{"key": self.pick(&["", "dedicated"]), "operator": "Exists"}]);
+            spec["tolerations"] =
+                json!([{"key": self.pick(&["", "dedicated"]), "operator": "Exists"}]);
         }
         if self.chance(12) {
             let demand = json!({"key": "cores", "operator": self.pick(&["Gt", "Lt", "NotIn"]), "values": ["4"]});
             let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [demand]}]});
-            spec["affinity"]["nodeAffinity"] = json!({"requiredDuringSchedulingIgnoredDuringExecution": terms});
+            spec["affinity"]["nodeAffinity"] =
+                json!({"requiredDuringSchedulingIgnoredDuringExecution": terms});
         }
         for kind in ["podAffinity", "podAntiAffinity"] {
             if self.themes.affinity && self.chance(45) {
@@ -257,10 +325,13 @@ impl Maker {
         }
         if self.themes.spread {
             let levels = self.pick(&[&["host"][..], &["zone"], &["zone", "host"]]);
-            spec["topologySpreadConstraints"] = levels.iter().map(|level| self.spread(level)).collect();
+            spec["topologySpreadConstraints"] =
+                levels.iter().map(|level| self.spread(level)).collect();
         }
         if self.themes.volumes {
-            spec["volumes"] = (0..self.pick(&[1, 1, 2])).map(|_| self.volume(None)).collect();
+            spec["volumes"] = (0..self.pick(&[1, 1, 2]))
+                .map(|_| self.volume(None))
+                .collect();
         }
         self.add("v1", "Pod", INCOMING, pod);
     }
@@ -274,7 +345,12 @@ impl Maker {
 
     /// For a pod on `node`, or for the incoming one.
     fn volume(&mut self, node: Option<&str>) -> Value {
-        let name = format!("{}-volume-{}-{}", self.name, self.objects.len(), self.random.u32(..));
+        let name = format!(
+            "{}-volume-{}-{}",
+            self.name,
+            self.objects.len(),
+            self.random.u32(..)
+        );
         let claim = match self.random.u8(..20) {
             0..=2 => {
                 let disk = json!({"targetPortal": "10.0.0.9", "iqn": "iqn.2001-04.org.example:a", "lun": 0, "readOnly": self.chance(40)});
@@ -291,9 +367,13 @@ impl Maker {
         let mut volume = json!({"spec": {"accessModes": [mode], "capacity": {"storage": self.pick(&["1Gi", "2Gi", "4Gi"])},
             "csi": {"driver": DRIVER, "volumeHandle": name}}});
         match self.random.u8(..6) {
-            0 => volume["metadata"]["labels"] = json!({ZONE: self.pick(&["east", "west", "east__west"])}),
+            0 => {
+                volume["metadata"]["labels"] =
+                    json!({ZONE: self.pick(&["east", "west", "east__west"])})
+            }
             1 => {
-                let demand = json!({"key": self.key("host"), "operator": "In", "values": [self.any_node()]});
+                let demand =
+                    json!({"key": self.key("host"), "operator": "In", "values": [self.any_node()]});
                 volume["spec"]["nodeAffinity"] =
                     json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [demand]}]}});
             }
@@ -316,14 +396,20 @@ impl Maker {
         self.add("v1", "PersistentVolumeClaim", name, claim);
         if let Some(node) = node.filter(|_| self.chance(30)) {
             let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": name}});
-            self.add("storage.k8s.io/v1", "VolumeAttachment", name, json!({"spec": spec}));
+            self.add(
+                "storage.k8s.io/v1",
+                "VolumeAttachment",
+                name,
+                json!({"spec": spec}),
+            );
         }
         self.claims.push(name.to_owned());
         name.to_owned()
     }
 
     fn unbound_claim(&mut self, name: &str) -> String {
-        let zones = json!([{"matchLabelExpressions": [{"key": ZONE, "values": [self.pick(&ZONES)]}]}]);
+        let zones =
+            json!([{"matchLabelExpressions": [{"key": ZONE, "values": [self.pick(&ZONES)]}]}]);
         let class = json!({"provisioner": self.pick(&[DRIVER, "kubernetes.io/no-provisioner"]),
             "volumeBindingMode": if self.chance(10) { "Immediate" } else { "WaitForFirstConsumer" },
             "allowedTopologies": self.chance(50).then_some(zones)});
@@ -331,10 +417,18 @@ impl Maker {
         for index in 0..self.random.usize(0..=2) {
             let name_of_volume = format!("{name}-{index}");
             let mut volume = self.persistent_volume(&name_of_volume, "ReadWriteOnce");
-            (volume["spec"]["storageClassName"], volume["status"]["phase"]) = (name.into(), "Available".into());
+            (
+                volume["spec"]["storageClassName"],
+                volume["status"]["phase"],
+            ) = (name.into(), "Available".into());
             self.add("v1", "PersistentVolume", &name_of_volume, volume);
         }
-        self.add("v1", "PersistentVolumeClaim", name, self.claim("ReadWriteOnce", name));
+        self.add(
+            "v1",
+            "PersistentVolumeClaim",
+            name,
+            self.claim("ReadWriteOnce", name),
+        );
         name.to_owned()
     }
 }

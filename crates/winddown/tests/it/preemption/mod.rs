@@ -12,12 +12,18 @@ use crate::support::*;
 fn recorded_preemptions_are_predicted() {
     for (path, case) in recorded_files("preemption") {
         let observed = &case["observed"];
-        let flags = format!("-o json --kubernetes-version {}", observed["version"].as_str().unwrap());
+        let flags = format!(
+            "-o json --kubernetes-version {}",
+            observed["version"].as_str().unwrap()
+        );
         let run = ask(case["items"].as_array().unwrap(), &case["incoming"], &flags);
         let plan = run.json();
         assert_eq!(
             (&plan["outcome"], run.code),
-            (&observed["outcome"], i32::from(observed["outcome"] == "unschedulable")),
+            (
+                &observed["outcome"],
+                i32::from(observed["outcome"] == "unschedulable")
+            ),
             "{path:?}"
         );
         if observed["outcome"] == "preempts" {
@@ -37,13 +43,20 @@ fn the_example_explains_why_a_budget_beats_priority() {
 
 fn ask(items: &[Value], incoming: &Value, flags: &str) -> Run {
     let cluster = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    let folder = Folder::with([("cluster.json", cluster.to_string()), ("incoming.json", incoming.to_string())]);
-    folder.winddown(&format!("plan preemption -f cluster.json --incoming incoming.json {flags}"))
+    let folder = Folder::with([
+        ("cluster.json", cluster.to_string()),
+        ("incoming.json", incoming.to_string()),
+    ]);
+    folder.winddown(&format!(
+        "plan preemption -f cluster.json --incoming incoming.json {flags}"
+    ))
 }
 
 /// Sorted by name.
 fn victims(plan: &Value) -> Vec<&str> {
-    let pods = plan["nodes"][0]["phases"][0]["pods"].as_array().unwrap_or_else(|| panic!("no victims in {plan}"));
+    let pods = plan["nodes"][0]["phases"][0]["pods"]
+        .as_array()
+        .unwrap_or_else(|| panic!("no victims in {plan}"));
     let mut names: Vec<&str> = pods.iter().map(|it| it["pod"].as_str().unwrap()).collect();
     names.sort_unstable();
     names

@@ -7,11 +7,17 @@ use winddown_input::logs::{LINE_BYTES, Logs};
 use super::*;
 
 fn wrapped(wrap: impl Fn(&str) -> String) -> String {
-    log(CLASS_ONLY).lines().map(|line| wrap(line) + "\n").collect()
+    log(CLASS_ONLY)
+        .lines()
+        .map(|line| wrap(line) + "\n")
+        .collect()
 }
 
 fn in_k0s(line: &str) -> String {
-    format!("time=\"2026-12-25 17:04:18\" level=info msg={} component=kubelet stream=stderr", json!(line))
+    format!(
+        "time=\"2026-12-25 17:04:18\" level=info msg={} component=kubelet stream=stderr",
+        json!(line)
+    )
 }
 
 fn journal_entry(message: &str) -> Value {
@@ -25,11 +31,27 @@ fn every_prefix_gives_the_same_shutdown_with_its_host_and_year() {
         ("Dec 25 17:04:18 host-7 kubelet[100]: ", "host-7", short),
         ("Dec 25 17:04:18 host-7 k3s[100]: ", "host-7", short),
         ("Dec 25 17:04:18 kubelet[100]: ", "unknown", short),
-        ("2026-12-25T17:04:18+0000 host-7 kubelet[100]: ", "host-7", dated),
-        ("Fri 2026-12-25 17:04:18 UTC host-7 kubelet.service[100]: ", "host-7", dated),
+        (
+            "2026-12-25T17:04:18+0000 host-7 kubelet[100]: ",
+            "host-7",
+            dated,
+        ),
+        (
+            "Fri 2026-12-25 17:04:18 UTC host-7 kubelet.service[100]: ",
+            "host-7",
+            dated,
+        ),
         ("[  812.028519] host-7 kubelet[100]: ", "host-7", short),
-        ("/var/log/syslog:412:2026-12-25T17:04:18.028519+00:00 host-7 kubelet: ", "host-7", dated),
-        ("<30>1 2026-12-25T17:04:18Z host-7 kubelet 100 - - ", "host-7", dated),
+        (
+            "/var/log/syslog:412:2026-12-25T17:04:18.028519+00:00 host-7 kubelet: ",
+            "host-7",
+            dated,
+        ),
+        (
+            "<30>1 2026-12-25T17:04:18Z host-7 kubelet 100 - - ",
+            "host-7",
+            dated,
+        ),
         ("2026-12-25T17:04:18.028519Z stderr F ", "unknown", dated),
         ("host-7: ", "host-7", short),
         ("MESSAGE=", "unknown", short),
@@ -38,10 +60,18 @@ fn every_prefix_gives_the_same_shutdown_with_its_host_and_year() {
     let plain = replay(log(CLASS_ONLY));
     for (prefix, host, time) in prefixes {
         let log = wrapped(|line| format!("{prefix}{line}"));
-        assert_eq!(replay(&log)["nodes"][0]["phases"], plain["nodes"][0]["phases"], "{prefix}");
+        assert_eq!(
+            replay(&log)["nodes"][0]["phases"],
+            plain["nodes"][0]["phases"],
+            "{prefix}"
+        );
         // No line about this pod names the node.
         let episode = &replay(grep(&log, "default/web"))["nodes"][0];
-        assert_eq!([&episode["name"], &episode["startTime"]], [host, time], "{prefix}");
+        assert_eq!(
+            [&episode["name"], &episode["startTime"]],
+            [host, time],
+            "{prefix}"
+        );
     }
 }
 
@@ -57,7 +87,11 @@ fn lines_in_the_quotes_of_k0s_a_journal_or_docker_give_the_same_shutdown() {
         &|line| json!({"log": format!("{line}\n"), "stream": "stderr"}).to_string(),
     ];
     for (index, form) in forms.into_iter().enumerate() {
-        assert_eq!(replay(wrapped(form))["nodes"][0]["phases"], plain["nodes"][0]["phases"], "form {index}");
+        assert_eq!(
+            replay(wrapped(form))["nodes"][0]["phases"],
+            plain["nodes"][0]["phases"],
+            "form {index}"
+        );
     }
 }
 
@@ -65,7 +99,9 @@ fn lines_in_the_quotes_of_k0s_a_journal_or_docker_give_the_same_shutdown() {
 fn json_lines_read_behind_the_prefix_of_talosctl_and_inside_quotes() {
     let log = fs::read_to_string(file("json-1.34.log")).unwrap();
     let forms: [&dyn Fn(&str) -> String; 3] =
-        [&|line| format!("10.5.0.2: {line}"), &in_k0s, &|line| journal_entry(line).to_string()];
+        [&|line| format!("10.5.0.2: {line}"), &in_k0s, &|line| {
+            journal_entry(line).to_string()
+        }];
     for form in forms {
         let wrapped: String = log.lines().map(|line| form(line) + "\n").collect();
         assert_eq!(replay(wrapped)["nodes"], replay(&log)["nodes"]);
@@ -75,13 +111,21 @@ fn json_lines_read_behind_the_prefix_of_talosctl_and_inside_quotes() {
 #[test]
 fn encodings_line_ends_colours_order_and_doubles_change_nothing() {
     let log = log(CLASS_ONLY);
-    let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = format!("\u{feff}{log}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let saved: [Vec<u8>; 6] = [
         utf16,
         format!("\u{feff}{}", log.replace('\n', "\r\n")).into(),
         [b"\xff\xc0 not text\n", log.as_bytes()].concat(),
-        log.replace("Killing", "\u{1b}[01;31m\u{1b}[KKilling\u{1b}[m\u{1b}[K").into(),
-        log.lines().rev().flat_map(|line| [line, "\n"]).collect::<String>().into(),
+        log.replace("Killing", "\u{1b}[01;31m\u{1b}[KKilling\u{1b}[m\u{1b}[K")
+            .into(),
+        log.lines()
+            .rev()
+            .flat_map(|line| [line, "\n"])
+            .collect::<String>()
+            .into(),
         wrapped(|line| format!("{line}\n{line}")).into(),
     ];
     let plain = replay(&log);
@@ -92,9 +136,14 @@ fn encodings_line_ends_colours_order_and_doubles_change_nothing() {
 
 #[test]
 fn lines_that_a_pager_cut_are_counted_and_give_no_wrong_number() {
-    let log = grep(&log(CLASS_ONLY), "killing pod with").replace("=6\n", "=6>\n").replace("proxy\" gracePeriod=3", ">");
+    let log = grep(&log(CLASS_ONLY), "killing pod with")
+        .replace("=6\n", "=6>\n")
+        .replace("proxy\" gracePeriod=3", ">");
     let replay = replay(log);
-    assert_eq!(column(&replay["nodes"][0], "graceSeconds")[0]["default/web"], Value::Null);
+    assert_eq!(
+        column(&replay["nodes"][0], "graceSeconds")[0]["default/web"],
+        Value::Null
+    );
     assert!(assumes(&replay, "1 line of log that a pager"), "{replay}");
 }
 
@@ -104,7 +153,8 @@ fn what_is_no_log_is_refused_with_the_cause() {
     run("kind: Pod\n", "").assert_refused(&["found no line of a kubelet's log"]);
     run(b"\x1f\x8b\x08\0", "").assert_refused(&["compressed", "zcat"]);
     run(b"LPKSHHRH\0\0", "").assert_refused(&["journalctl --file"]);
-    run(format!("\n{}", "x".repeat(LINE_BYTES + 1)), "").assert_refused(&["log:2", "limit of 4 MiB"]);
+    run(format!("\n{}", "x".repeat(LINE_BYTES + 1)), "")
+        .assert_refused(&["log:2", "limit of 4 MiB"]);
     winddown("replay no-such-log").assert_refused(&["no-such-log"]);
     winddown("replay - -f -").assert_refused(&["standard input"]);
 }

@@ -15,13 +15,29 @@ fn json_output_keeps_to_the_committed_schemas() {
         "plan drain spot-1 --drainer karpenter --example karpenter",
         "plan drain worker-1 --example blocked-drain",
     ];
-    for (schema, commands) in [("plan", &plans[..]), ("check", &["check --example single-node"])] {
-        let mut answers: Vec<_> =
-            commands.iter().map(|command| winddown(&format!("{command} -o json")).json()).collect();
+    for (schema, commands) in [
+        ("plan", &plans[..]),
+        ("check", &["check --example single-node"]),
+    ] {
+        let mut answers: Vec<_> = commands
+            .iter()
+            .map(|command| winddown(&format!("{command} -o json")).json())
+            .collect();
         let mut expected = vec![json!([]); answers.len()];
         answers.push(answers[0].clone());
-        answers.last_mut().unwrap().as_object_mut().unwrap().remove("findings");
+        answers
+            .last_mut()
+            .unwrap()
+            .as_object_mut()
+            .unwrap()
+            .remove("findings");
         expected.push(json!(["'findings' is a required property"]));
-        assert_eq!(schema_errors(&repository().join(format!("schemas/{schema}.json")), &answers), json!(expected));
+        assert_eq!(
+            schema_errors(
+                &repository().join(format!("schemas/{schema}.json")),
+                &answers
+            ),
+            json!(expected)
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! `-o html` in a real browser, and `-o sarif` against the standard's schema. `scripts/install-browser` installs both.
+//! `-o html` in a real browser, and `-o sarif` against the standard's schema.
+//! `scripts/install-browser` installs both.
 
 mod html;
 mod json;
@@ -18,7 +19,10 @@ const LOG: &str = "crates/winddown/tests/recordings/logs/class-only-1.34/kubelet
 fn is_installed(path: impl AsRef<Path>) -> bool {
     let path = path.as_ref();
     if !path.exists() {
-        let obstacle = format!("{} is missing; scripts/install-browser installs it", path.display());
+        let obstacle = format!(
+            "{} is missing; scripts/install-browser installs it",
+            path.display()
+        );
         winddown_testbed::skip(thread::current().name().unwrap(), &obstacle);
     }
     path.exists()
@@ -33,5 +37,11 @@ print(json.dumps([[error.message for error in validator.iter_errors(it)] for it 
     let folder = Folder::with([("documents.json", Value::from(documents).to_string())]);
     // Debian's own Python, which sees Debian's packages.
     let mut python = Command::new("/usr/bin/python3");
-    Run::of(python.args(["-c", VALIDATE]).arg(schema).arg(folder.path().join("documents.json"))).json()
+    Run::of(
+        python
+            .args(["-c", VALIDATE])
+            .arg(schema)
+            .arg(folder.path().join("documents.json")),
+    )
+    .json()
 }

@@ -10,7 +10,13 @@ use serde_json::Value;
 
 use crate::{support::*, yaml::*};
 
-const CLASSES: [&str; 5] = ["low", "high", "system-cluster-critical", "system-node-critical", "\"\""];
+const CLASSES: [&str; 5] = [
+    "low",
+    "high",
+    "system-cluster-critical",
+    "system-node-critical",
+    "\"\"",
+];
 
 #[derive(Clone, Debug)]
 struct Cluster {
@@ -27,29 +33,61 @@ fn clusters() -> impl Strategy<Value = Cluster> {
         "hostNetwork: true, volumes: [{name: v, hostPath: {path: /etc/cni/net.d}}]",
         "tolerations: [{operator: Exists}], volumes: [{name: v, emptyDir: {}}]",
     ];
-    let spec = (select(&CLASSES[..]), 0..90, select(extras.to_vec())).prop_map(|(class, grace, extra)| {
-        format!("priorityClassName: {class}, terminationGracePeriodSeconds: {grace}, {extra}")
-    });
+    let spec =
+        (select(&CLASSES[..]), 0..90, select(extras.to_vec())).prop_map(|(class, grace, extra)| {
+            format!("priorityClassName: {class}, terminationGracePeriodSeconds: {grace}, {extra}")
+        });
     let bands = vec((select(vec![-5, 0, 10, 1000, 2_000_000_000]), 0..40), 1..4);
-    (vec((spec.clone(), 1..4u32, 0..3), 1..7), bands, spec).prop_map(|(workloads, bands, static_spec)| {
-        let bands: Vec<_> =
-            bands.iter().map(|(at, time)| format!("{{priority: {at}, shutdownGracePeriodSeconds: {time}}}")).collect();
-        let settings = kubelet(&format!("shutdownGracePeriodByPodPriority: [{}]", bands.join(", ")));
-        let mut objects = vec![settings, node("a", 8), node("b", 4), class("low", -1, ""), class("high", 1000, "")];
-        for (index, (spec, replicas, unavailable)) in workloads.iter().enumerate() {
-            objects.push(workload("Deployment", &format!("app{index}"), *replicas, spec));
-            objects.push(budget(&format!("app{index}"), &format!("maxUnavailable: {unavailable}")));
-        }
-        let pods = workloads.iter().map(|(_, replicas, _)| *replicas as usize).sum::<usize>() + 2;
-        Cluster { objects, static_pod: pod("static", &static_spec), pods }
-    })
+    (vec((spec.clone(), 1..4u32, 0..3), 1..7), bands, spec).prop_map(
+        |(workloads, bands, static_spec)| {
+            let bands: Vec<_> = bands
+                .iter()
+                .map(|(at, time)| format!("{{priority: {at}, shutdownGracePeriodSeconds: {time}}}"))
+                .collect();
+            let settings = kubelet(&format!(
+                "shutdownGracePeriodByPodPriority: [{}]",
+                bands.join(", ")
+            ));
+            let mut objects = vec![
+                settings,
+                node("a", 8),
+                node("b", 4),
+                class("low", -1, ""),
+                class("high", 1000, ""),
+            ];
+            for (index, (spec, replicas, unavailable)) in workloads.iter().enumerate() {
+                objects.push(workload(
+                    "Deployment",
+                    &format!("app{index}"),
+                    *replicas,
+                    spec,
+                ));
+                objects.push(budget(
+                    &format!("app{index}"),
+                    &format!("maxUnavailable: {unavailable}"),
+                ));
+            }
+            let pods = workloads
+                .iter()
+                .map(|(_, replicas, _)| *replicas as usize)
+                .sum::<usize>()
+                + 2;
+            Cluster {
+                objects,
+                static_pod: pod("static", &static_spec),
+                pods,
+            }
+        },
+    )
 }
 
 impl Cluster {
     /// The settings have a file of their own, so that their line stays the same.
     fn folder(&self, objects: &[String]) -> Folder {
-        let (settings, others): (Vec<_>, Vec<_>) =
-            objects.iter().cloned().partition(|it| it.contains("KubeletConfiguration"));
+        let (settings, others): (Vec<_>, Vec<_>) = objects
+            .iter()
+            .cloned()
+            .partition(|it| it.contains("KubeletConfiguration"));
         Folder::with([
             ("in/k.yaml", settings.concat()),
             ("in/all.yaml", others.concat()),
@@ -62,7 +100,11 @@ const INPUT: &str = "a b -f in --static-pods static";
 const PLANS: [&str; 3] = ["shutdown", "eviction", "drain --drainer kubectl"];
 
 fn plans(folder: &Folder, input: &str) -> Vec<Value> {
-    let plan = |plan| folder.winddown(&format!("plan {plan} {input} -o json")).json();
+    let plan = |plan| {
+        folder
+            .winddown(&format!("plan {plan} {input} -o json"))
+            .json()
+    };
     PLANS.into_iter().map(plan).collect()
 }
 

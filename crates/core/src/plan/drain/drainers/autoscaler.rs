@@ -17,10 +17,18 @@ pub(super) struct Settings<'a>(Option<&'a Container>);
 
 impl<'a> Settings<'a> {
     pub fn find(snapshot: &'a Snapshot, assumptions: &mut BTreeSet<String>) -> Self {
-        let pods = snapshot.pods.iter().chain(snapshot.workloads.iter().map(|workload| &workload.template));
-        let is_autoscaler =
-            |it: &&Container| [&it.image, &it.name].iter().any(|text| text.contains("cluster-autoscaler"));
-        let found = pods.flat_map(|pod| &pod.spec.containers).find(is_autoscaler);
+        let pods = snapshot
+            .pods
+            .iter()
+            .chain(snapshot.workloads.iter().map(|workload| &workload.template));
+        let is_autoscaler = |it: &&Container| {
+            [&it.image, &it.name]
+                .iter()
+                .any(|text| text.contains("cluster-autoscaler"))
+        };
+        let found = pods
+            .flat_map(|pod| &pod.spec.containers)
+            .find(is_autoscaler);
         if found.is_none() {
             assumptions.insert(
                 "cluster-autoscaler's Deployment is not in the input, so its flags have their defaults.".into(),
@@ -35,11 +43,16 @@ impl<'a> Settings<'a> {
 
     /// For the switches, which are all on by default.
     fn is_on(&self, name: &str) -> bool {
-        !matches!(self.flag(name), Some("false" | "False" | "FALSE" | "f" | "F" | "0"))
+        !matches!(
+            self.flag(name),
+            Some("false" | "False" | "FALSE" | "f" | "F" | "0")
+        )
     }
 
     pub fn parallelism(&self) -> usize {
-        self.flag("max-drain-parallelism").and_then(|text| text.parse().ok()).unwrap_or(1)
+        self.flag("max-drain-parallelism")
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(1)
     }
 
     pub fn script(
@@ -51,18 +64,24 @@ impl<'a> Settings<'a> {
     ) -> (Script<'a>, Order) {
         let mut script = Script::new(RETRY_SECONDS);
         for pod in pods {
-            let evicts_daemon =
-                || match pod.meta.annotations.value("cluster-autoscaler.kubernetes.io/enable-ds-eviction") {
-                    Some(choice) => choice == "true",
-                    None => self.is_on("daemonset-eviction-for-occupied-nodes"),
-                };
+            let evicts_daemon = || match pod
+                .meta
+                .annotations
+                .value("cluster-autoscaler.kubernetes.io/enable-ds-eviction")
+            {
+                Some(choice) => choice == "true",
+                None => self.is_on("daemonset-eviction-for-occupied-nodes"),
+            };
             match pod {
                 _ if pod.is_static() => script.left.push((pod, "static pod")),
                 _ if pod.is_controlled_by("DaemonSet") && !evicts_daemon() => {
                     script.left.push((pod, "managed by a DaemonSet"))
                 }
                 _ => {
-                    script.objections.extend(self.objection(pod, node, snapshot).map(|cause| (pod, cause)));
+                    script.objections.extend(
+                        self.objection(pod, node, snapshot)
+                            .map(|cause| (pod, cause)),
+                    );
                     script.pods.push(pod);
                 }
             }
@@ -72,10 +91,16 @@ impl<'a> Settings<'a> {
     }
 
     fn policy(&self, assumptions: &mut BTreeSet<String>) -> Policy {
-        let bands = match self.flag("drain-priority-config").filter(|text| !text.is_empty()) {
+        let bands = match self
+            .flag("drain-priority-config")
+            .filter(|text| !text.is_empty())
+        {
             Some(pairs) => Bands::parse(pairs, "--drain-priority-config"),
             None => Bands::parse(
-                &format!("0:{}", self.flag("max-graceful-termination-sec").unwrap_or("600")),
+                &format!(
+                    "0:{}",
+                    self.flag("max-graceful-termination-sec").unwrap_or("600")
+                ),
                 "--max-graceful-termination-sec",
             ),
         };
@@ -83,7 +108,11 @@ impl<'a> Settings<'a> {
             Ok(bands) => {
                 // To the autoscaler, 0 s means no cap.
                 let uncapped = |band: &crate::order::Band| crate::order::Band {
-                    seconds: if band.seconds == 0 { i64::MAX } else { band.seconds },
+                    seconds: if band.seconds == 0 {
+                        i64::MAX
+                    } else {
+                        band.seconds
+                    },
                     ..*band
                 };
                 Policy {
@@ -93,7 +122,9 @@ impl<'a> Settings<'a> {
                 }
             }
             Err(fault) => {
-                assumptions.insert(format!("cluster-autoscaler's grace flags are ignored: {fault}."));
+                assumptions.insert(format!(
+                    "cluster-autoscaler's grace flags are ignored: {fault}."
+                ));
                 all_at_once()
             }
         }
@@ -102,24 +133,59 @@ impl<'a> Settings<'a> {
     /// Why the autoscaler would not pick this pod's node.
     fn objection(&self, pod: &Pod, node: &Node, snapshot: &Snapshot) -> Option<Cause> {
         let annotation = pod.meta.annotations.value(SAFE_TO_EVICT);
-        let is_pinned_node =
-            node.meta.annotations.value("cluster-autoscaler.kubernetes.io/scale-down-disabled") == Some("true");
+        let is_pinned_node = node
+            .meta
+            .annotations
+            .value("cluster-autoscaler.kubernetes.io/scale-down-disabled")
+            == Some("true");
         let keeps = |class, why: &str, remedy: String| {
-            Some(Cause::new(class, format!("cluster-autoscaler keeps the node: {why}"), remedy))
+            Some(Cause::new(
+                class,
+                format!("cluster-autoscaler keeps the node: {why}"),
+                remedy,
+            ))
         };
         let mark = |other: &str| format!("annotate the pod with {SAFE_TO_EVICT}: \"true\"{other}");
-        let safe_volumes = pod.meta.annotations.value("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
+        let safe_volumes = pod
+            .meta
+            .annotations
+            .value("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
         let has_local_storage = pod.spec.volumes.iter().any(|volume| {
-            matches!(volume.source, VolumeSource::HostPath(_) | VolumeSource::EmptyDir { in_memory: false, .. })
-                && !safe_volumes.unwrap_or_default().split(',').any(|name| name == volume.name)
+            matches!(
+                volume.source,
+                VolumeSource::HostPath(_)
+                    | VolumeSource::EmptyDir {
+                        in_memory: false,
+                        ..
+                    }
+            ) && !safe_volumes
+                .unwrap_or_default()
+                .split(',')
+                .any(|name| name == volume.name)
         });
         let has_budget = || {
-            let mut near = snapshot.budgets.iter().filter(|budget| budget.meta.namespace == pod.meta.namespace);
-            near.any(|budget| budget.spec.selector.as_ref().is_some_and(|it| it.matches(&pod.meta.labels)))
+            let mut near = snapshot
+                .budgets
+                .iter()
+                .filter(|budget| budget.meta.namespace == pod.meta.namespace);
+            near.any(|budget| {
+                budget
+                    .spec
+                    .selector
+                    .as_ref()
+                    .is_some_and(|it| it.matches(&pod.meta.labels))
+            })
         };
         if is_pinned_node {
-            keeps(BlockerClass::Never, "it is annotated scale-down-disabled", "remove the node's annotation".into())
-        } else if pod.is_finished() || pod.is_controlled_by("DaemonSet") || annotation == Some("true") {
+            keeps(
+                BlockerClass::Never,
+                "it is annotated scale-down-disabled",
+                "remove the node's annotation".into(),
+            )
+        } else if pod.is_finished()
+            || pod.is_controlled_by("DaemonSet")
+            || annotation == Some("true")
+        {
             None
         } else if annotation == Some("false") {
             keeps(
@@ -128,9 +194,20 @@ impl<'a> Settings<'a> {
                 format!("remove {SAFE_TO_EVICT} from the pod"),
             )
         } else if pod.meta.controller().is_none() {
-            keeps(BlockerClass::NeedsFlag, "no controller would replace the pod", mark(""))
-        } else if pod.meta.namespace == "kube-system" && self.is_on("skip-nodes-with-system-pods") && !has_budget() {
-            keeps(BlockerClass::NeedsFlag, "the pod is in kube-system and has no budget", mark(", or give it a budget"))
+            keeps(
+                BlockerClass::NeedsFlag,
+                "no controller would replace the pod",
+                mark(""),
+            )
+        } else if pod.meta.namespace == "kube-system"
+            && self.is_on("skip-nodes-with-system-pods")
+            && !has_budget()
+        {
+            keeps(
+                BlockerClass::NeedsFlag,
+                "the pod is in kube-system and has no budget",
+                mark(", or give it a budget"),
+            )
         } else if has_local_storage && self.is_on("skip-nodes-with-local-storage") {
             keeps(
                 BlockerClass::NeedsFlag,

@@ -4,14 +4,22 @@ use std::collections::BTreeSet;
 
 use super::{BlockerClass, Cause, Script, all_at_once};
 use crate::{
-    model::{DO_NOT_DISRUPT, LONGEST_SECONDS, NODE_POOL_LABEL, Node, NodePool, Pod, Snapshot, duration::GoDuration},
+    model::{
+        DO_NOT_DISRUPT, LONGEST_SECONDS, NODE_POOL_LABEL, Node, NodePool, Pod, Snapshot,
+        duration::GoDuration,
+    },
     order::{Order, Policy, karpenter_group, order, order_by_rank_alone},
 };
 
 pub const DEADLINE_FIELD: &str = "terminationGracePeriod";
 /// Its backoff after a refusal grows to this.
 const RETRY_SECONDS: i64 = 10;
-const GROUPS: [&str; 4] = ["ordinary pods", "ordinary DaemonSet pods", "critical pods", "critical DaemonSet pods"];
+const GROUPS: [&str; 4] = [
+    "ordinary pods",
+    "ordinary DaemonSet pods",
+    "critical pods",
+    "critical DaemonSet pods",
+];
 
 pub(super) fn script<'a>(
     snapshot: &'a Snapshot,
@@ -33,11 +41,16 @@ pub(super) fn script<'a>(
             continue;
         }
         if pod.must_not_be_disrupted(snapshot.taken_at.map(|now| now.as_millisecond())) {
-            let message =
-                format!("Karpenter does not evict a pod with {DO_NOT_DISRUPT}, and the node has no {DEADLINE_FIELD}");
-            let remedy =
-                format!("remove the annotation, wait for the pod to finish, or set {DEADLINE_FIELD} on the NodePool");
-            script.holds.insert(script.pods.len(), Cause::new(BlockerClass::Never, message, remedy));
+            let message = format!(
+                "Karpenter does not evict a pod with {DO_NOT_DISRUPT}, and the node has no {DEADLINE_FIELD}"
+            );
+            let remedy = format!(
+                "remove the annotation, wait for the pod to finish, or set {DEADLINE_FIELD} on the NodePool"
+            );
+            script.holds.insert(
+                script.pods.len(),
+                Cause::new(BlockerClass::Never, message, remedy),
+            );
         }
         script.pods.push(pod);
     }
@@ -54,10 +67,20 @@ pub(super) fn script<'a>(
         }
         unannotated => {
             if let Some((pool, Err(fault))) = unannotated {
-                assumptions.insert(format!("An annotation of the NodePool {} is ignored: {fault}.", pool.meta.name));
+                assumptions.insert(format!(
+                    "An annotation of the NodePool {} is ignored: {fault}.",
+                    pool.meta.name
+                ));
             }
-            script.title = |order, phase| GROUPS[usize::from(order.phases[phase].slot.group)].to_owned();
-            order_by_rank_alone(&script.pods, &Policy { group_of: Some(karpenter_group), ..all_at_once() })
+            script.title =
+                |order, phase| GROUPS[usize::from(order.phases[phase].slot.group)].to_owned();
+            order_by_rank_alone(
+                &script.pods,
+                &Policy {
+                    group_of: Some(karpenter_group),
+                    ..all_at_once()
+                },
+            )
         }
     };
     (script, order)
@@ -73,8 +96,11 @@ fn pool_and_deadline<'a>(
         claim.status.node_name == node.name()
             || !node.provider_id.is_empty() && claim.status.provider_id == node.provider_id
     });
-    let label =
-        node.meta.labels.get(NODE_POOL_LABEL).or(claim.and_then(|claim| claim.meta.labels.get(NODE_POOL_LABEL)));
+    let label = node
+        .meta
+        .labels
+        .get(NODE_POOL_LABEL)
+        .or(claim.and_then(|claim| claim.meta.labels.get(NODE_POOL_LABEL)));
     let pool = match (label, &snapshot.node_pools[..]) {
         (Some(name), pools) => pools.iter().find(|pool| pool.meta.name == *name),
         (None, [only]) => {
@@ -86,10 +112,13 @@ fn pool_and_deadline<'a>(
         }
         (None, _) => None,
     };
-    let spec = claim.map(|claim| &claim.spec).or(pool.map(|pool| &pool.spec.template.spec));
+    let spec = claim
+        .map(|claim| &claim.spec)
+        .or(pool.map(|pool| &pool.spec.template.spec));
     if spec.is_none() {
-        assumptions
-            .insert(format!("A node whose NodePool and NodeClaim are not in the input has no {DEADLINE_FIELD}."));
+        assumptions.insert(format!(
+            "A node whose NodePool and NodeClaim are not in the input has no {DEADLINE_FIELD}."
+        ));
     }
     (pool, spec.and_then(|spec| spec.termination_grace_period))
 }

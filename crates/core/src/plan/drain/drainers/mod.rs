@@ -1,4 +1,5 @@
-//! What each drainer takes from a node, and in which order. Only winddown's own order knows providers.
+//! What each drainer takes from a node, and in which order. Only winddown's own order knows
+//! providers.
 
 mod autoscaler;
 mod karpenter;
@@ -35,7 +36,15 @@ pub(super) struct Script<'a> {
 impl Script<'_> {
     fn new(retry_seconds: i64) -> Self {
         let (pods, left, objections, holds) = Default::default();
-        Self { pods, left, objections, holds, deadline_seconds: None, retry_seconds, title: Order::title }
+        Self {
+            pods,
+            left,
+            objections,
+            holds,
+            deadline_seconds: None,
+            retry_seconds,
+            title: Order::title,
+        }
     }
 }
 
@@ -49,7 +58,11 @@ pub(super) struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
-    pub fn new(snapshot: &'a Snapshot, request: &'a DrainRequest, assumptions: &mut BTreeSet<String>) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        request: &'a DrainRequest,
+        assumptions: &mut BTreeSet<String>,
+    ) -> Self {
         let autoscaler = match request.drainer {
             Drainer::ClusterAutoscaler => autoscaler::Settings::find(snapshot, assumptions),
             _ => autoscaler::Settings::default(),
@@ -59,7 +72,12 @@ impl<'a> Setup<'a> {
             Drainer::Kubectl => 1,
             Drainer::ClusterAutoscaler => autoscaler.parallelism(),
         };
-        Self { snapshot, request, autoscaler, concurrency: concurrency.max(1) }
+        Self {
+            snapshot,
+            request,
+            autoscaler,
+            concurrency: concurrency.max(1),
+        }
     }
 
     pub fn script(
@@ -73,20 +91,38 @@ impl<'a> Setup<'a> {
             Drainer::Winddown => {
                 let script = self.filter_as_kubectl(pods, 0);
                 // A timeout that only the worst case reaches is no verdict.
-                let order =
-                    order(&script.pods, &self.snapshot.storage, &Policy { timeout_millis: None, ..options.policy() });
+                let order = order(
+                    &script.pods,
+                    &self.snapshot.storage,
+                    &Policy {
+                        timeout_millis: None,
+                        ..options.policy()
+                    },
+                );
                 (script, order)
             }
             Drainer::Kubectl => {
                 let script = self.filter_as_kubectl(pods, KUBECTL_RETRY_SECONDS);
                 let order = order_by_rank_alone(
                     &script.pods,
-                    &Policy { grace_override: options.policy().grace_override, ..all_at_once() },
+                    &Policy {
+                        grace_override: options.policy().grace_override,
+                        ..all_at_once()
+                    },
                 );
-                (Script { title: |_, _| "all at once".to_owned(), ..script }, order)
+                (
+                    Script {
+                        title: |_, _| "all at once".to_owned(),
+                        ..script
+                    },
+                    order,
+                )
             }
             Drainer::Karpenter => karpenter::script(self.snapshot, node, pods, assumptions),
-            Drainer::ClusterAutoscaler => self.autoscaler.script(self.snapshot, node, pods, assumptions),
+            Drainer::ClusterAutoscaler => {
+                self.autoscaler
+                    .script(self.snapshot, node, pods, assumptions)
+            }
         }
     }
 
@@ -94,14 +130,23 @@ impl<'a> Setup<'a> {
     fn filter_as_kubectl(&self, pods: Vec<&'a Pod>, retry_seconds: i64) -> Script<'a> {
         let mut script = Script::new(retry_seconds);
         for pod in pods {
-            match self.request.options.select(pod, self.snapshot, self.snapshot.taken_at) {
+            match self
+                .request
+                .options
+                .select(pod, self.snapshot, self.snapshot.taken_at)
+            {
                 Selection::Take(_) => script.pods.push(pod),
                 Selection::Skip(skip) => script.left.push((pod, skip.reason())),
                 Selection::Refuse(objection) => {
-                    let cause =
-                        Cause::new(BlockerClass::NeedsFlag, objection.message(), format!("add {}", objection.flag()));
+                    let cause = Cause::new(
+                        BlockerClass::NeedsFlag,
+                        objection.message(),
+                        format!("add {}", objection.flag()),
+                    );
                     script.objections.push((pod, cause));
-                    script.pods.extend((objection != Objection::DaemonSet).then_some(pod));
+                    script
+                        .pods
+                        .extend((objection != Objection::DaemonSet).then_some(pod));
                 }
             }
         }
@@ -110,6 +155,13 @@ impl<'a> Setup<'a> {
 }
 
 fn all_at_once() -> Policy {
-    let bands = Bands::new([Band { priority: 0, seconds: 0, setting: "" }]);
-    Policy { bands: bands.expect("there is one band"), ..Policy::untimed() }
+    let bands = Bands::new([Band {
+        priority: 0,
+        seconds: 0,
+        setting: "",
+    }]);
+    Policy {
+        bands: bands.expect("there is one band"),
+        ..Policy::untimed()
+    }
 }
