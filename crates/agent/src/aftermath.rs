@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use winddown_cluster::{Cluster, Fault, Refusal, StopOptions};
+use winddown_cluster::{ApiError, Cluster, ErrorKind, StopOptions};
 use winddown_core::{
     model::Pod,
     plan::observed::{ShutdownOutcome, ShutdownRecord},
@@ -60,7 +60,7 @@ pub async fn tidy(host: Arc<Host>) {
 /// After a boot the API may be one of this node's own pods, and take a while.
 async fn until_done<Attempt>(host: &Host, what: &str, attempt: impl Fn(Cluster) -> Attempt)
 where
-    Attempt: Future<Output = Result<(), Fault>>,
+    Attempt: Future<Output = Result<(), ApiError>>,
 {
     let mut backoff = Backoff::up_to_seconds(5);
     while let Some(cluster) = host.eventual_api().await {
@@ -109,7 +109,7 @@ fn summary(record: &ShutdownRecord) -> String {
     )
 }
 
-async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<(), Fault> {
+async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<(), ApiError> {
     let was_clean =
         killed(record).is_empty() && record.pods.iter().all(|pod| pod.exit_time.is_some());
     let now = Timestamp::now();
@@ -133,7 +133,7 @@ async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resu
         )
         .await
     {
-        Err(Fault {
+        Err(ApiError {
             code: Some(409), ..
         }) => Ok(()),
         sent => sent.map(drop),
@@ -142,7 +142,7 @@ async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resu
 
 /// Removes each dead pod for which a Ready one has come since. Gives the number that still wait for
 /// theirs.
-async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<usize, Fault> {
+async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<usize, ApiError> {
     let converter = Converter::default();
     let pod_of = |object: &Value| converter.pod(&object.to_string()).ok();
     let own = get(
@@ -186,7 +186,7 @@ async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resul
             continue;
         }
         match cluster.delete(&pod, StopOptions::default()).await {
-            Err(fault) if fault.refusal != Refusal::NotFound => return Err(fault),
+            Err(fault) if fault.kind != ErrorKind::NotFound => return Err(fault),
             _ => tracing::info!(
                 "removed the dead pod {}, which has been replaced",
                 pod.key()

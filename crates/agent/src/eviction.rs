@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
-use winddown_cluster::{Cluster, Refusal, StopOptions};
+use winddown_cluster::{Cluster, ErrorKind, StopOptions};
 use winddown_core::{
     model::{
         Pod,
@@ -146,8 +146,8 @@ async fn evict_first<'a>(
             }
             Err(fault)
                 if matches!(
-                    fault.refusal,
-                    Refusal::Budget | Refusal::Admission | Refusal::Permanent
+                    fault.kind,
+                    ErrorKind::Budget | ErrorKind::Admission | ErrorKind::Permanent
                 ) =>
             {
                 host.status.refused_evictions.inc();

@@ -9,11 +9,11 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 use winddown_cluster::Cluster;
+use winddown_cluster::Connection;
 use winddown_core::{
     model::{KubeletSettings, Text},
     plan::agent::AgentConfig,
 };
-use winddown_input::live::Connection;
 
 use crate::{cri::Runtime, status::Status};
 

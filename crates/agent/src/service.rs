@@ -10,8 +10,8 @@ use tokio::{
 };
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
+use winddown_cluster::Connection;
 use winddown_core::plan::agent::AgentConfig;
-use winddown_input::live::Connection;
 
 use crate::{
     aftermath, api,

@@ -4,11 +4,14 @@
 //! safe to repeat, and names its pod by UID. [`drain`] carries out the order of
 //! `winddown_core::order` with them.
 
-mod actions;
+mod client;
+mod connect;
 pub mod drain;
-mod fault;
+mod error;
+pub mod read;
 mod watch;
 
-pub use actions::{Cluster, ORDERED_ANNOTATION, StopOptions};
-pub use fault::{Fault, Refusal};
+pub use client::{Cluster, ORDERED_ANNOTATION, StopOptions};
+pub use connect::Connection;
+pub use error::{ApiError, ErrorKind};
 pub use watch::{Change, Changes, Scope};

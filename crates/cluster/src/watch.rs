@@ -15,9 +15,9 @@ use kube::{
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use winddown_core::model::{Node, Pod};
-use winddown_input::live::Kind;
+use winddown_input::Kind;
 
-use crate::{Cluster, Fault, Refusal};
+use crate::{ApiError, Cluster, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub enum Change<T> {
     Changed(T),
     Removed(T),
     /// The watch tries again by itself. Without the right to `watch`, it lists again each time.
-    Lost(Fault),
+    Lost(ApiError),
 }
 
 pub type Changes<T> = BoxStream<'static, Change<T>>;
@@ -59,14 +59,14 @@ impl Cluster {
     pub fn watch_pods(&self, scope: &Scope) -> Changes<Pod> {
         let converter = Arc::clone(&self.converter);
         self.watch_with(Kind::Pod, scope, move |json| {
-            converter.pod(json).map_err(Fault::unanswered)
+            converter.pod(json).map_err(ApiError::unanswered)
         })
     }
 
     pub fn watch_nodes(&self, scope: &Scope) -> Changes<Node> {
         let converter = Arc::clone(&self.converter);
         self.watch_with(Kind::Node, scope, move |json| {
-            converter.node(json).map_err(Fault::unanswered)
+            converter.node(json).map_err(ApiError::unanswered)
         })
     }
 
@@ -77,7 +77,7 @@ impl Cluster {
         scope: &Scope,
     ) -> Changes<T> {
         self.watch_with(kind, scope, |json| {
-            serde_json::from_str(json).map_err(Fault::unanswered)
+            serde_json::from_str(json).map_err(ApiError::unanswered)
         })
     }
 
@@ -92,7 +92,7 @@ impl Cluster {
         &self,
         kind: Kind,
         scope: &Scope,
-        convert: impl Fn(&str) -> Result<T, Fault> + Send + 'static,
+        convert: impl Fn(&str) -> Result<T, ApiError> + Send + 'static,
     ) -> Changes<T> {
         let version = kind.api_version().rsplit('/').next().unwrap_or_default();
         let name = GroupVersionKind::gvk(kind.group(), version, kind.name());
@@ -126,7 +126,7 @@ impl Cluster {
                 Some(convert(json.get()).map_or_else(Change::Lost, Change::Removed))
             }
             // An expired position is routine, and a new list follows.
-            Err(Fault {
+            Err(ApiError {
                 code: Some(410), ..
             }) => None,
             Err(fault) => Some(Change::Lost(fault)),
@@ -143,7 +143,7 @@ impl Cluster {
 fn events(
     api: Api<Wire>,
     config: watcher::Config,
-) -> BoxStream<'static, Result<Event<Wire>, Fault>> {
+) -> BoxStream<'static, Result<Event<Wire>, ApiError>> {
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
     let first = (start(), FIRST_PAUSE, false);
     let next = move |(mut events, pause, failed): (
@@ -157,10 +157,9 @@ fn events(
                 tokio::time::sleep(pause).await;
             }
             let event = events.next().await?.map_err(fault_of);
-            if event
-                .as_ref()
-                .is_err_and(|fault| matches!(fault.refusal, Refusal::Forbidden | Refusal::NotFound))
-            {
+            if event.as_ref().is_err_and(|fault| {
+                matches!(fault.kind, ErrorKind::Forbidden | ErrorKind::NotFound)
+            }) {
                 events = start();
             }
             let pause = match &event {
@@ -175,12 +174,12 @@ fn events(
     stream::unfold(first, next).boxed()
 }
 
-fn fault_of(error: watcher::Error) -> Fault {
+fn fault_of(error: watcher::Error) -> ApiError {
     use watcher::Error::*;
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
-        WatchError(status) => Fault::from(&*status),
-        NoResourceVersion => Fault::unanswered(error),
+        WatchError(status) => ApiError::from(&*status),
+        NoResourceVersion => ApiError::unanswered(error),
     }
 }
 

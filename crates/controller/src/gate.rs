@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use http::Method;
 use serde_json::Value;
-use winddown_cluster::{Fault, Refusal};
+use winddown_cluster::{ApiError, ErrorKind};
 use winddown_core::{
     model::{Node, NodeClaim, Pod, Storage, format_text},
     order::order,
@@ -116,13 +116,13 @@ impl Controller {
         Ok(self.judge(eviction, pod, &node, &rules))
     }
 
-    async fn read(&self, path: &str) -> Result<Option<String>, Fault> {
+    async fn read(&self, path: &str) -> Result<Option<String>, ApiError> {
         match self
             .cluster
             .send(Method::GET, path, "application/json", &Value::Null)
             .await
         {
-            Err(fault) if fault.refusal == Refusal::NotFound => Ok(None),
+            Err(fault) if fault.kind == ErrorKind::NotFound => Ok(None),
             reply => reply.map(Some),
         }
     }

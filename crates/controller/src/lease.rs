@@ -10,7 +10,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::info;
-use winddown_cluster::Fault;
+use winddown_cluster::ApiError;
 
 use crate::{Controller, NAME, Trouble, objects::Own};
 
@@ -63,7 +63,7 @@ pub async fn campaign(controller: &Controller) {
         match try_to_lead(controller).await {
             Err(fault)
                 if fault
-                    .downcast_ref::<Fault>()
+                    .downcast_ref::<ApiError>()
                     .is_some_and(|fault| fault.code == Some(409)) => {}
             outcome => trouble.note(outcome),
         }

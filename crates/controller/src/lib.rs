@@ -44,8 +44,8 @@ use tokio::{
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use winddown_cluster::Cluster;
+use winddown_cluster::Connection;
 use winddown_core::model::{Text, Timestamp};
-use winddown_input::live::Connection;
 
 /// The name of the Service, the Lease, the Secret, the ConfigMap and the webhook's configuration.
 const NAME: &str = "winddown-controller";
@@ -168,16 +168,13 @@ pub async fn uninstall(connection: &Connection, namespace: Option<String>) -> Re
 }
 
 async fn connect(connection: &Connection, namespace: Option<String>) -> Result<(Cluster, String)> {
-    let config = connection.config().await?;
-    let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+    let cluster = connection.connect().await?;
+    let namespace = namespace.unwrap_or_else(|| cluster.client().default_namespace().to_owned());
     anyhow::ensure!(
         review::is_name(&namespace),
         "{namespace:?} is not the name of a namespace"
     );
-    Ok((
-        Cluster::new(winddown_input::live::client(config)?).with_timeout(REQUEST_TIMEOUT),
-        namespace,
-    ))
+    Ok((cluster.with_timeout(REQUEST_TIMEOUT), namespace))
 }
 
 /// Replicas compare instants, so these are milliseconds of the calendar clock.

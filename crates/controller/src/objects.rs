@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use winddown_cluster::{Cluster, Refusal};
+use winddown_cluster::{Cluster, ErrorKind};
 
 use crate::{Controller, NAME};
 
@@ -54,7 +54,7 @@ impl Controller {
             )
             .await
         {
-            Err(fault) if fault.refusal == Refusal::NotFound => Ok(None),
+            Err(fault) if fault.kind == ErrorKind::NotFound => Ok(None),
             reply => Ok(Some(serde_json::from_str(&reply?)?)),
         }
     }
@@ -127,7 +127,7 @@ pub async fn remove_all(cluster: &Cluster, namespace: &str) -> Result<Vec<String
             )
             .await
         {
-            Err(fault) if fault.refusal == Refusal::NotFound => {}
+            Err(fault) if fault.kind == ErrorKind::NotFound => {}
             reply => removed.push(
                 reply
                     .map(|_| object.clone())

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use winddown_cluster::{Fault, Refusal, StopOptions};
+use winddown_cluster::{ApiError, ErrorKind, StopOptions};
 use winddown_core::{
     model::{Node, Pod, Text},
     order::{Grace, Stage},
@@ -36,7 +36,7 @@ struct Attempt {
     next_at: Instant,
     pause: Duration,
     /// The last refusal, which is reported only when it changes.
-    refusal: Option<Refusal>,
+    refusal: Option<ErrorKind>,
 }
 
 struct Leader<'a> {
@@ -169,7 +169,7 @@ impl Leader<'_> {
         }
     }
 
-    fn note(&mut self, pod: Arc<Pod>, grace: Grace, reply: Result<(), Fault>) {
+    fn note(&mut self, pod: Arc<Pod>, grace: Grace, reply: Result<(), ApiError>) {
         let (
             Controller {
                 events, metrics, ..
@@ -192,13 +192,13 @@ impl Leader<'_> {
             Instant::now() + attempt.pause,
             (attempt.pause * 2).min(LONGEST_PAUSE),
         );
-        metrics.count_eviction(match fault.refusal {
-            Refusal::NotFound => return,
-            Refusal::Budget => "budget",
-            Refusal::Admission => "admission",
-            Refusal::Passing | Refusal::Forbidden | Refusal::Permanent => "error",
+        metrics.count_eviction(match fault.kind {
+            ErrorKind::NotFound => return,
+            ErrorKind::Budget => "budget",
+            ErrorKind::Admission => "admission",
+            ErrorKind::Transient | ErrorKind::Forbidden | ErrorKind::Permanent => "error",
         });
-        if attempt.refusal.replace(fault.refusal) != Some(fault.refusal) {
+        if attempt.refusal.replace(fault.kind) != Some(fault.kind) {
             events.push(Event::warning(
                 "Pod",
                 &pod.meta,

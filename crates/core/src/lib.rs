@@ -9,4 +9,5 @@ pub mod plan;
 pub mod providers;
 pub mod rules;
 pub mod scheduling;
+mod shape;
 pub mod wording;

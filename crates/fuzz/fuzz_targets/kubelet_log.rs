@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if logs.read(Source::default(), bytes).is_ok() {
         winddown_report::replay::write(
             &mut Page::default(),
-            &replay(&logs.testimonies, Context::default()),
+            &replay(&logs.log_files, Context::default()),
         );
     }
 });

@@ -1,4 +1,4 @@
-//! Files and live clusters become a [`Snapshot`](winddown_core::model::Snapshot). Internal.
+//! Files and the answers of a live cluster become a [`Snapshot`](winddown_core::model::Snapshot). Internal.
 //!
 //! `parse` splits text into documents, `objects` turns each into an item of the model, a [`Loader`]
 //! gathers the items from every source, and `assemble` joins them: mirrors with their static pods,
@@ -10,7 +10,7 @@ mod files;
 pub mod host;
 pub mod kubelet;
 pub mod limits;
-pub mod live;
+mod live;
 mod loader;
 pub mod logs;
 mod long_list;
@@ -22,5 +22,5 @@ pub use assemble::Options;
 pub use error::InputError;
 pub use files::read_text;
 pub use loader::Loader;
-pub use objects::Converter;
+pub use objects::{Converter, Kind};
 pub use parse::{decode_value, dump_to_json, parse_value, parse_yaml};

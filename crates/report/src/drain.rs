@@ -15,7 +15,7 @@ use crate::{
     findings,
     page::*,
     shutdown,
-    timeline::{Marks, Timeline, write_lapses, write_spared},
+    timeline::{Marks, Timeline, write_spared, write_violations},
 };
 
 /// More nodes than this get a line each instead of a timeline.
@@ -159,7 +159,7 @@ fn write_node(page: &mut Page, node: &NodeDrainPlan, with_heading: bool) {
         );
     }
     page.gap();
-    write_lapses(page, &node.detail.dependencies);
+    write_violations(page, &node.detail.dependencies);
     write_spared(page, &node.spared);
     let Some(then) = &node.detail.then_shutdown else {
         return;
@@ -233,7 +233,7 @@ fn write_schedule(page: &mut Page, nodes: &[NodeDrainPlan]) {
         );
     }
     page.gap();
-    write_lapses(
+    write_violations(
         page,
         nodes.iter().flat_map(|node| &node.detail.dependencies),
     );

@@ -14,7 +14,7 @@ use winddown_core::{
 use crate::{
     findings,
     page::*,
-    timeline::{Marks, Timeline, write_lapses, write_spared},
+    timeline::{Marks, Timeline, write_spared, write_violations},
 };
 
 /// Past this many different plans, nodes with the same settings and phases fold although their pods
@@ -114,7 +114,7 @@ fn write_nodes(page: &mut Page, nodes: &[&NodeShutdownPlan], timeline: &Timeline
         State::Invalid | State::Unknown => page.text(3, WARY, &detail.reason),
     }
     page.gap();
-    write_lapses(
+    write_violations(
         page,
         nodes.iter().flat_map(|node| &node.detail.dependencies),
     );

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use textwrap::core::display_width;
 use winddown_core::{
     plan::{NodePlan, Phase, PlannedPod, Spared, links::Link},
-    providers::LapseKind,
+    providers::ViolationKind,
     wording::{count, some_of},
 };
 
@@ -300,11 +300,14 @@ pub fn write_spared<'a>(page: &mut Page, spared: impl IntoIterator<Item = &'a Sp
 }
 
 /// For each provider that is stopped too early: who outlives it, by how long, and the evidence.
-pub fn write_lapses<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Link>) {
+pub fn write_violations<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Link>) {
     let mut by_provider = BTreeMap::<_, BTreeMap<&str, &Link>>::new();
-    for link in links.into_iter().filter(|link| link.lapse.is_some()) {
+    for link in links.into_iter().filter(|link| link.violation.is_some()) {
         let users = by_provider
-            .entry((&link.provider, link.lapse == Some(LapseKind::NoSlack)))
+            .entry((
+                &link.provider,
+                link.violation == Some(ViolationKind::NoSlack),
+            ))
             .or_default();
         let worst = users.entry(&link.user).or_insert(link);
         *worst = std::cmp::max_by_key(*worst, link, |link| link.seconds);
@@ -314,7 +317,7 @@ pub fn write_lapses<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Lin
             continue;
         };
         let (role, names) = (worst.role.title(), some_of(users.keys()));
-        let lapse = match lacks_slack {
+        let violation = match lacks_slack {
             true => format!("{provider} ({role}) stops with no time for {names} to unmount"),
             false => format!(
                 "{names} can outlive {provider} ({role}) by {}",
@@ -324,12 +327,12 @@ pub fn write_lapses<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a Lin
         // A stock control plane has these.
         if users
             .values()
-            .all(|link| link.both_critical && link.lapse == Some(LapseKind::Together))
+            .all(|link| link.both_critical && link.violation == Some(ViolationKind::Together))
         {
-            page.text(3, FAINT, &lapse);
+            page.text(3, FAINT, &violation);
             continue;
         }
-        page.paragraph((WARY, " ! "), PLAIN, &lapse);
+        page.paragraph((WARY, " ! "), PLAIN, &violation);
         page.text(3, FAINT, &format!("evidence: {}", worst.evidence));
     }
     page.gap();

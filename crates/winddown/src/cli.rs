@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use winddown_input::live::Connection;
+use winddown_cluster::Connection;
 
 use crate::{Answer, commands::*};
 

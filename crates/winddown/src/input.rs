@@ -5,11 +5,12 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use winddown_core::model::{Node, Snapshot, Version};
-use winddown_input::{
-    InputError, Loader, Options,
-    live::{Client, Connection, Progress, Wants, client},
+use winddown_cluster::{
+    Cluster, Connection,
+    read::{LoadProgress, Wants},
 };
+use winddown_core::model::{Node, Snapshot, Version};
+use winddown_input::{InputError, Loader, Options};
 
 use crate::examples::Example;
 
@@ -60,7 +61,7 @@ impl InputFlags {
         }
         if self.is_live() {
             tokio::runtime::Runtime::new()?.block_on(async {
-                read_cluster(loader, &client(connection.config().await?)?, wants).await
+                read_cluster(loader, &connection.connect().await?, wants).await
             })?;
         } else if loader.is_empty() {
             let names =
@@ -80,23 +81,23 @@ impl InputFlags {
 }
 
 /// Shows its progress on a terminal.
-pub async fn read_cluster(loader: &mut Loader, client: &Client, wants: &Wants) -> Result<()> {
+pub async fn read_cluster(loader: &mut Loader, cluster: &Cluster, wants: &Wants) -> Result<()> {
     let bar = ProgressBar::new_spinner()
         .with_message("Reading the cluster")
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;
     let show = |progress| match progress {
-        Progress::Listing { objects } => {
+        LoadProgress::Listing { objects } => {
             bar.set_message(format!("Reading the cluster: {objects} nodes and pods"))
         }
-        Progress::Kubelets { done, total } => {
+        LoadProgress::Kubelets { done, total } => {
             bar.set_style(counted.clone());
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         }
     };
-    Ok(loader.read_cluster(client, wants, &show).await?)
+    Ok(cluster.read(loader, wants, &show).await?)
 }
 
 /// There is no plan for a kubelet that would not start.

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, fs, path::PathBuf, sync::Arc};
 
 use futures::StreamExt;
 use serde_json::{Value, json};
-use winddown_cluster::{Change, Cluster, Fault, Scope};
+use winddown_cluster::{ApiError, Change, Cluster, Scope};
 use winddown_core::model::{Pod, PodPhase};
-use winddown_input::{Converter, live::Kind};
+use winddown_input::{Converter, Kind};
 
 use super::{connect, get};
 use crate::{backoff::Backoff, host::Host, store};
@@ -35,7 +35,7 @@ pub async fn follow(host: Arc<Host>) {
     }
 }
 
-async fn watch(host: &Host, cluster: &Cluster, backoff: &mut Backoff) -> Result<(), Fault> {
+async fn watch(host: &Host, cluster: &Cluster, backoff: &mut Backoff) -> Result<(), ApiError> {
     store::write_or_warn(
         file("node", &host.node),
         &get(cluster, &host.node_path()).await?,
@@ -150,7 +150,7 @@ async fn save_storage(cluster: &Cluster, pod: &Pod) {
                 claim,
             ]);
         }
-        Ok::<_, Fault>(items)
+        Ok::<_, ApiError>(items)
     };
     match read.await {
         Ok(items) => store::write_or_warn(

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use http::Method;
 use serde_json::{Value, json};
-use winddown_cluster::{Cluster, Fault, Refusal};
+use winddown_cluster::{ApiError, Cluster, ErrorKind};
 
 use super::{get, items};
 use crate::host::Host;
@@ -35,7 +35,7 @@ pub async fn set(cluster: &Cluster, host: &Host) -> Result<()> {
         (node["spec"]["unschedulable"] != true).then_some(patch)
     };
     match change(cluster, host, node.clone(), taint).await {
-        Err(fault) if fault.refusal == Refusal::Forbidden => {
+        Err(fault) if fault.kind == ErrorKind::Forbidden => {
             Ok(change(cluster, host, node, cordon).await?)
         }
         tainted => Ok(tainted?),
@@ -43,7 +43,7 @@ pub async fn set(cluster: &Cluster, host: &Host) -> Result<()> {
 }
 
 /// Leaves every other taint, and a cordon that was there before.
-pub async fn clear(cluster: &Cluster, host: &Host) -> Result<(), Fault> {
+pub async fn clear(cluster: &Cluster, host: &Host) -> Result<(), ApiError> {
     let undo = |node: &Value| {
         let mut patch = Value::Null;
         let others = other_taints(node);
@@ -75,7 +75,7 @@ async fn change(
     host: &Host,
     mut node: Value,
     patch_for: impl Fn(&Value) -> Option<Value>,
-) -> Result<(), Fault> {
+) -> Result<(), ApiError> {
     let (path, mut attempts) = (host.node_path(), 1);
     while let Some(mut patch) = patch_for(&node) {
         patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
@@ -83,7 +83,7 @@ async fn change(
             .send(Method::PATCH, &path, "application/merge-patch+json", &patch)
             .await
         {
-            Err(Fault {
+            Err(ApiError {
                 code: Some(409), ..
             }) if attempts < ATTEMPTS => node = get(cluster, &path).await?,
             patched => return patched.map(drop),

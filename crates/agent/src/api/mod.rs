@@ -7,9 +7,9 @@ pub mod statuses;
 use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
-use winddown_cluster::{Cluster, Fault};
+use winddown_cluster::Connection;
+use winddown_cluster::{ApiError, Cluster};
 use winddown_core::model::Pod;
-use winddown_input::live::Connection;
 
 /// `None` if no kubeconfig was named. Root's own `~/.kube/config` is not used unasked: it may be
 /// another cluster's.
@@ -17,18 +17,14 @@ pub async fn connect(connection: &Connection) -> Result<Option<Cluster>> {
     let Some(file) = &connection.kubeconfig else {
         return Ok(None);
     };
-    let cluster = async {
-        anyhow::Ok(Cluster::new(winddown_input::live::client(
-            connection.config().await?,
-        )?))
-    };
-    cluster
+    connection
+        .connect()
         .await
         .map(Some)
         .with_context(|| format!("kubeconfig {}", file.display()))
 }
 
-pub async fn get(cluster: &Cluster, path: &str) -> Result<Value, Fault> {
+pub async fn get(cluster: &Cluster, path: &str) -> Result<Value, ApiError> {
     let text = cluster
         .send(Method::GET, path, "application/json", &Value::Null)
         .await?;

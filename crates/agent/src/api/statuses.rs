@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use winddown_cluster::{Cluster, Fault, Refusal, StopOptions};
+use winddown_cluster::{ApiError, Cluster, ErrorKind, StopOptions};
 use winddown_core::model::Pod;
 
 use super::{get, items, pod_path};
@@ -13,7 +13,7 @@ pub const REASON: &str = "Terminated";
 pub const MESSAGE: &str = "Pod was terminated in response to imminent node shutdown.";
 
 /// Takes a pod that is about to stop out of its Services, and lets its controller replace it.
-pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Result<(), Fault> {
+pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Result<(), ApiError> {
     let mut conditions = vec![condition("Ready", "False", "NodeShutdown")];
     conditions.extend(pod.runs_to_completion().then(disruption));
     write(cluster, pod, json!({"conditions": conditions})).await?;
@@ -39,7 +39,7 @@ pub async fn conclude(
     pod: &Pod,
     exits: &[Exit],
     succeeded: bool,
-) -> Result<(), Fault> {
+) -> Result<(), ApiError> {
     let concluded = async {
         let object = get(cluster, &pod_path(pod)).await?;
         if object["metadata"]["uid"] != pod.meta.uid.as_str() {
@@ -71,10 +71,10 @@ pub async fn conclude(
                 )
                 .await?;
         }
-        Ok::<(), Fault>(())
+        Ok::<(), ApiError>(())
     };
     concluded.await.or_else(|fault| {
-        if fault.refusal == Refusal::NotFound {
+        if fault.kind == ErrorKind::NotFound {
             Ok(())
         } else {
             Err(fault)
@@ -127,7 +127,7 @@ fn disruption() -> Value {
 }
 
 /// The UID cannot change, so the patch fails on a successor of the same name.
-async fn write(cluster: &Cluster, pod: &Pod, status: Value) -> Result<(), Fault> {
+async fn write(cluster: &Cluster, pod: &Pod, status: Value) -> Result<(), ApiError> {
     let patch = json!({"metadata": {"uid": pod.meta.uid}, "status": status});
     cluster
         .patch(&format!("{}/status", pod_path(pod)), &patch)

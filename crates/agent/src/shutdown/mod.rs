@@ -28,7 +28,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, sleep, timeout, timeout_at},
 };
-use winddown_cluster::{Cluster, Fault};
+use winddown_cluster::{ApiError, Cluster};
 use winddown_core::{
     plan::observed::{ShutdownOutcome, ShutdownOwner},
     wording::some_of,
@@ -264,7 +264,7 @@ impl Run {
     /// alike.
     async fn try_api<Request>(&self, what: &str, request: impl Fn(Cluster) -> Request)
     where
-        Request: Future<Output = Result<(), Fault>>,
+        Request: Future<Output = Result<(), ApiError>>,
     {
         let Some(cluster) = self.api() else { return };
         let asked = Instant::now();
@@ -273,16 +273,16 @@ impl Run {
             Err(_) if asked.elapsed() < SILENT_API_TIMEOUT => request(cluster).await,
             answer => answer,
         };
-        let is_silent = matches!(answer, Err(Fault { code: None, .. }))
+        let is_silent = matches!(answer, Err(ApiError { code: None, .. }))
             && asked.elapsed() >= SILENT_API_TIMEOUT;
         self.api_is_silent.store(is_silent, Ordering::Relaxed);
         match answer {
             Ok(())
-            | Err(Fault {
+            | Err(ApiError {
                 code: Some(404 | 409),
                 ..
             }) => {}
-            Err(Fault {
+            Err(ApiError {
                 code: Some(code), ..
             }) => self
                 .journal

@@ -12,7 +12,7 @@ use tokio::{
 use winddown_core::{
     model::{Pod, Storage, Text},
     order::{Action, Next, Order, Policy, Stage, State, Step, order, step},
-    plan::agent::{Means, means},
+    plan::agent::{StopMethod, means},
     providers::Role,
     wording::some_of,
 };
@@ -37,7 +37,7 @@ struct Phases<'a> {
 
 struct Tracked {
     found: Found,
-    means: Means,
+    means: StopMethod,
     progress: Progress,
     since: Instant,
 }
@@ -123,7 +123,7 @@ impl Phases<'_> {
         }
         self.pods.extend(arrivals.into_iter().map(|found| Tracked {
             found,
-            means: means.next().unwrap_or(Means::Runtime),
+            means: means.next().unwrap_or(StopMethod::Runtime),
             progress: Progress::Waiting,
             since: Instant::now(),
         }));
@@ -177,7 +177,7 @@ impl Phases<'_> {
                 "{} started again, and was stopped again.",
                 self.pods[at].found.pod.key()
             ));
-            self.pods[at].means = Means::Runtime;
+            self.pods[at].means = StopMethod::Runtime;
             self.start(
                 at,
                 self.state.order().members[at].grace.seconds,
@@ -253,7 +253,7 @@ impl Phases<'_> {
         // grace by it.
         let fenced = stops
             .iter()
-            .filter(|(at, _)| self.pods[*at].means == Means::Runtime);
+            .filter(|(at, _)| self.pods[*at].means == StopMethod::Runtime);
         let kept = fenced.map(|(_, grace)| *grace).max().unwrap_or(0)
             + self.state.order().policy.margin_seconds;
         let fence_by =
@@ -272,7 +272,8 @@ impl Phases<'_> {
             grace_seconds,
             fence_by,
         };
-        let with_kubelet = (tracked.means == Means::Kubelet).then(|| self.run.with_kubelet.count());
+        let with_kubelet =
+            (tracked.means == StopMethod::Kubelet).then(|| self.run.with_kubelet.count());
         tokio::spawn(stop.carry_out(with_kubelet, move |progress| {
             _ = reports.send((at, progress))
         }));

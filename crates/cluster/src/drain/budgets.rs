@@ -10,10 +10,10 @@ use winddown_core::{
     model::{Budget, Pod, Text},
     order::Stage,
 };
-use winddown_input::live::Kind;
+use winddown_input::Kind;
 
 use super::node::NodeDrain;
-use crate::{Change, Cluster, Refusal, Scope};
+use crate::{Change, Cluster, ErrorKind, Scope};
 
 #[derive(Default)]
 pub(super) struct Budgets {
@@ -120,7 +120,7 @@ impl NodeDrain<'_> {
                 && self.taken[at]
                     .refused
                     .as_ref()
-                    .is_some_and(|(fault, _)| fault.refusal == Refusal::Budget)
+                    .is_some_and(|(fault, _)| fault.kind == ErrorKind::Budget)
         };
         (0..self.taken.len()).filter(is_held).collect()
     }
@@ -159,7 +159,7 @@ impl NodeDrain<'_> {
             && taken
                 .refused
                 .as_ref()
-                .is_some_and(|it| it.0.refusal == Refusal::Budget);
+                .is_some_and(|it| it.0.kind == ErrorKind::Budget);
         let known = self
             .budgets
             .known

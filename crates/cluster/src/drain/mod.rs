@@ -26,7 +26,7 @@ use winddown_core::{
     plan::{Cause, NodePlan, Plan},
 };
 
-use crate::{Cluster, Fault};
+use crate::{ApiError, Cluster};
 
 const CONCURRENT_CORDONS: usize = 8;
 /// Without `--timeout`, how long a cordon is tried. Little has changed yet, so giving up is cheap.
@@ -85,35 +85,36 @@ impl Drain<'_> {
         let all_cordoned = cordons.iter().all(Result::is_ok);
 
         let lanes = requests::Lanes::new(self.snapshot);
-        let drain_one = async |(at, (node, cordon)): (usize, (&&Node, Result<Cordon, Fault>))| {
-            let record = match cordon {
-                Err(fault) => untouched(
-                    node,
-                    RunOutcome::Failed,
-                    Cordon::NotCordoned,
-                    format!("cannot cordon it: {fault}"),
-                ),
-                Ok(cordon) if interrupt.clone().now_or_never().is_some() => untouched(
-                    node,
-                    RunOutcome::NotStarted,
-                    cordon,
-                    "interrupted before its turn".into(),
-                ),
-                Ok(cordon) if !all_cordoned => untouched(
-                    node,
-                    RunOutcome::NotStarted,
-                    cordon,
-                    "another node could not be cordoned".into(),
-                ),
-                Ok(cordon) => {
-                    node::NodeDrain::new(self, node.name(), &lanes)
-                        .run(cordon, interrupt.clone())
-                        .await
-                }
+        let drain_one =
+            async |(at, (node, cordon)): (usize, (&&Node, Result<Cordon, ApiError>))| {
+                let record = match cordon {
+                    Err(fault) => untouched(
+                        node,
+                        RunOutcome::Failed,
+                        Cordon::NotCordoned,
+                        format!("cannot cordon it: {fault}"),
+                    ),
+                    Ok(cordon) if interrupt.clone().now_or_never().is_some() => untouched(
+                        node,
+                        RunOutcome::NotStarted,
+                        cordon,
+                        "interrupted before its turn".into(),
+                    ),
+                    Ok(cordon) if !all_cordoned => untouched(
+                        node,
+                        RunOutcome::NotStarted,
+                        cordon,
+                        "another node could not be cordoned".into(),
+                    ),
+                    Ok(cordon) => {
+                        node::NodeDrain::new(self, node.name(), &lanes)
+                            .run(cordon, interrupt.clone())
+                            .await
+                    }
+                };
+                (self.report)(node.name(), Progress::Ended(&record));
+                (at, record)
             };
-            (self.report)(node.name(), Progress::Ended(&record));
-            (at, record)
-        };
         let runs = stream::iter(nodes.iter().zip(cordons).enumerate()).map(drain_one);
         let mut records: Vec<_> = runs
             .buffer_unordered(self.options.concurrency.max(1))
@@ -142,7 +143,7 @@ impl Drain<'_> {
         )
     }
 
-    async fn cordon(&self, node: &Node, interrupt: Interrupt<'_>) -> Result<Cordon, Fault> {
+    async fn cordon(&self, node: &Node, interrupt: Interrupt<'_>) -> Result<Cordon, ApiError> {
         if !node.unschedulable && self.dry_run != DryRun::Client {
             self.send_cordon(node.name(), interrupt).await?;
         }
@@ -157,7 +158,7 @@ impl Drain<'_> {
 
     /// A request that has left is seen through, so that the record tells truly which nodes are
     /// cordoned.
-    async fn send_cordon(&self, node: &str, interrupt: Interrupt<'_>) -> Result<(), Fault> {
+    async fn send_cordon(&self, node: &str, interrupt: Interrupt<'_>) -> Result<(), ApiError> {
         let patience = Some(self.options.timeout.unsigned())
             .filter(|it| !it.is_zero())
             .unwrap_or(CORDON_PATIENCE);
@@ -182,7 +183,7 @@ impl Drain<'_> {
             attempts += 1;
             _ = tokio::time::timeout(requests::pause(attempts), interrupt.clone()).await;
         }
-        Err(Fault::unanswered("interrupted"))
+        Err(ApiError::unanswered("interrupted"))
     }
 }
 

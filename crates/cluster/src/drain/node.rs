@@ -20,7 +20,7 @@ use super::{
     requests::{Lanes, Reply, may_pass},
     volumes::Volumes,
 };
-use crate::{Change, Fault, Refusal, Scope};
+use crate::{ApiError, Change, ErrorKind, Scope};
 
 /// How often the clock alone is looked at, for stalls and for waits that are given up. It causes no
 /// request.
@@ -61,7 +61,7 @@ pub(super) struct Taken {
     pub exited: Option<i64>,
     pub removed: Option<i64>,
     /// The last refusal, and how many of its kind came in a row.
-    pub refused: Option<(Fault, u32)>,
+    pub refused: Option<(ApiError, u32)>,
     pub stalled: bool,
 }
 
@@ -69,7 +69,7 @@ pub(super) struct Taken {
 pub(super) enum Setback {
     Step(Failure),
     Objections,
-    CannotList(Fault),
+    CannotList(ApiError),
     Interrupted,
 }
 
@@ -149,7 +149,9 @@ impl<'a> NodeDrain<'a> {
                     .limit_millis()
                     .is_some_and(|limit| self.now() >= limit)
                 {
-                    return Err(Setback::CannotList(Fault::unanswered("no answer in time")));
+                    return Err(Setback::CannotList(ApiError::unanswered(
+                        "no answer in time",
+                    )));
                 }
                 continue;
             }
@@ -183,7 +185,7 @@ impl<'a> NodeDrain<'a> {
             Change::Changed(pod) => self.see([pod]),
             Change::Removed(pod) => self.see_removal(&pod.meta.uid),
             // Credentials can also expire in mid-drain.
-            Change::Lost(fault) if fault.refusal == Refusal::Forbidden => {
+            Change::Lost(fault) if fault.kind == ErrorKind::Forbidden => {
                 self.denials += 1;
                 if !may_pass(&fault, self.denials) {
                     return Err(Setback::CannotList(fault));
@@ -194,7 +196,7 @@ impl<'a> NodeDrain<'a> {
                     ));
                 }
             }
-            Change::Lost(fault) if !self.listed && fault.refusal != Refusal::Passing => {
+            Change::Lost(fault) if !self.listed && fault.kind != ErrorKind::Transient => {
                 return Err(Setback::CannotList(fault));
             }
             Change::Lost(fault) => {

@@ -10,7 +10,7 @@ use winddown_core::{
 };
 
 use super::{Progress, node::NodeDrain};
-use crate::{Fault, Refusal, StopOptions};
+use crate::{ApiError, ErrorKind, StopOptions};
 
 /// Each takes a connection. More would spend on handshakes what they save in waiting.
 const CONCURRENT_REQUESTS: usize = 32;
@@ -21,9 +21,9 @@ const WATCHED_BUDGET_PAUSE: Duration = Duration::from_secs(10);
 const FORBIDDEN_ATTEMPTS: u32 = 5;
 
 /// Whether a read or a cordon that has failed this often in a row is worth another try.
-pub(super) fn may_pass(fault: &Fault, attempts: u32) -> bool {
-    fault.refusal == Refusal::Passing
-        || fault.refusal == Refusal::Forbidden && attempts < FORBIDDEN_ATTEMPTS
+pub(super) fn may_pass(fault: &ApiError, attempts: u32) -> bool {
+    fault.kind == ErrorKind::Transient
+        || fault.kind == ErrorKind::Forbidden && attempts < FORBIDDEN_ATTEMPTS
 }
 
 /// Before the next try: a quarter of a second, doubling up to kubectl's five.
@@ -63,7 +63,7 @@ pub(super) struct Reply {
     pod: usize,
     /// As sent.
     grace: Grace,
-    result: Result<(), Fault>,
+    result: Result<(), ApiError>,
 }
 
 impl NodeDrain<'_> {
@@ -167,7 +167,7 @@ impl NodeDrain<'_> {
         );
     }
 
-    fn on_refusal(&mut self, at: usize, fault: Fault) {
+    fn on_refusal(&mut self, at: usize, fault: ApiError) {
         let taken = &mut self.taken[at];
         // Without an answer, the request may have been carried out all the same.
         if fault.code.is_some() {
@@ -179,23 +179,19 @@ impl NodeDrain<'_> {
         }
         let (before, in_a_row) = taken.refused.take().unzip();
         let attempts = in_a_row
-            .filter(|_| {
-                before
-                    .as_ref()
-                    .is_some_and(|it| it.refusal == fault.refusal)
-            })
+            .filter(|_| before.as_ref().is_some_and(|it| it.kind == fault.kind))
             .unwrap_or(0)
             + 1;
         let (key, namespace) = (taken.pod.key(), taken.pod.meta.namespace.clone());
         taken.refused = Some((fault.clone(), attempts));
-        let wait = match fault.refusal {
-            Refusal::Permanent => None,
-            Refusal::Forbidden
+        let wait = match fault.kind {
+            ErrorKind::Permanent => None,
+            ErrorKind::Forbidden
                 if attempts >= FORBIDDEN_ATTEMPTS || self.drain.dry_run != DryRun::None =>
             {
                 None
             }
-            Refusal::Budget if self.budgets.watch(self.drain.cluster, &namespace) => {
+            ErrorKind::Budget if self.budgets.watch(self.drain.cluster, &namespace) => {
                 Some(WATCHED_BUDGET_PAUSE)
             }
             _ => Some(pause(attempts)),

@@ -9,10 +9,10 @@ use winddown_core::{
     order::{DryRun, Stage},
     wording::some_of,
 };
-use winddown_input::live::Kind;
+use winddown_input::Kind;
 
 use super::{node::NodeDrain, requests::may_pass};
-use crate::{Change, Changes, Refusal, Scope};
+use crate::{Change, Changes, ErrorKind, Scope};
 
 /// Kubernetes' own patience with a detach. The attacher itself may have been drained, with nowhere
 /// to go.
@@ -80,7 +80,7 @@ impl NodeDrain<'_> {
                     .remove(&one.meta.name),
             ),
             Change::Lost(fault)
-                if fault.refusal == Refusal::Forbidden && self.volumes.attached.is_none() =>
+                if fault.kind == ErrorKind::Forbidden && self.volumes.attached.is_none() =>
             {
                 self.volumes.denials += 1;
                 if may_pass(&fault, self.volumes.denials) {

@@ -10,9 +10,9 @@ use std::{
 
 use futures::StreamExt;
 use tokio::task::JoinSet;
-use winddown_cluster::{Change, Changes, Refusal, Scope};
+use winddown_cluster::{Change, Changes, ErrorKind, Scope};
 use winddown_core::model::{Meta, NODE_POOL_LABEL, Node, NodeClaim, NodePool, Pod, Text};
-use winddown_input::live::Kind;
+use winddown_input::Kind;
 
 use self::pods::{Packer, Pods};
 use crate::{Controller, Trouble, drainer::Drainer, now};
@@ -275,7 +275,7 @@ async fn apply<I: Index>(
     let mut trouble = Trouble::with(task);
     while let Some(change) = changes.next().await {
         let change = match change {
-            Change::Lost(fault) if need == Need::Optional && fault.refusal == Refusal::NotFound => {
+            Change::Lost(fault) if need == Need::Optional && fault.kind == ErrorKind::NotFound => {
                 Change::Listed(Vec::new())
             }
             change => change,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use winddown_cluster::{Fault, Refusal};
+use winddown_cluster::ApiError;
 use winddown_core::model::{
     Labels, Meta, Origin, Owner, Pod, PodPhase, PodSpec, PodStatus, StaticPod, Text, Timestamp,
 };
@@ -65,12 +65,8 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn pack(&self, json: &str) -> Result<Arc<Packed>, Fault> {
-        let unreadable = |message| Fault {
-            code: None,
-            message,
-            refusal: Refusal::Permanent,
-        };
+    pub fn pack(&self, json: &str) -> Result<Arc<Packed>, ApiError> {
+        let unreadable = |message: String| ApiError::unanswered(message);
         let Pod {
             meta,
             node,

@@ -55,6 +55,11 @@ impl KubeletDocument {
             Self::Stats => "stats/summary",
         }
     }
+
+    /// Where the API server offers a node's document.
+    pub fn api_path(self, node: &str) -> String {
+        format!("/api/v1/nodes/{node}/proxy/{}", self.path())
+    }
 }
 
 impl Default for Node {

@@ -3,8 +3,8 @@
 use super::{Policy, Timing, time};
 use crate::{
     model::{Pod, Storage},
-    plan::{Phase, PlannedPod},
     providers::{Dependencies, Role},
+    shape::{Phase, PlannedPod},
     wording::some_of,
 };
 

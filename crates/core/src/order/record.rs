@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::plan::{NodePlan, Plan};
+use crate::shape::{NodePlan, Plan};
 
 pub type DrainRecord = Plan<RunSummary, NodeRun, PodRun>;
 pub type NodeRecord = NodePlan<NodeRun, PodRun>;

@@ -201,7 +201,7 @@ impl State {
                 &self.order,
                 self.phase,
                 since,
-                self.spent[time::purse(&self.order, self.phase)],
+                self.spent[time::time_band(&self.order, self.phase)],
             ),
         )
     }
@@ -293,7 +293,7 @@ pub fn step(state: &mut State, now: i64) -> Step {
                 .for_each(|pod| pod.overdue |= pod.released);
         }
         actions.push(Action::EndPhase { phase, timed_out });
-        state.spent[time::purse(&state.order, phase)] +=
+        state.spent[time::time_band(&state.order, phase)] +=
             state.open.take().map_or(0, |(since, _)| now - since);
         state.phase += 1;
     }

@@ -24,7 +24,7 @@ pub(super) fn wanted(own: i64, policy: &Policy) -> Grace {
 
 /// The band whose seconds a phase spends. Under a clock, a band with none shares those of the band
 /// before it.
-pub(super) fn purse(order: &Order, phase: usize) -> usize {
+pub(super) fn time_band(order: &Order, phase: usize) -> usize {
     let (band, policy) = (order.phases[phase].slot.band, &order.policy);
     let lender = || (0..=band).rfind(|&at| policy.bands[at].seconds > 0);
     if policy.timing == Timing::Untimed {
@@ -37,8 +37,8 @@ pub(super) fn purse(order: &Order, phase: usize) -> usize {
 /// Sets what each phase leaves for later ones, and then the worst case.
 pub(super) fn allot(order: &mut Order) {
     let (bands, margin) = (order.policy.bands.clone(), order.policy.margin_seconds);
-    let purses: Vec<usize> = (0..order.phases.len())
-        .map(|phase| purse(order, phase))
+    let time_bands: Vec<usize> = (0..order.phases.len())
+        .map(|phase| time_band(order, phase))
         .collect();
     let longest = |order: &Order, phase: usize| {
         order.phases[phase]
@@ -48,9 +48,9 @@ pub(super) fn allot(order: &mut Order) {
             .max()
             .unwrap_or(0)
     };
-    let mut shares = vec![0; purses.len()];
+    let mut shares = vec![0; time_bands.len()];
     for (at, band) in bands.iter().enumerate() {
-        let mut sharers = (0..purses.len()).filter(|&phase| purses[phase] == at);
+        let mut sharers = (0..time_bands.len()).filter(|&phase| time_bands[phase] == at);
         let Some(first) = sharers.next() else {
             continue;
         };
@@ -68,10 +68,11 @@ pub(super) fn allot(order: &mut Order) {
     }
     let mut kept_by_next = 0;
     for (at, phase) in order.phases.iter_mut().enumerate().rev() {
-        let later = || at + 1..purses.len();
-        let empty_bands = (phase.slot.band + 1..bands.len()).filter(|band| !purses.contains(band));
+        let later = || at + 1..time_bands.len();
+        let empty_bands =
+            (phase.slot.band + 1..bands.len()).filter(|band| !time_bands.contains(band));
         phase.kept_in_band_seconds = later()
-            .filter(|&it| purses[it] == purses[at])
+            .filter(|&it| time_bands[it] == time_bands[at])
             .map(|it| shares[it])
             .sum();
         let kept = later()
@@ -83,8 +84,8 @@ pub(super) fn allot(order: &mut Order) {
     }
 
     let (mut now, mut spent) = (0, vec![0; bands.len()]);
-    for (at, &purse) in purses.iter().enumerate() {
-        let window = Window::open(order, at, now * 1000, spent[purse] * 1000);
+    for (at, &time_band) in time_bands.iter().enumerate() {
+        let window = Window::open(order, at, now * 1000, spent[time_band] * 1000);
         for pod in order.phases[at].pods.clone() {
             order.members[pod].grace = window.fit(order.members[pod].grace, now * 1000);
         }
@@ -93,7 +94,7 @@ pub(super) fn allot(order: &mut Order) {
             order.phases[at].start_seconds,
             order.phases[at].duration_seconds,
         ) = (now, duration);
-        (now, spent[purse]) = (now + duration, spent[purse] + duration);
+        (now, spent[time_band]) = (now + duration, spent[time_band] + duration);
     }
 }
 
@@ -113,7 +114,7 @@ impl Window {
     pub fn open(order: &Order, at: usize, now: i64, spent: i64) -> Self {
         let (policy, phase) = (&order.policy, &order.phases[at]);
         let (band, kept) = (
-            &policy.bands[purse(order, at)],
+            &policy.bands[time_band(order, at)],
             phase.kept_in_band_seconds * 1000,
         );
         let left_in_band = band.seconds.max(0) * 1000 - spent;
@@ -131,7 +132,7 @@ impl Window {
         };
         // Waiting for a budget spends no band unless the band is a clock, so the cap is the worst
         // case's.
-        let earlier = (0..at).filter(|&other| purse(order, other) == purse(order, at));
+        let earlier = (0..at).filter(|&other| time_band(order, other) == time_band(order, at));
         let planned: i64 = earlier
             .map(|other| order.phases[other].duration_seconds)
             .sum();

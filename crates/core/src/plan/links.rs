@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     model::{Pod, Text},
-    providers::{Dependencies, Lapse, LapseKind, Role},
+    providers::{Dependencies, OrderViolation, Role, ViolationKind},
 };
 
 /// One family of pods that needs another.
@@ -19,17 +19,22 @@ pub struct Link {
     pub evidence: String,
     /// Set if the plan stops the provider too early.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lapse: Option<LapseKind>,
+    #[serde(rename = "lapse")]
+    pub violation: Option<ViolationKind>,
     /// For how long the user can outlive it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<i64>,
-    /// The lapse is between two critical pods, which no priority class would part.
+    /// The violation is between two critical pods, which no priority class would part.
     #[serde(skip)]
     pub both_critical: bool,
 }
 
-/// The needs whose breach does harm, each with the worst lapse among its pods.
-pub fn links(pods: &[&Pod], dependencies: &Dependencies, lapses: &[Lapse]) -> Vec<Link> {
+/// The needs whose breach does harm, each with the worst violation among its pods.
+pub fn links(
+    pods: &[&Pod],
+    dependencies: &Dependencies,
+    violations: &[OrderViolation],
+) -> Vec<Link> {
     let families: Vec<Text> = pods.iter().map(|pod| pod.family()).collect();
     let mut links = BTreeMap::new();
     for need in dependencies.needs.iter().filter(|need| need.firm) {
@@ -39,16 +44,22 @@ pub fn links(pods: &[&Pod], dependencies: &Dependencies, lapses: &[Lapse]) -> Ve
             user: user.clone(),
             role: need.role,
             evidence: dependencies.evidence(need, pods),
-            lapse: None,
+            violation: None,
             seconds: None,
             both_critical: false,
         });
     }
-    for lapse in lapses {
-        let link = links.get_mut(&(&families[lapse.need.provider], &families[lapse.need.user]));
-        if let Some(link) = link.filter(|link| link.seconds < Some(lapse.seconds)) {
-            (link.lapse, link.seconds, link.both_critical) =
-                (Some(lapse.kind), Some(lapse.seconds), lapse.both_critical);
+    for violation in violations {
+        let link = links.get_mut(&(
+            &families[violation.need.provider],
+            &families[violation.need.user],
+        ));
+        if let Some(link) = link.filter(|link| link.seconds < Some(violation.seconds)) {
+            (link.violation, link.seconds, link.both_critical) = (
+                Some(violation.kind),
+                Some(violation.seconds),
+                violation.both_critical,
+            );
         }
     }
     links.into_values().collect()

@@ -111,7 +111,7 @@ pub fn add_dependencies(plan: &mut ShutdownPlan, snapshot: &Snapshot) {
         node.detail.dependencies = links::links(
             &pods,
             &dependencies,
-            &dependencies.lapses_in_shutdown(&pods, node),
+            &dependencies.violations_in_shutdown(&pods, node),
         );
         links::oddities(&pods, &dependencies)
     };

@@ -6,15 +6,15 @@
 
 mod catalogue;
 mod cycles;
-mod lapse;
 mod needs;
 mod recognise;
 mod role;
 #[cfg(test)]
 pub(crate) mod tests;
+mod violation;
 
-pub use lapse::*;
 pub use role::*;
+pub use violation::*;
 
 use crate::model::{Pod, Snapshot, Storage, Text};
 

@@ -226,9 +226,9 @@ fn a_cycle_is_reported_and_its_lowest_priority_stops_first() {
 }
 
 #[test]
-fn a_lapse_says_how_and_for_how_long_a_user_outlives_its_provider() {
+fn a_violation_says_how_and_for_how_long_a_user_outlives_its_provider() {
     let (db, csi) = (claiming("db"), plugin("csi", "example.org"));
-    let lapses = |db_start, csi_start, duration_seconds| {
+    let violations = |db_start, csi_start, duration_seconds| {
         let phase = |pod: &Pod, start_seconds| {
             let pods = vec![PlannedPod::new(pod, 30, None, ())];
             Phase {
@@ -246,16 +246,16 @@ fn a_lapse_says_how_and_for_how_long_a_user_outlives_its_provider() {
             spared: Vec::new(),
         };
         let found =
-            Dependencies::among(&[&db, &csi], &Storage::default()).lapses(&[&db, &csi], &plan);
+            Dependencies::among(&[&db, &csi], &Storage::default()).violations(&[&db, &csi], &plan);
         found
             .iter()
-            .map(|lapse| (lapse.kind, lapse.seconds))
+            .map(|violation| (violation.kind, violation.seconds))
             .collect::<Vec<_>>()
     };
-    assert_eq!(lapses(30, 0, 30), [(LapseKind::Before, 60)]);
-    assert_eq!(lapses(0, 0, 30), [(LapseKind::Together, 30)]);
-    assert_eq!(lapses(0, 28, 28), [(LapseKind::NoSlack, 2)]);
-    assert_eq!(lapses(0, 30, 30), []);
+    assert_eq!(violations(30, 0, 30), [(ViolationKind::Before, 60)]);
+    assert_eq!(violations(0, 0, 30), [(ViolationKind::Together, 30)]);
+    assert_eq!(violations(0, 28, 28), [(ViolationKind::NoSlack, 2)]);
+    assert_eq!(violations(0, 30, 30), []);
 }
 
 #[test]
@@ -282,9 +282,12 @@ fn a_shutdown_leaves_no_slack_only_where_a_grace_fills_its_band() {
             })
             .collect();
         let found = Dependencies::among(&[&db, &csi], &Storage::default())
-            .lapses_in_shutdown(&[&db, &csi], &plan);
-        found.iter().map(|lapse| lapse.kind).collect::<Vec<_>>()
+            .violations_in_shutdown(&[&db, &csi], &plan);
+        found
+            .iter()
+            .map(|violation| violation.kind)
+            .collect::<Vec<_>>()
     };
-    assert_eq!(kinds("0:30,2000000000:30"), [LapseKind::NoSlack]);
+    assert_eq!(kinds("0:30,2000000000:30"), [ViolationKind::NoSlack]);
     assert_eq!(kinds("0:40,2000000000:30"), []);
 }

@@ -1,6 +1,6 @@
 //! Faults that winddown finds, one file each.
 //!
-//! A rule reads a [`Scope`], in which replicas are folded into [`Family`]s and nodes into
+//! A rule reads a [`Scope`], in which replicas are folded into [`ReplicaGroup`]s and nodes into
 //! [`Setup`]s. Findings with one message are merged afterwards, so a rule that leaves node names
 //! out of its message reports each cause once.
 
@@ -14,7 +14,6 @@ mod eviction_defaults_dropped;
 mod eviction_grace_negative;
 mod eviction_grace_too_long;
 mod eviction_grace_zero;
-mod family;
 mod finding;
 mod fix;
 mod grace_cut_short;
@@ -27,6 +26,7 @@ mod needs;
 mod nodepool_annotation_invalid;
 mod prestop_exceeds_grace;
 mod provider_stops_first;
+mod replica_group;
 mod scope;
 mod setup;
 mod shutdown_exceeds_notice;
@@ -37,12 +37,12 @@ mod static_pod_priority_ignored;
 mod static_pod_stray_file;
 
 pub use edit::*;
-use family::Family;
 pub use finding::*;
 pub use fix::*;
 pub use host::*;
 use needs::Needs;
 use rayon::prelude::*;
+use replica_group::ReplicaGroup;
 use scope::Scope;
 use setup::Setup;
 

@@ -1,6 +1,6 @@
 //! A preStop hook sleeps through the whole grace period.
 
-use super::{Edit, Family, Finding, Needs, Rule, Scope, Severity};
+use super::{Edit, Finding, Needs, ReplicaGroup, Rule, Scope, Severity};
 use crate::model::{DEFAULT_GRACE_SECONDS, LONGEST_SECONDS, PodSpec};
 
 pub const RULE: Rule = Rule {
@@ -37,8 +37,8 @@ fn check(scope: &Scope) -> Vec<Finding> {
         .workloads
         .iter()
         .filter(|it| it.replicas == Some(0) && it.meta.controller().is_none());
-    let idle: Vec<Family> = idle
-        .map(|workload| Family {
+    let idle: Vec<ReplicaGroup> = idle
+        .map(|workload| ReplicaGroup {
             members: vec![&workload.template],
         })
         .collect();
@@ -74,7 +74,7 @@ impl PodSpec {
     }
 }
 
-fn finding(scope: &Scope, family: &Family) -> Option<Finding> {
+fn finding(scope: &Scope, family: &ReplicaGroup) -> Option<Finding> {
     const FIELD: &str = "terminationGracePeriodSeconds";
     let (pod, grace) = (family.pod(), family.pod().grace_seconds());
     let (pointer, sleep) = pod

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Edit, Family, Finding, Needs, Rule, Scope, Severity};
+use super::{Edit, Finding, Needs, ReplicaGroup, Rule, Scope, Severity};
 use crate::{
     model::{CRITICAL_PRIORITY, DEFAULT_GRACE_SECONDS, NODE_CRITICAL_PRIORITY, Node, Pod},
     plan::shutdown,
-    providers::{Dependencies, Lapse, LapseKind, NEEDS_ANNOTATION, Role},
+    providers::{Dependencies, NEEDS_ANNOTATION, OrderViolation, Role, ViolationKind},
     wording::some_of,
 };
 
@@ -40,10 +40,10 @@ It is an error when the provider stops first or data is at risk, and a note at m
 already. `--fix` sets the class where that parts the two. The annotations `winddown/provides`, `winddown/needs` and
 `winddown/does-not-need` correct what is inferred.";
 
-/// A lapse between two families.
+/// A violation between two families.
 struct Case {
     severity: Severity,
-    lapse: Lapse,
+    violation: OrderViolation,
     user: usize,
     provider: usize,
 }
@@ -76,7 +76,7 @@ fn like_nodes<'a>(scope: &Scope<'a>) -> Vec<(&'a Node, Vec<usize>)> {
     let named: FxHashSet<&str> = declared
         .flat_map(|list| list.split([',', ' ', '\n', '/']))
         .collect();
-    let provides = |family: &Family| {
+    let provides = |family: &ReplicaGroup| {
         let pod = family.pod();
         named.contains(pod.family_name())
             || named.contains(&*pod.meta.name)
@@ -126,44 +126,51 @@ fn cases(scope: &Scope, node: &Node, families: &[usize]) -> Vec<Case> {
         .map(|at| scope.families[*at].pod())
         .collect();
     let plan = shutdown::plan_node(node, pods.iter().copied());
-    let case = |lapse: Lapse| {
-        let (user, provider) = (families[lapse.need.user], families[lapse.need.provider]);
-        let severity = severity(&lapse, pods[lapse.need.user], pods[lapse.need.provider])?;
+    let case = |violation: OrderViolation| {
+        let (user, provider) = (
+            families[violation.need.user],
+            families[violation.need.provider],
+        );
+        let severity = severity(
+            &violation,
+            pods[violation.need.user],
+            pods[violation.need.provider],
+        )?;
         let ignored = [user, provider]
             .iter()
             .any(|at| scope.ignores(&RULE, scope.families[*at].pod()));
         (!ignored).then_some(Case {
             severity,
-            lapse,
+            violation,
             user,
             provider,
         })
     };
     Dependencies::in_cluster(&pods, scope.snapshot)
-        .lapses_in_shutdown(&pods, &plan)
+        .violations_in_shutdown(&pods, &plan)
         .into_iter()
         .filter_map(case)
         .collect()
 }
 
-fn severity(lapse: &Lapse, user: &Pod, provider: &Pod) -> Option<Severity> {
-    let role = lapse.need.role;
+fn severity(violation: &OrderViolation, user: &Pod, provider: &Pod) -> Option<Severity> {
+    let role = violation.need.role;
     // The missing number is the cause, and has its own finding.
     if provider.kubelet_priority() == 0 && provider.priority() >= CRITICAL_PRIORITY {
         return None;
     }
-    Some(match lapse.kind {
-        LapseKind::Together
-            if lapse.both_critical && role != Role::Etcd && !role.serves_volumes() =>
+    Some(match violation.kind {
+        ViolationKind::Together
+            if violation.both_critical && role != Role::Etcd && !role.serves_volumes() =>
         {
             return None;
         }
-        _ if lapse.both_critical => Severity::Note,
-        LapseKind::NoSlack if user.grace_seconds() == DEFAULT_GRACE_SECONDS => Severity::Note,
-        LapseKind::NoSlack => Severity::Warning,
+        _ if violation.both_critical => Severity::Note,
+        ViolationKind::NoSlack if user.grace_seconds() == DEFAULT_GRACE_SECONDS => Severity::Note,
+        ViolationKind::NoSlack => Severity::Warning,
         _ if role == Role::Logs && user.kubelet_priority() >= CRITICAL_PRIORITY => Severity::Note,
         _ if role == Role::Logs => Severity::Warning,
-        LapseKind::Together if !role.serves_volumes() => Severity::Warning,
+        ViolationKind::Together if !role.serves_volumes() => Severity::Warning,
         _ => Severity::Error,
     })
 }
@@ -171,12 +178,12 @@ fn severity(lapse: &Lapse, user: &Pod, provider: &Pod) -> Option<Severity> {
 fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
     let worst = cases
         .iter()
-        .min_by_key(|case| (case.severity, case.lapse.kind, -case.lapse.seconds))?;
-    let (kind, role) = (worst.lapse.kind, worst.lapse.need.role);
+        .min_by_key(|case| (case.severity, case.violation.kind, -case.violation.seconds))?;
+    let (kind, role) = (worst.violation.kind, worst.violation.need.role);
     let alike = || {
         cases
             .iter()
-            .filter(|case| (case.severity, case.lapse.kind) == (worst.severity, kind))
+            .filter(|case| (case.severity, case.violation.kind) == (worst.severity, kind))
     };
     let users: BTreeSet<_> = alike()
         .map(|case| scope.families[case.user].pod().family_name())
@@ -187,20 +194,22 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
     let (name, users, seconds) = (
         provider.pod().family_name(),
         some_of(users),
-        worst.lapse.seconds,
+        worst.violation.seconds,
     );
     let when = match kind {
-        LapseKind::Before => format!("before {users}, which can run {seconds} s without it"),
-        LapseKind::Together => {
+        ViolationKind::Before => format!("before {users}, which can run {seconds} s without it"),
+        ViolationKind::Together => {
             format!("together with {users}, which can run {seconds} s without it")
         }
-        LapseKind::NoSlack => format!("with no slack after {users}, whose grace fills its phase"),
+        ViolationKind::NoSlack => {
+            format!("with no slack after {users}, whose grace fills its phase")
+        }
     };
     let pair = [user.pod(), provider.pod()];
     let need = crate::providers::Need {
         user: 0,
         provider: 1,
-        ..worst.lapse.need
+        ..worst.violation.need
     };
     let evidence = Dependencies::among(&pair, &scope.snapshot.storage).evidence(&need, &pair);
     let message = format!(
@@ -226,11 +235,11 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
             ..finding.clone()
         })
     };
-    if kind == LapseKind::NoSlack {
+    if kind == ViolationKind::NoSlack {
         return advice(
             "lengthen the users' phase, or lower their grace, by the time that an unmount takes",
         );
-    } else if worst.lapse.both_critical {
+    } else if worst.violation.both_critical {
         return advice(
             "the kubelet cannot part critical pods of one priority; winddown agent stops them in order",
         );

@@ -7,7 +7,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{Family, Host, IGNORE_ANNOTATION, Rule, Setup, ignored_names};
+use super::{Host, IGNORE_ANNOTATION, ReplicaGroup, Rule, Setup, ignored_names};
 use crate::{
     model::{Meta, Node, NodePool, Pod, Snapshot, Version, kubelet::LayerKind},
     providers::{Dependencies, PROVIDES_ANNOTATION},
@@ -18,7 +18,7 @@ pub(super) struct Scope<'a> {
     pub nodes: &'a [&'a Node],
     pub host: Option<&'a Host>,
     /// Of the pods on the nodes and those that wait for one; none that has finished.
-    pub families: Vec<Family<'a>>,
+    pub families: Vec<ReplicaGroup<'a>>,
     /// Positions in `families`, ascending.
     by_node: FxHashMap<&'a str, Vec<usize>>,
     setups: Vec<Setup<'a>>,
@@ -37,8 +37,8 @@ impl<'a> Scope<'a> {
                 .iter()
                 .filter(|pod| !pod.is_finished() || pod.is_static());
             let join = |pod| {
-                let at = *positions.entry(Family::key(pod)).or_insert_with(|| {
-                    families.push(Family {
+                let at = *positions.entry(ReplicaGroup::key(pod)).or_insert_with(|| {
+                    families.push(ReplicaGroup {
                         members: Vec::new(),
                     });
                     families.len() - 1
@@ -156,7 +156,7 @@ impl<'a> Scope<'a> {
             storage,
             ..
         } = self.snapshot;
-        let pods = || self.families.iter().map(Family::pod);
+        let pods = || self.families.iter().map(ReplicaGroup::pod);
         let annotated = (pods().map(|it| &it.meta).chain(namespaces))
             .chain(
                 workloads

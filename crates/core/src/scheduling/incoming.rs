@@ -1,7 +1,7 @@
 //! A pod to be scheduled, with all that its filters need to know about the whole cluster.
 
 use super::{
-    Amounts, Cluster, Misfit, RuledOut, Trial,
+    Amounts, Cluster, FilterFailure, RuledOut, Trial,
     filters::{
         attach_limits::Attachments, claims::Claims, pod_affinity::Affinities, ports::Ports,
         resources, spread::Spread, volume_restrictions::Exclusives,
@@ -44,7 +44,7 @@ impl<'c, 'a> Incoming<'c, 'a> {
         }
     }
 
-    pub fn check(&self, node: usize) -> Result<(), Misfit<'a>> {
+    pub fn check(&self, node: usize) -> Result<(), FilterFailure<'a>> {
         self.check_node_itself(node)?;
         Trial::new(self, node).check()
     }
@@ -56,10 +56,11 @@ impl<'c, 'a> Incoming<'c, 'a> {
 
     /// The nodes that do not fit, grouped by reason.
     pub fn ruled_out(&self) -> Vec<RuledOut> {
-        let misfit = |node| Some((self.cluster.name_of(node), self.check(node).err()?));
-        RuledOut::grouped((0..self.cluster.nodes.len()).filter_map(misfit), |misfit| {
-            self.describe(misfit)
-        })
+        let failure = |node| Some((self.cluster.name_of(node), self.check(node).err()?));
+        RuledOut::grouped(
+            (0..self.cluster.nodes.len()).filter_map(failure),
+            |failure| self.describe(failure),
+        )
     }
 
     /// The claims or volumes that the input lacks, and that are taken to suit every node.

@@ -6,18 +6,18 @@
 //! cluster. Nodes are named by their position in the snapshot.
 
 mod cluster;
+mod filter_failure;
 mod filters;
 mod groups;
 mod incoming;
-mod misfit;
 mod request;
 mod resident;
 mod topology;
 mod trial;
 
 pub use cluster::Cluster;
+pub use filter_failure::{FilterFailure, RuledOut};
 pub use incoming::Incoming;
-pub use misfit::{Misfit, RuledOut};
 pub use request::Amounts;
 pub use resident::Resident;
 pub use trial::Trial;

@@ -2,7 +2,7 @@
 //! back.
 
 use super::{
-    Incoming, Misfit, Resident,
+    FilterFailure, Incoming, Resident,
     filters::{
         attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours,
         ports::HostPort, resources::Room, taints, unschedulable, volume_restrictions::Clashes,
@@ -32,10 +32,10 @@ impl<'a> Incoming<'_, 'a> {
     }
 
     /// The filters that come first, and to which other pods make no difference.
-    pub(super) fn check_node_itself(&self, node: usize) -> Result<(), Misfit<'a>> {
+    pub(super) fn check_node_itself(&self, node: usize) -> Result<(), FilterFailure<'a>> {
         let (spec, state) = (&*self.pod.spec, &self.cluster.nodes[node]);
         if self.claims.fault.is_some() {
-            return Err(Misfit::Claim);
+            return Err(FilterFailure::Claim);
         }
         unschedulable::check(spec, state)?;
         node_name::check(spec, state.node)?;
@@ -52,7 +52,7 @@ pub struct Trial<'t, 'a> {
     port_clashes: Vec<HostPort<'a>>,
     clashes: Clashes,
     attached: Attached<'a>,
-    volumes: Result<(), Misfit<'a>>,
+    volumes: Result<(), FilterFailure<'a>>,
     /// For each spread constraint, the pods in the node's domain.
     spread: Vec<i32>,
     neighbours: Neighbours,
@@ -98,7 +98,7 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// The pod must fit both with and without the pods of at least its priority that wait for this
     /// node.
-    pub fn check(&self) -> Result<(), Misfit<'a>> {
+    pub fn check(&self) -> Result<(), FilterFailure<'a>> {
         let pod = self.incoming.pod;
         let nominated = self.incoming.cluster.nodes[self.node].nominated.iter();
         let mut rivals = nominated
@@ -112,7 +112,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         self.run_filters()
     }
 
-    fn run_filters(&self) -> Result<(), Misfit<'a>> {
+    fn run_filters(&self) -> Result<(), FilterFailure<'a>> {
         let Incoming {
             cluster,
             request,
@@ -122,7 +122,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             ..
         } = self.incoming;
         if !self.port_clashes.is_empty() {
-            return Err(Misfit::Ports);
+            return Err(FilterFailure::Ports);
         }
         self.room
             .check(request, &cluster.nodes[self.node], cluster.version)?;

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 use winddown_core::{
     model::{Text, kubelet::BY_PRIORITY_FIELD},
     order::{Band, Bands},
-    plan::observed::Happening::{self, *},
+    plan::observed::EventKind::{self, *},
 };
 
 use super::{fields::Fields, pattern};
@@ -18,7 +18,7 @@ macro_rules! messages {
         pub const MESSAGES: [&str; [$($($message),+),*].len()] = [$($($message),+),*];
 
         /// `None` if the line is cut before a field that it cannot do without.
-        pub fn meaning(message: &str, $fields: &Fields) -> Option<Vec<Happening>> {
+        pub fn meaning(message: &str, $fields: &Fields) -> Option<Vec<EventKind>> {
             Some(match message {
                 $($($message)|+ => Vec::from_iter($meaning),)*
                 _ => Vec::new(),
@@ -85,7 +85,7 @@ fn grace(fields: &Fields) -> Option<i64> {
     fields.number("gracePeriod").map(i64::from)
 }
 
-fn node(fields: &Fields) -> Option<Happening> {
+fn node(fields: &Fields) -> Option<EventKind> {
     fields.get("node").map(|node| NodeNamed(name_in(node)))
 }
 
@@ -120,7 +120,7 @@ fn container(fields: &Fields) -> Option<Text> {
         .or(id.map(Text::from))
 }
 
-fn threshold(fields: &Fields) -> Option<Happening> {
+fn threshold(fields: &Fields) -> Option<EventKind> {
     fields
         .get("log")
         .filter(|stage| stage.ends_with("grace periods satisfied"))?;
@@ -130,7 +130,7 @@ fn threshold(fields: &Fields) -> Option<Happening> {
     })
 }
 
-fn created(list: &str) -> Happening {
+fn created(list: &str) -> EventKind {
     static BAND: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?i-u)priority"?: ?(-?\d+)[, "]+shutdownGracePeriodSeconds"?: ?(-?\d+)"#)
     });

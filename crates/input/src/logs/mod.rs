@@ -19,7 +19,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::bytes::Regex;
 use winddown_core::{
     model::{Origin, Source},
-    plan::observed::{Event, RECORD_FORMAT_VERSION, ShutdownRecord, Testimony},
+    plan::observed::{Event, LogFile, RECORD_FORMAT_VERSION, ShutdownRecord},
     wording::count,
 };
 
@@ -35,7 +35,7 @@ const SNIFFED_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct Logs {
-    pub testimonies: Vec<Testimony>,
+    pub log_files: Vec<LogFile>,
     /// What could not be read.
     pub assumptions: Vec<String>,
 }
@@ -62,7 +62,7 @@ impl Logs {
             return self.read(source, File::open(path).map_err(about)?);
         }
         let files = crate::files::walk(path, usize::MAX).collect::<Result<Vec<_>, _>>()?;
-        let (before, mut first_fault) = (self.testimonies.len(), None);
+        let (before, mut first_fault) = (self.log_files.len(), None);
         for fault in files
             .iter()
             .filter_map(|file| self.read_path(file.path()).err())
@@ -71,7 +71,7 @@ impl Logs {
             self.assumptions.push(format!("Passed over {fault}."));
             first_fault.get_or_insert(fault);
         }
-        if self.testimonies.len() > before {
+        if self.log_files.len() > before {
             return Ok(());
         }
         Err(first_fault.unwrap_or_else(|| {
@@ -109,7 +109,7 @@ impl Logs {
             source: Arc::new(source),
             ..Origin::default()
         };
-        self.testimonies.push(Testimony {
+        self.log_files.push(LogFile {
             origin,
             events,
             records,
@@ -152,7 +152,7 @@ impl Logs {
             let Some(line) = line::read(&text) else {
                 continue;
             };
-            let Some(happenings) = line
+            let Some(kinds) = line
                 .fields
                 .as_ref()
                 .and_then(|fields| messages::meaning(&line.message, fields))
@@ -160,7 +160,7 @@ impl Logs {
                 damaged.push(number);
                 continue;
             };
-            for what in happenings {
+            for what in kinds {
                 stamps.push(line.stamp);
                 events.push(Event {
                     time: Default::default(),

@@ -65,7 +65,21 @@ impl Kind {
             .map_or("", |(group, _)| group)
     }
 
-    pub(crate) fn is_custom(self) -> bool {
+    /// Where the API lists them: in one namespace, or with an empty one in all.
+    pub fn api_path(self, namespace: &str) -> String {
+        let root = if self.group().is_empty() {
+            "api"
+        } else {
+            "apis"
+        };
+        let (version, plural) = (self.api_version(), self.plural());
+        match namespace {
+            "" => format!("/{root}/{version}/{plural}"),
+            _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub fn is_custom(self) -> bool {
         self.group().contains('.') && !self.group().ends_with(".k8s.io")
     }
 

@@ -134,7 +134,7 @@ fn summary(node: &Node) -> String {
 
 fn troubles(node: &Node) -> Vec<(&'static str, String)> {
     let pods = || node.phases.iter().flat_map(|phase| &phase.pods);
-    let lapses = node
+    let violations = node
         .dependencies
         .iter()
         .filter(|it| it.lapse.is_some())
@@ -142,7 +142,7 @@ fn troubles(node: &Node) -> Vec<(&'static str, String)> {
     let counted = [
         (
             "error",
-            std::collections::BTreeSet::from_iter(lapses).len(),
+            std::collections::BTreeSet::from_iter(violations).len(),
             "provider",
             "too early",
         ),

@@ -3,8 +3,8 @@
 use std::{env, path::PathBuf};
 
 use anyhow::Result;
+use winddown_cluster::Connection;
 use winddown_core::plan::agent::AgentConfig;
-use winddown_input::live::Connection;
 
 use crate::Answer;
 

@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::Result;
+use winddown_cluster::Connection;
 use winddown_controller::{Config, Options, WebhookUrl};
 use winddown_core::model::duration::GoDuration;
-use winddown_input::live::Connection;
 
 use crate::Answer;
 

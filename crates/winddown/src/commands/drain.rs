@@ -10,16 +10,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use flags::DrainFlags;
 use flags::Switch;
 use tokio::signal::unix::{SignalKind, signal};
-use winddown_cluster::{Cluster, drain::Drain};
+use winddown_cluster::{Connection, drain::Drain, read::Wants};
 use winddown_core::{
     model::duration::GoDuration,
     order::{DryRun, RunOutcome},
     plan::drain::{DrainRequest, plan},
 };
-use winddown_input::{
-    Loader, Options,
-    live::{Connection, Wants, client},
-};
+use winddown_input::{Loader, Options};
 use winddown_report::drain_run;
 
 use crate::{
@@ -77,8 +74,8 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
     let mut loader = Loader::default();
     // One client serves the plan and the drain, so a switch of context meanwhile cannot part them.
-    let client = client(connection.config().await?)?;
-    read_cluster(&mut loader, &client, &Wants::all_objects()).await?;
+    let mut cluster = connection.connect().await?;
+    read_cluster(&mut loader, &cluster, &Wants::all_objects()).await?;
     let mut snapshot = loader.into_snapshot(&Options::default())?;
     // This command has no such flag, and a node that has not told its version runs no pods.
     snapshot
@@ -99,7 +96,6 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     }
     screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
 
-    let mut cluster = Cluster::new(client);
     if let Some(timeout) = args
         .request_timeout
         .filter(|timeout| *timeout > GoDuration::ZERO)

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{KubeletDocument, LONGEST_SECONDS, duration::GoDuration},
     plan::drain::{self, DrainRequest, Drainer},
 };
-use winddown_input::live::{Connection, Wants};
 
 use super::drain::DrainFlags;
 use crate::{Answer, input::InputFlags, output::OutputFlags};

@@ -1,11 +1,11 @@
 //! `winddown plan eviction`
 
 use anyhow::Result;
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{KubeletDocument, kubelet::Signal},
     plan::eviction,
 };
-use winddown_input::live::{Connection, Wants};
 
 use crate::{
     Answer,

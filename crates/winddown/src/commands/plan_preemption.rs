@@ -3,16 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail};
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{Meta, Pod, PodStatus, Refusal, Snapshot, Source},
     plan::preemption::{self, Outcome},
     wording::{NotFound, some_of},
 };
-use winddown_input::{
-    InputError, Loader,
-    live::{Connection, Kind, Wants},
-    read_text,
-};
+use winddown_input::{InputError, Kind, Loader, read_text};
 
 use crate::{Answer, input::InputFlags, output::OutputFlags};
 

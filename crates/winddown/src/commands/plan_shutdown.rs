@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::KubeletDocument,
     plan::{agent, shutdown},
     rules,
 };
-use winddown_input::live::{Connection, Wants};
 
 use crate::{
     Answer,

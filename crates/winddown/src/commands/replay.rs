@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{Version, bare_node_name},
     plan::observed::{self, Context},
 };
-use winddown_input::{
-    live::{Connection, Wants},
-    logs::Logs,
-};
+use winddown_input::logs::Logs;
 
 use crate::{
     Answer,
@@ -82,7 +80,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         node: node.as_deref().map(bare_node_name),
         version: kubernetes_version,
     };
-    let mut replay = observed::replay(&logs.testimonies, context);
+    let mut replay = observed::replay(&logs.log_files, context);
     replay.assumptions.extend(logs.assumptions);
 
     let summary = Summary {

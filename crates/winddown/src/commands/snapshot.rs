@@ -1,10 +1,8 @@
 //! `winddown snapshot`
 
 use anyhow::Result;
-use winddown_input::{
-    Loader,
-    live::{Connection, Wants},
-};
+use winddown_cluster::{Connection, read::Wants};
+use winddown_input::Loader;
 
 use crate::{Answer, input::InputFlags, output};
 

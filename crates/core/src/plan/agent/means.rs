@@ -3,7 +3,7 @@
 use crate::{model::Pod, order::Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Means {
+pub enum StopMethod {
     /// The pod is deleted through the API, and the kubelet runs its hooks and unmounts its volumes.
     Kubelet,
     /// The kubelet is fenced, and the containers are stopped through the runtime.
@@ -32,10 +32,10 @@ impl Pod {
 /// A kubelet that runs again restarts what was stopped behind its back, so the fence stays from the
 /// first pod that needs it. In that pod's phase the kubelet is used only if it has volumes to
 /// unmount there.
-pub fn means(order: &Order, pods: &[&Pod]) -> Vec<Means> {
+pub fn means(order: &Order, pods: &[&Pod]) -> Vec<StopMethod> {
     let suits_kubelet =
         |&at: &usize| pods[at].is_replaced_elsewhere() && !pods[at].runs_to_completion();
-    let mut means = vec![Means::Runtime; pods.len()];
+    let mut means = vec![StopMethod::Runtime; pods.len()];
     for phase in &order.phases {
         let suited: Vec<usize> = phase.pods.iter().copied().filter(suits_kubelet).collect();
         let is_mixed = suited.len() < phase.pods.len();
@@ -44,7 +44,9 @@ pub fn means(order: &Order, pods: &[&Pod]) -> Vec<Means> {
                 .iter()
                 .any(|&at| pods[at].spec.has_external_volumes())
         {
-            suited.into_iter().for_each(|at| means[at] = Means::Kubelet);
+            suited
+                .into_iter()
+                .for_each(|at| means[at] = StopMethod::Kubelet);
         }
         if is_mixed {
             break;

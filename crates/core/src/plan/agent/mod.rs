@@ -7,7 +7,7 @@ mod pressure;
 mod tests;
 
 pub use config::AgentConfig;
-pub use means::{Means, means};
+pub use means::{StopMethod, means};
 pub use pressure::Pressure;
 
 use super::{
@@ -113,7 +113,7 @@ fn plan_node(
     let means = means(&order, &pods);
     let mut phases = order.planned(&pods, |at| {
         let (pod, member) = (pods[at], &order.members[at]);
-        let version = if means[at] == Means::Kubelet {
+        let version = if means[at] == StopMethod::Kubelet {
             node.version
         } else {
             Version::NEWEST
@@ -121,7 +121,7 @@ fn plan_node(
         let unmounts = pod
             .spec
             .has_external_volumes()
-            .then_some(means[at] == Means::Kubelet);
+            .then_some(means[at] == StopMethod::Kubelet);
         left_mounted.extend((unmounts == Some(false)).then(|| pod.key().to_string()));
         let stops = stopping::has_stages(pod)
             .then(|| stopping::container_stops(pod, member.grace.seconds, version));

@@ -34,7 +34,7 @@ fn with_volume() -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})
 }
 
-fn means_of(pods: &[Pod]) -> Vec<Means> {
+fn means_of(pods: &[Pod]) -> Vec<StopMethod> {
     let pods: Vec<&Pod> = pods.iter().collect();
     means(
         &order(&pods, &Default::default(), &three_bands().policy().unwrap()),
@@ -55,10 +55,10 @@ fn the_kubelet_stops_pods_until_the_first_that_needs_the_fence() {
         assert_eq!(
             means,
             [
-                Means::Kubelet,
-                Means::Runtime,
-                Means::Runtime,
-                Means::Runtime
+                StopMethod::Kubelet,
+                StopMethod::Runtime,
+                StopMethod::Runtime,
+                StopMethod::Runtime
             ]
         );
     }
@@ -70,7 +70,7 @@ fn a_volume_keeps_the_kubelet_at_work_in_the_phase_that_fences_it() {
         pod("db", 0, "StatefulSet", with_volume()),
         pod("bare", 0, "", json!({})),
     ]);
-    assert_eq!(means, [Means::Kubelet, Means::Runtime]);
+    assert_eq!(means, [StopMethod::Kubelet, StopMethod::Runtime]);
 }
 
 fn plan_of(node: Node) -> ShutdownPlan {

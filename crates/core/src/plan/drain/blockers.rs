@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{accounts::Account, replacements::Replacements};
+use super::{pdb_state::PdbState, replacements::Replacements};
 use crate::{
     model::{Amount, Budget, BudgetOperator, Pod, Snapshot, Text},
     wording::{count, some_of},
@@ -156,19 +156,19 @@ pub(super) fn several_budgets(budgets: &[&Budget]) -> Cause {
     )
 }
 
-pub(super) fn starting_pods(account: &Account, pods: &[&Pod]) -> Cause {
+pub(super) fn starting_pods(pdb: &PdbState, pods: &[&Pod]) -> Cause {
     let message = format!(
         "{} waits for {} to become Ready",
-        describe(account.budget),
+        describe(pdb.budget),
         some_of(pods.iter().map(|it| it.key()))
     );
     Cause::new(BlockerClass::Transient, message, "nothing: the drain waits")
 }
 
-pub(super) fn deadline_comes_first(account: &Account) -> Cause {
+pub(super) fn deadline_comes_first(pdb: &PdbState) -> Cause {
     let message = format!(
         "{} recovers, but the deadline may pass first",
-        describe(account.budget)
+        describe(pdb.budget)
     );
     Cause::new(
         BlockerClass::Transient,
@@ -179,15 +179,12 @@ pub(super) fn deadline_comes_first(account: &Account) -> Cause {
 
 /// For a budget that only its operator can lift: whether the operator will.
 pub(super) fn operator_budget<'a>(
-    account: &Account,
+    pdb: &PdbState,
     pod: &'a Pod,
     replacements: &Replacements<'a>,
 ) -> Option<Cause> {
-    let operator = account
-        .budget
-        .operator()
-        .filter(|_| account.never_allows())?;
-    let (budget, name) = (describe(account.budget), operator.name());
+    let operator = pdb.budget.operator().filter(|_| pdb.never_allows())?;
+    let (budget, name) = (describe(pdb.budget), operator.name());
     let peers: Vec<&Pod> = replacements
         .snapshot
         .pods
@@ -238,16 +235,12 @@ pub(super) fn operator_budget<'a>(
 }
 
 /// For a budget that refuses, and that nothing under way will free.
-pub(super) fn spent_budget<'a>(
-    account: &Account<'a>,
-    replacements: &mut Replacements<'a>,
-) -> Cause {
-    let budget = describe(account.budget);
-    let Account {
+pub(super) fn spent_budget<'a>(pdb: &PdbState<'a>, replacements: &mut Replacements<'a>) -> Cause {
+    let budget = describe(pdb.budget);
+    let PdbState {
         expected, desired, ..
-    } = *account;
-    if account.budget.spec.min_available.is_none() && account.budget.spec.max_unavailable.is_none()
-    {
+    } = *pdb;
+    if pdb.budget.spec.min_available.is_none() && pdb.budget.spec.max_unavailable.is_none() {
         let message =
             format!("{budget} allows nothing: it has neither minAvailable nor maxUnavailable");
         return Cause::new(
@@ -256,7 +249,7 @@ pub(super) fn spent_budget<'a>(
             "look for a misspelt key, or write maxUnavailable: 1",
         );
     }
-    if account.unsized_owner || expected <= 0 {
+    if pdb.unsized_owner || expected <= 0 {
         let message = format!(
             "{budget} allows nothing: it cannot count its pods, as no scalable controller owns them"
         );
@@ -266,12 +259,12 @@ pub(super) fn spent_budget<'a>(
             "write minAvailable as a number of pods, or delete the budget",
         );
     }
-    if account.never_allows() {
+    if pdb.never_allows() {
         let message = format!(
             "{budget} needs {desired} of {} at all times",
             count(expected as usize, "pod")
         );
-        let remedy = match account.budget.spec.min_available {
+        let remedy = match pdb.budget.spec.min_available {
             Some(Amount::Pods(_)) => {
                 format!(
                     "run at least {} replicas, or write maxUnavailable: 1 instead",
@@ -282,10 +275,10 @@ pub(super) fn spent_budget<'a>(
         };
         return Cause::new(BlockerClass::Never, message, remedy);
     }
-    if let Some(lost) = account
+    if let Some(lost) = pdb
         .lost
         .first()
-        .filter(|_| !account.began_spent || account.broken.is_empty())
+        .filter(|_| !pdb.began_spent || pdb.broken.is_empty())
     {
         let why = replacements.why_pending(lost);
         let message = format!(
@@ -302,7 +295,7 @@ pub(super) fn spent_budget<'a>(
         "" => pod.key().to_string(),
         reason => format!("{} ({reason})", pod.key()),
     };
-    let message = match &account.broken[..] {
+    let message = match &pdb.broken[..] {
         [] => format!(
             "{budget} is used up: fewer than the {expected} pods that it expects are healthy"
         ),

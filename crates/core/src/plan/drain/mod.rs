@@ -4,12 +4,12 @@
 //! runs that through `order::step` against a model of the Eviction API, the controllers and the
 //! scheduler.
 
-mod accounts;
 mod blockers;
 mod drainers;
-mod lane;
+mod pdb_state;
 mod replacements;
 mod services;
+mod simulated_node;
 mod simulation;
 mod stalls;
 

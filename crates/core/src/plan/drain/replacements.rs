@@ -13,7 +13,7 @@ use crate::{
     wording::some_of,
 };
 
-/// Explaining a misfit examines every node, so only this many kinds of pod get the details.
+/// Explaining why a pod fits nowhere examines every node, so only this many kinds of pod get the details.
 const EXPLAINED: usize = 50;
 /// What a machine takes to be launched and to join, for a drainer that adds nodes.
 pub(super) const NEW_NODE_SECONDS: i64 = 60;

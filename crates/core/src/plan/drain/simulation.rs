@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Blocker, DrainRequest, PodDrain,
-    accounts::{Accounts, is_replaced, is_replaced_after_exit},
     drainers::{self, KARPENTER_DEADLINE},
-    lane::{Fate, Lane},
+    pdb_state::{PdbStates, is_replaced, is_replaced_after_exit},
     replacements::{NEW_NODE_SECONDS, Placement, Replacements},
     services::Services,
+    simulated_node::{SimulatedNode, SimulatedPod},
 };
 use crate::{
     model::{LONGEST_SECONDS, Node, Pod, PodPhase, Snapshot},
@@ -21,10 +21,10 @@ use crate::{
 pub(super) struct Simulation<'a> {
     pub snapshot: &'a Snapshot,
     pub request: &'a DrainRequest,
-    pub accounts: Accounts<'a>,
+    pub pdbs: PdbStates<'a>,
     pub replacements: Replacements<'a>,
     pub services: Services<'a>,
-    pub lanes: Vec<Lane<'a>>,
+    pub lanes: Vec<SimulatedNode<'a>>,
     /// The positions of the lanes under way.
     pub active: Vec<usize>,
     /// By time, then in the order in which they were foreseen.
@@ -52,14 +52,14 @@ impl<'a> Simulation<'a> {
             || Replacements::new(snapshot, request.drainer),
             || Services::new(snapshot),
         );
-        let accounts = Accounts::new(snapshot, |pod| {
+        let pdbs = PdbStates::new(snapshot, |pod| {
             replacements.cluster.incoming(pod).best_node().is_some()
         });
         let (lanes, active, events, readiness, blockers, assumptions) = Default::default();
         Self {
             snapshot,
             request,
-            accounts,
+            pdbs,
             replacements,
             services,
             lanes,
@@ -156,11 +156,11 @@ impl<'a> Simulation<'a> {
             .filter(|pod| !self.replacements.is_preempted(pod, position));
         let present = own.chain(arrivals);
         let (mut script, order) = drainer.script(node, present.collect(), &mut self.assumptions);
-        let fate = |pod: &&Pod| Fate {
-            budgets: self.accounts.of(pod),
-            ..Fate::default()
+        let fate = |pod: &&Pod| SimulatedPod {
+            budgets: self.pdbs.of(pod),
+            ..SimulatedPod::default()
         };
-        let mut fates: Vec<Fate> = script.pods.iter().map(fate).collect();
+        let mut fates: Vec<SimulatedPod> = script.pods.iter().map(fate).collect();
         for (pod, cause) in std::mem::take(&mut script.objections) {
             script
                 .pods
@@ -172,7 +172,7 @@ impl<'a> Simulation<'a> {
         }
         let lane = self.lanes.len();
         let (state, began) = (State::new(order), self.now);
-        self.lanes.push(Lane {
+        self.lanes.push(SimulatedNode {
             node,
             position,
             script,
@@ -249,7 +249,7 @@ impl<'a> Simulation<'a> {
     fn delete_for_deadline(&mut self, lane: usize) -> Option<i64> {
         let left =
             self.lanes[lane].script.deadline_seconds? - (self.now - self.lanes[lane].began) / 1000;
-        let asked = |it: &Lane, pod: usize| it.script.pods[pod].grace_seconds();
+        let asked = |it: &SimulatedNode, pod: usize| it.script.pods[pod].grace_seconds();
         let (due, later): (Vec<usize>, Vec<usize>) = self.lanes[lane]
             .untouched()
             .partition(|&pod| asked(&self.lanes[lane], pod) >= left);
@@ -281,15 +281,12 @@ impl<'a> Simulation<'a> {
     }
 
     fn evict(&mut self, lane: usize, at: usize, grace: Grace) {
-        let Lane { script, fates, .. } = &self.lanes[lane];
+        let SimulatedNode { script, fates, .. } = &self.lanes[lane];
         let pod = script.pods[at];
         let (ready, past_budgets) = (self.is_ready(pod), self.request.options.disable_eviction);
         let running = ready || !pod.is_finished() && pod.status.phase != PodPhase::Pending;
         if !script.holds.contains_key(&at)
-            && (past_budgets
-                || self
-                    .accounts
-                    .allow_eviction(&fates[at].budgets, running, ready))
+            && (past_budgets || self.pdbs.allow_eviction(&fates[at].budgets, running, ready))
         {
             self.stop(lane, at, grace, past_budgets);
         } else {
@@ -346,7 +343,7 @@ impl<'a> Simulation<'a> {
     /// Its budgets and services no longer have it.
     fn count_out(&mut self, pod: &'a Pod) {
         let ready = self.is_ready(pod);
-        self.accounts.lose(pod, ready);
+        self.pdbs.lose(pod, ready);
         self.readiness.insert(pod, false);
         if ready {
             self.services.count(pod, -1);
@@ -365,7 +362,7 @@ impl<'a> Simulation<'a> {
             (Placement::Node(node), Some((_, detail))) => {
                 detail.replacement_node = Some(self.snapshot.nodes[node].meta.name.clone())
             }
-            (Placement::Pending, _) => self.accounts.note_lost(pod),
+            (Placement::Pending, _) => self.pdbs.note_lost(pod),
             _ => {}
         }
     }
@@ -378,7 +375,7 @@ impl<'a> Simulation<'a> {
                 && !victim.is_terminating()
                 && self.place(victim) == Placement::Pending
             {
-                self.accounts.note_lost(victim);
+                self.pdbs.note_lost(victim);
             }
         }
         let launch = if placement == Placement::NewNode {
@@ -422,7 +419,7 @@ impl<'a> Simulation<'a> {
                 Event::Ready(pod) => {
                     self.readiness.insert(pod, true);
                     self.services.count(pod, 1);
-                    self.accounts
+                    self.pdbs
                         .regain(pod)
                         .into_iter()
                         .for_each(|budget| _ = self.retry(budget));

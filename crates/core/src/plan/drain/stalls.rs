@@ -4,7 +4,7 @@
 use super::{
     BlockerClass, Drainer,
     blockers::{self, Cause},
-    lane::Lane,
+    simulated_node::SimulatedNode,
     simulation::{Event, Simulation},
 };
 use crate::{model::Pod, order::Stage};
@@ -28,7 +28,7 @@ impl Simulation<'_> {
         }
         let mut loosened = false;
         for (lane, at) in refused {
-            let Lane {
+            let SimulatedNode {
                 script,
                 fates,
                 state,
@@ -39,8 +39,8 @@ impl Simulation<'_> {
             else {
                 continue;
             };
-            if let Some(started) = self.accounts.all[budget].await_starting_pods() {
-                let cause = blockers::starting_pods(&self.accounts.all[budget], &started);
+            if let Some(started) = self.pdbs.all[budget].await_starting_pods() {
+                let cause = blockers::starting_pods(&self.pdbs.all[budget], &started);
                 self.readiness
                     .extend(started.iter().map(|pod| (*pod as *const Pod, true)));
                 self.retry(budget)
@@ -48,7 +48,7 @@ impl Simulation<'_> {
                     .for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
                 loosened = true;
             } else if let Some(cause) =
-                blockers::operator_budget(&self.accounts.all[budget], pod, &self.replacements)
+                blockers::operator_budget(&self.pdbs.all[budget], pod, &self.replacements)
                 && !cause.class.blocks()
             {
                 self.explain(lane, at, cause);
@@ -63,29 +63,29 @@ impl Simulation<'_> {
     /// once.
     pub fn give_up(&mut self, lane: usize, pods: Vec<usize>) {
         for at in pods {
-            let Lane { script, fates, .. } = &self.lanes[lane];
+            let SimulatedNode { script, fates, .. } = &self.lanes[lane];
             let cause = match (script.holds.get(&at), &fates[at].budgets[..]) {
                 (Some(hold), _) => hold.clone(),
                 (_, &[budget]) => {
-                    let account = &self.accounts.all[budget];
+                    let pdb = &self.pdbs.all[budget];
                     let is_recovering = self.events.values().flatten().any(|event| match event {
-                        Event::Ready(pod) => self.accounts.of(pod).contains(&budget),
+                        Event::Ready(pod) => self.pdbs.of(pod).contains(&budget),
                         Event::Gone {
                             lane,
                             pod,
                             is_replaced_now,
                         } => *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget],
                     });
-                    match blockers::operator_budget(account, script.pods[at], &self.replacements) {
+                    match blockers::operator_budget(pdb, script.pods[at], &self.replacements) {
                         Some(cause) => cause,
-                        None if (is_recovering || !account.starting.is_empty())
-                            && account.broken.is_empty()
-                            && !account.never_allows()
-                            && account.lost.is_empty() =>
+                        None if (is_recovering || !pdb.starting.is_empty())
+                            && pdb.broken.is_empty()
+                            && !pdb.never_allows()
+                            && pdb.lost.is_empty() =>
                         {
-                            blockers::deadline_comes_first(account)
+                            blockers::deadline_comes_first(pdb)
                         }
-                        None => blockers::spent_budget(account, &mut self.replacements),
+                        None => blockers::spent_budget(pdb, &mut self.replacements),
                     }
                 }
                 (_, []) => Cause::new(
@@ -96,7 +96,7 @@ impl Simulation<'_> {
                 (_, several) => blockers::several_budgets(
                     &several
                         .iter()
-                        .map(|&it| self.accounts.all[it].budget)
+                        .map(|&it| self.pdbs.all[it].budget)
                         .collect::<Vec<_>>(),
                 ),
             };
@@ -113,7 +113,7 @@ impl Simulation<'_> {
     }
 
     fn explain(&mut self, lane: usize, at: usize, cause: Cause) {
-        let Lane {
+        let SimulatedNode {
             node,
             script,
             fates,
@@ -123,7 +123,7 @@ impl Simulation<'_> {
             let budgets: Vec<_> = fates[at]
                 .budgets
                 .iter()
-                .map(|&it| self.accounts.all[it].budget)
+                .map(|&it| self.pdbs.all[it].budget)
                 .collect();
             self.blockers.push(cause.blocking(
                 script.pods[at],

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Event, Happening, ObservedCause,
+    Event, EventKind, ObservedCause,
     draft::{ContainerStop, Draft, PHASE_GAP_SECONDS, Stop},
 };
 use crate::model::Text;
@@ -52,7 +52,7 @@ pub fn add(drafts: &mut Vec<Draft>, events: &[&Event]) -> Vec<Text> {
     let infers = by_pod.is_empty();
     let shows_ends = events
         .iter()
-        .any(|event| matches!(event.what, Happening::ContainerEnded { .. }));
+        .any(|event| matches!(event.what, EventKind::ContainerEnded { .. }));
     let announced = drafts.len();
     let mut reader = Reader {
         drafts,
@@ -74,12 +74,12 @@ impl Reader<'_> {
     fn read(&mut self, event: &Event, position: usize) -> Option<()> {
         let time = event.time.seconds;
         match &event.what {
-            Happening::PodGrace { pod, grace } => {
+            EventKind::PodGrace { pod, grace } => {
                 let place = self.stopping(pod, event, position)?;
                 let stop = self.stop(place);
                 stop.pod_grace = stop.pod_grace.or(*grace);
             }
-            Happening::ContainerKills {
+            EventKind::ContainerKills {
                 pod,
                 container,
                 grace,
@@ -107,7 +107,7 @@ impl Reader<'_> {
                     });
                 }
             }
-            Happening::ContainerEnded {
+            EventKind::ContainerEnded {
                 container,
                 exit_code,
             } => {
@@ -119,11 +119,11 @@ impl Reader<'_> {
                 (known.end, known.exit_code) =
                     (known.end.or(Some(time)), known.exit_code.or(*exit_code));
             }
-            Happening::Reported { pod, exit_code } => {
+            EventKind::Reported { pod, exit_code } => {
                 let stop = self.stop(self.find(pod, time, position, LATE_SECONDS)?);
                 (stop.exit_code, stop.status_lost) = (exit_code.or(stop.exit_code), false);
             }
-            Happening::ReportFailed { pod } => {
+            EventKind::ReportFailed { pod } => {
                 self.stop(self.find(pod, time, position, LATE_SECONDS)?)
                     .status_lost = true;
             }

@@ -10,7 +10,7 @@ pub struct Event {
     pub time: LogTime,
     /// From a journal's or syslog's prefix. Empty without one.
     pub host: Text,
-    pub what: Happening,
+    pub what: EventKind,
 }
 
 /// A clock's reading, as far as the line gives it.
@@ -34,7 +34,7 @@ pub enum TimeKnown {
 
 /// Pods are named `namespace/name`. A number is `None` where the line was cut before it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Happening {
+pub enum EventKind {
     NodeNamed(Text),
     KubeletVersion(Version),
     /// The kubelet has started, with these bands. Releases up to 1.27 print them in Go's notation.

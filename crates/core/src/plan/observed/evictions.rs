@@ -1,7 +1,7 @@
 //! Runs of evictions, from the lines of the kubelet's eviction manager.
 
 use super::{
-    Event, Happening, ObservedCause,
+    Event, EventKind, ObservedCause,
     draft::{Draft, Stop},
 };
 use crate::{
@@ -37,14 +37,14 @@ impl<'a> Reader<'a> {
     fn read(&mut self, event: &'a Event, position: usize) {
         let time = event.time.seconds;
         match &event.what {
-            Happening::ThresholdMet { signal, resource } => {
+            EventKind::ThresholdMet { signal, resource } => {
                 self.met.retain(|(_, known)| *known != resource);
                 self.met.push((*signal, resource));
             }
-            Happening::Reclaiming { resource } => self.resource = resource.clone(),
+            EventKind::Reclaiming { resource } => self.resource = resource.clone(),
             // At the default verbosity the next line about the victim is its end, so its stop
             // starts here.
-            Happening::Ranked(pods) => {
+            EventKind::Ranked(pods) => {
                 let Some((first, behind)) = pods.split_first() else {
                     return;
                 };
@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
                 }
                 self.behind = behind;
             }
-            Happening::TooCriticalToEvict { pod } => {
+            EventKind::TooCriticalToEvict { pod } => {
                 let next = self.behind.split_off_first().cloned().unwrap_or_default();
                 self.under_way(time)
                     .into_iter()
@@ -81,8 +81,8 @@ impl<'a> Reader<'a> {
                     });
                 }
             }
-            Happening::Evicting { pod } => _ = self.confirm(event, pod, position, false),
-            Happening::Evicted { pod, gone } => {
+            EventKind::Evicting { pod } => _ = self.confirm(event, pod, position, false),
+            EventKind::Evicted { pod, gone } => {
                 self.confirm(event, pod, position, true)
                     .into_iter()
                     .for_each(|stop| stop.end = gone.then_some(time));

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Ending, Episode, Event, Happening, ObservedCause, ObservedPod, names};
+use super::{Ending, Episode, Event, EventKind, ObservedCause, ObservedPod, names};
 use crate::{
     model::{CRITICAL_PRIORITY, Node, Pod, Snapshot, Storage},
     plan::{NodePlan, Phase, PlannedPod, links},
-    providers::{Dependencies, Lapse, LapseKind, Role, Span},
+    providers::{Dependencies, OrderViolation, Role, Span, ViolationKind},
     rules::{Finding, Severity},
     wording::{count, some_of},
 };
@@ -19,8 +19,8 @@ pub fn from_complaints(events: &[Event]) -> Vec<Finding> {
     let (mut failures, mut refusals) = (BTreeSet::new(), BTreeMap::new());
     for event in events {
         match &event.what {
-            Happening::ManagerFailed(error) => _ = failures.insert(error),
-            Happening::MirrorRefused { pod, error } => _ = refusals.insert(pod, error),
+            EventKind::ManagerFailed(error) => _ = failures.insert(error),
+            EventKind::MirrorRefused { pod, error } => _ = refusals.insert(pod, error),
             _ => {}
         }
     }
@@ -130,20 +130,20 @@ pub fn providers(
         .needs
         .retain(|need| episode.cause == ObservedCause::Shutdown || pods[need.provider].is_static());
     let observed: Vec<&ObservedPod> = episode.pods().collect();
-    let mut lapses = lapses(episode, &pods, &dependencies);
-    lapses.retain(|lapse| lapse.seconds > 0);
-    lapses
-        .iter_mut()
-        .for_each(|lapse| lapse.seconds = (lapse.seconds as f64 / 1000.0).round() as i64);
+    let mut violations = violations(episode, &pods, &dependencies);
+    violations.retain(|violation| violation.seconds > 0);
+    violations.iter_mut().for_each(|violation| {
+        violation.seconds = (violation.seconds as f64 / 1000.0).round() as i64
+    });
 
-    let mut by_provider = BTreeMap::<usize, Vec<&Lapse>>::new();
-    lapses
+    let mut by_provider = BTreeMap::<usize, Vec<&OrderViolation>>::new();
+    violations
         .iter()
         .filter(|it| !it.both_critical)
         .for_each(|it| by_provider.entry(it.need.provider).or_default().push(it));
     let findings: Vec<_> = by_provider
         .values()
-        .map(|lapses| too_early(episode, &observed, &pods, lapses))
+        .map(|violations| too_early(episode, &observed, &pods, violations))
         .collect();
     if known.is_none() && !findings.is_empty() {
         assumptions.push(
@@ -151,12 +151,16 @@ pub fn providers(
                 .to_owned(),
         );
     }
-    episode.dependencies = links::links(&pods, &dependencies, &lapses);
+    episode.dependencies = links::links(&pods, &dependencies, &violations);
     findings
 }
 
 /// In milliseconds.
-fn lapses(episode: &Episode, pods: &[&Pod], dependencies: &Dependencies) -> Vec<Lapse> {
+fn violations(
+    episode: &Episode,
+    pods: &[&Pod],
+    dependencies: &Dependencies,
+) -> Vec<OrderViolation> {
     let milliseconds = |seconds: f64| (seconds * 1000.0) as i64;
     let mut specs = pods.iter();
     let phases = episode.phases.iter().enumerate().map(|(position, phase)| {
@@ -189,7 +193,7 @@ fn lapses(episode: &Episode, pods: &[&Pod], dependencies: &Dependencies) -> Vec<
         phases: phases.collect(),
         spared: Vec::new(),
     };
-    dependencies.lapses_by(pods, &plan, |phase, pod| Span {
+    dependencies.violations_by(pods, &plan, |phase, pod| Span {
         start: phase.start_seconds,
         end: pod.detail,
         fills_phase: false,
@@ -200,20 +204,20 @@ fn too_early(
     episode: &Episode,
     observed: &[&ObservedPod],
     pods: &[&Pod],
-    lapses: &[&Lapse],
+    violations: &[&OrderViolation],
 ) -> Finding {
-    let (provider, role) = (pods[lapses[0].need.provider], lapses[0].need.role);
+    let (provider, role) = (pods[violations[0].need.provider], violations[0].need.role);
     let users = |kind| {
         BTreeSet::from_iter(
-            lapses
+            violations
                 .iter()
                 .filter(|it| it.kind == kind)
                 .map(|it| pods[it.need.user].family_name()),
         )
     };
     let orders = [
-        ("before", users(LapseKind::Before)),
-        ("together with", users(LapseKind::Together)),
+        ("before", users(ViolationKind::Before)),
+        ("together with", users(ViolationKind::Together)),
     ];
     let orders = orders
         .iter()
@@ -225,7 +229,11 @@ fn too_early(
         provider.family_name(),
         role.title(),
         Vec::from_iter(orders).join(", and "),
-        lapses.iter().map(|lapse| lapse.seconds).max().unwrap_or(0),
+        violations
+            .iter()
+            .map(|violation| violation.seconds)
+            .max()
+            .unwrap_or(0),
         role.harm(),
     );
     let lost = observed.iter().filter(|pod| pod.status_lost).count();

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// One file that was read.
-pub struct Testimony {
+pub struct LogFile {
     pub origin: Origin,
     /// In the order in which they were logged.
     pub events: Vec<Event>,
@@ -163,7 +163,7 @@ pub struct Predicted {
     pub grace_seconds: i64,
 }
 
-pub fn replay(testimonies: &[Testimony], context: Context) -> Replay {
+pub fn replay(log_files: &[LogFile], context: Context) -> Replay {
     let mut replay = Replay {
         schema_version: SCHEMA_VERSION,
         cause: None,
@@ -174,11 +174,11 @@ pub fn replay(testimonies: &[Testimony], context: Context) -> Replay {
             .map(|it| it.assumptions.clone())
             .unwrap_or_default(),
     };
-    for Testimony {
+    for LogFile {
         origin,
         events,
         records,
-    } in testimonies
+    } in log_files
     {
         let mut episodes: Vec<Episode> = records.iter().map(recorded::episode).collect();
         let mut found = findings::from_complaints(events);

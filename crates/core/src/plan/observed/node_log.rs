@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Context, Episode, Event, Happening, ObservedCause, ShutdownOutcome, TimeKnown, containers,
+    Context, Episode, Event, EventKind, ObservedCause, ShutdownOutcome, TimeKnown, containers,
     draft::Draft, evictions, names, shutdowns,
 };
 use crate::{
@@ -170,7 +170,7 @@ fn inferences(drafts: &[Draft], from_managers: bool) -> Vec<&'static str> {
 
 fn node_name(host: &str, events: &[&Event], drafts: &[Draft], context: Context) -> Text {
     let logged = events.iter().find_map(|event| match &event.what {
-        Happening::NodeNamed(name) => Some(name.as_str()),
+        EventKind::NodeNamed(name) => Some(name.as_str()),
         _ => None,
     });
     let pods = || drafts.iter().flat_map(Draft::stops).map(|stop| &*stop.pod);
@@ -196,7 +196,7 @@ fn node_name(host: &str, events: &[&Event], drafts: &[Draft], context: Context) 
 
 fn version(events: &[&Event], node: &str, context: Context) -> Option<Version> {
     let logged = events.iter().rev().find_map(|event| match event.what {
-        Happening::KubeletVersion(version) => Some(version),
+        EventKind::KubeletVersion(version) => Some(version),
         _ => None,
     });
     let of_node = context
@@ -206,7 +206,7 @@ fn version(events: &[&Event], node: &str, context: Context) -> Option<Version> {
     let is_old = events.iter().any(|it| {
         matches!(
             it.what,
-            Happening::ManagerCreated {
+            EventKind::ManagerCreated {
                 go_notation: true,
                 ..
             }

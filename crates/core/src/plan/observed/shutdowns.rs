@@ -1,7 +1,7 @@
 //! Shutdowns, from the lines of the kubelet's shutdown manager.
 
 use super::{
-    Event, Happening, ObservedCause, ShutdownOutcome,
+    Event, EventKind, ObservedCause, ShutdownOutcome,
     draft::{Draft, DraftPhase, PHASE_GAP_SECONDS, Stop},
 };
 use crate::order::Bands;
@@ -40,15 +40,15 @@ impl Reader {
             .filter(|draft| draft.reaches(time, patience));
         let open = self.open;
         match (&event.what, current) {
-            (Happening::ManagerCreated { bands, .. }, _) => {
+            (EventKind::ManagerCreated { bands, .. }, _) => {
                 (self.bands, self.open) = (bands.clone(), false)
             }
             // Three lines announce one shutdown.
-            (Happening::ShutdownBegan, Some(draft)) if open && draft.pods.is_empty() => {}
-            (Happening::ShutdownBegan, _) | (Happening::NodeShuttingDown, None) => {
+            (EventKind::ShutdownBegan, Some(draft)) if open && draft.pods.is_empty() => {}
+            (EventKind::ShutdownBegan, _) | (EventKind::NodeShuttingDown, None) => {
                 _ = self.begin(event, position)
             }
-            (Happening::ShutdownKills { pod, grace }, current) => {
+            (EventKind::ShutdownKills { pod, grace }, current) => {
                 let stop = Stop {
                     pod_grace: *grace,
                     ..Stop::new(pod, time, position)
@@ -68,14 +68,14 @@ impl Reader {
                 }
                 self.longest_grace = self.longest_grace.max(grace.unwrap_or(0));
             }
-            (Happening::ShutdownKilled { pod }, Some(draft)) => {
+            (EventKind::ShutdownKilled { pod }, Some(draft)) => {
                 draft
                     .stop_of(pod)
                     .into_iter()
                     .for_each(|stop| _ = stop.end.get_or_insert(time));
                 draft.latest = time;
             }
-            (Happening::BandEnded { priority, seconds }, Some(draft)) => {
+            (EventKind::BandEnded { priority, seconds }, Some(draft)) => {
                 if draft.phases.last().is_none_or(|phase| phase.end.is_some()) {
                     draft.phases.push(DraftPhase::default());
                 }
@@ -84,14 +84,14 @@ impl Reader {
                 }
                 draft.latest = time;
             }
-            (Happening::UnmountFailed, Some(draft)) => {
+            (EventKind::UnmountFailed, Some(draft)) => {
                 let note = format!(
                     "Volumes were still mounted at the end of phase {}.",
                     draft.phases.len().max(1)
                 );
                 draft.episode.notes.push(note);
             }
-            (Happening::ShutdownCompleted, Some(draft)) => {
+            (EventKind::ShutdownCompleted, Some(draft)) => {
                 draft
                     .phases
                     .last_mut()
@@ -100,7 +100,7 @@ impl Reader {
                 (draft.episode.outcome, draft.latest, self.open) =
                     (Some(ShutdownOutcome::Completed), time, false);
             }
-            (Happening::ShutdownCancelled, Some(draft)) => {
+            (EventKind::ShutdownCancelled, Some(draft)) => {
                 (draft.episode.outcome, self.open) = (Some(ShutdownOutcome::Cancelled), false);
             }
             _ => {}
@@ -111,7 +111,7 @@ impl Reader {
         let mut draft = Draft::new(ObservedCause::Shutdown, event.time, position);
         // An excerpt without the first line may well lack the last one too.
         draft.episode.outcome =
-            (event.what == Happening::ShutdownBegan).then_some(ShutdownOutcome::Unfinished);
+            (event.what == EventKind::ShutdownBegan).then_some(ShutdownOutcome::Unfinished);
         draft.bands = self.bands.clone();
         (self.open, self.longest_grace) = (true, 0);
         self.drafts.push_mut(draft)

@@ -82,7 +82,7 @@ pub(super) struct Ledger<'b, 'a> {
 
 /// A pod that a budget has no allowance left for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Overdraft {
+pub(super) struct PdbViolation {
     /// Its position among the pods charged.
     pub pod: usize,
     pub budget: usize,
@@ -92,14 +92,14 @@ pub(super) struct Overdraft {
 
 impl<'a> Ledger<'_, 'a> {
     /// The allowance goes to the first pods, even if they are spared in the end.
-    pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<Overdraft> {
+    pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<PdbViolation> {
         let Budgets {
             all,
             has_disrupted,
             allowed,
             ..
         } = self.budgets;
-        let (mut overdrafts, mut touched) = (Vec::new(), Vec::with_capacity(pods.len()));
+        let (mut violations, mut touched) = (Vec::new(), Vec::with_capacity(pods.len()));
         for (pod, resident) in pods.iter().enumerate() {
             let is_disrupted = |at: usize| {
                 has_disrupted[at] && all[at].status.disrupted_pods.has(&resident.pod.meta.name)
@@ -113,7 +113,7 @@ impl<'a> Ledger<'_, 'a> {
                 touched.push(budget);
                 self.spent[budget] += 1;
                 if self.spent[budget] > allowed[budget] {
-                    overdrafts.push(Overdraft {
+                    violations.push(PdbViolation {
                         pod,
                         budget,
                         needed: self.spent[budget],
@@ -124,6 +124,6 @@ impl<'a> Ledger<'_, 'a> {
         touched
             .into_iter()
             .for_each(|budget| self.spent[budget] = 0);
-        overdrafts
+        violations
     }
 }

@@ -44,9 +44,9 @@ impl Search<'_, '_> {
         let natural = self.unbudgeted_below(victim.priority)?;
         let shielded = natural.victims.iter().find(|it| !chosen.takes(it))?;
         let cleared = self.clear(natural.node)?;
-        let overdrafts = self.budgets.ledger().charge(&cleared.removed);
-        // Later overdrafts of a budget need more, so the last one stands.
-        let needs: BTreeMap<usize, i32> = (overdrafts
+        let violations = self.budgets.ledger().charge(&cleared.removed);
+        // Later violations of a budget need more, so the last one stands.
+        let needs: BTreeMap<usize, i32> = (violations
             .iter()
             .filter(|it| natural.takes(cleared.removed[it.pod])))
         .map(|it| (it.budget, it.needed))

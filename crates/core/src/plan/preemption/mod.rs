@@ -26,7 +26,7 @@ use victims::Selection;
 use super::{Cause, Plan};
 use crate::{
     model::{Behaviour, Pod, Snapshot, Text, Timestamp, Version},
-    scheduling::{Cluster, Incoming, Misfit, RuledOut},
+    scheduling::{Cluster, FilterFailure, Incoming, RuledOut},
     wording::some_of,
 };
 
@@ -141,10 +141,10 @@ pub fn inversion<'a>(
     pod: &'a Pod,
 ) -> Option<Inversion> {
     let incoming = cluster.incoming(pod).for_many_trials();
-    let misfits = search::misfits(&incoming)
+    let failures = search::failures(&incoming)
         .ok()
-        .filter(|misfits| ineligibility(&incoming, misfits).is_none())?;
-    Search::run(&incoming, budgets, misfits).inversion()
+        .filter(|failures| ineligibility(&incoming, failures).is_none())?;
+    Search::run(&incoming, budgets, failures).inversion()
 }
 
 fn decide<'a>(
@@ -170,8 +170,8 @@ fn decide<'a>(
         choice: None,
         ruled_out,
     };
-    let misfits = match search::misfits(incoming) {
-        Ok(misfits) => misfits,
+    let failures = match search::failures(incoming) {
+        Ok(failures) => failures,
         Err(mut fitting) => {
             let (nominated, best) = (
                 cluster.position_of(&pod.status.nominated_node),
@@ -191,13 +191,13 @@ fn decide<'a>(
             );
         }
     };
-    if let Some(reason) = ineligibility(incoming, &misfits) {
+    if let Some(reason) = ineligibility(incoming, &failures) {
         return (
             answer(Outcome::Unschedulable, reason, incoming.ruled_out()),
             None,
         );
     }
-    let search = Search::run(incoming, budgets, misfits);
+    let search = Search::run(incoming, budgets, failures);
     let Some(chosen) = search.candidates.first() else {
         let reason = if cluster.snapshot.nodes.is_empty() {
             "there is no node"
@@ -233,14 +233,14 @@ fn decide<'a>(
 }
 
 /// Why the scheduler does not even try to preempt.
-fn ineligibility(incoming: &Incoming, misfits: &[Misfit]) -> Option<String> {
+fn ineligibility(incoming: &Incoming, failures: &[FilterFailure]) -> Option<String> {
     let Incoming { cluster, pod, .. } = *incoming;
     if pod.spec.preemption_policy == "Never" {
         return Some("its preemptionPolicy is Never".to_owned());
     }
     let node = cluster
         .position_of(&pod.status.nominated_node)
-        .filter(|node| misfits[*node].is_resolvable())?;
+        .filter(|node| failures[*node].is_resolvable())?;
     let any_will_do = !cluster
         .version
         .has(Behaviour::OnlyPreemptedPodsHoldNomination);

@@ -6,21 +6,23 @@ use super::{
     Budgets,
     victims::{Cleared, Exclusion, Selection},
 };
-use crate::scheduling::{Incoming, Misfit, RuledOut};
+use crate::scheduling::{FilterFailure, Incoming, RuledOut};
 
 const NODES_PER_LEDGER: usize = 64;
 
 pub(super) struct Search<'c, 'a> {
     pub incoming: &'c Incoming<'c, 'a>,
     pub budgets: &'c Budgets<'a>,
-    misfits: Vec<Misfit<'a>>,
+    failures: Vec<FilterFailure<'a>>,
     /// Best first.
     pub candidates: Vec<Selection<'c, 'a>>,
     excluded: Vec<(usize, Exclusion<'a>)>,
 }
 
 /// Why the pod fits no node, or else the nodes that it fits.
-pub(super) fn misfits<'a>(incoming: &Incoming<'_, 'a>) -> Result<Vec<Misfit<'a>>, Vec<usize>> {
+pub(super) fn failures<'a>(
+    incoming: &Incoming<'_, 'a>,
+) -> Result<Vec<FilterFailure<'a>>, Vec<usize>> {
     let nodes = 0..incoming.cluster.snapshot.nodes.len();
     let checks: Vec<_> = nodes
         .clone()
@@ -38,18 +40,18 @@ impl<'c, 'a> Search<'c, 'a> {
     pub fn run(
         incoming: &'c Incoming<'c, 'a>,
         budgets: &'c Budgets<'a>,
-        misfits: Vec<Misfit<'a>>,
+        failures: Vec<FilterFailure<'a>>,
     ) -> Self {
-        let tried: Vec<_> = (misfits
+        let tried: Vec<_> = (failures
             .par_iter()
             .enumerate()
             .with_min_len(NODES_PER_LEDGER))
         .map_init(
             || budgets.ledger(),
-            |ledger, (node, misfit)| {
-                Cleared::new(incoming, node, *misfit)?
+            |ledger, (node, failure)| {
+                Cleared::new(incoming, node, *failure)?
                     .select(ledger)
-                    .ok_or(Exclusion::StillFails(*misfit))
+                    .ok_or(Exclusion::StillFails(*failure))
             },
         )
         .collect();
@@ -64,7 +66,7 @@ impl<'c, 'a> Search<'c, 'a> {
         Self {
             incoming,
             budgets,
-            misfits,
+            failures,
             candidates,
             excluded,
         }
@@ -91,35 +93,38 @@ impl<'c, 'a> Search<'c, 'a> {
     }
 
     pub fn clear(&self, node: usize) -> Option<Cleared<'c, 'a>> {
-        Cleared::new(self.incoming, node, self.misfits[node]).ok()
+        Cleared::new(self.incoming, node, self.failures[node]).ok()
     }
 
     /// How many nodes the scheduler draws its sample from.
     pub fn resolvable_nodes(&self) -> usize {
-        self.misfits
+        self.failures
             .iter()
-            .filter(|misfit| misfit.is_resolvable())
+            .filter(|failure| failure.is_resolvable())
             .count()
     }
 
     pub fn shortage_on(&self, node: usize) -> String {
-        self.incoming.describe(self.misfits[node])
+        self.incoming.describe(self.failures[node])
     }
 
     pub fn ruled_out(&self) -> Vec<RuledOut> {
         let Incoming { cluster, .. } = self.incoming;
-        let describe = |misfit| self.incoming.describe(misfit);
+        let describe = |failure| self.incoming.describe(failure);
         RuledOut::grouped(
             self.excluded
                 .iter()
                 .map(|(node, why)| (cluster.name_of(*node), *why)),
             |why| match why {
-                Exclusion::Unresolvable(misfit) => describe(misfit),
-                Exclusion::NoLowerPriority(misfit) => {
-                    format!("{}, and no pod of lower priority", describe(misfit))
+                Exclusion::Unresolvable(failure) => describe(failure),
+                Exclusion::NoLowerPriority(failure) => {
+                    format!("{}, and no pod of lower priority", describe(failure))
                 }
-                Exclusion::StillFails(misfit) => {
-                    format!("{}, even without its lower-priority pods", describe(misfit))
+                Exclusion::StillFails(failure) => {
+                    format!(
+                        "{}, even without its lower-priority pods",
+                        describe(failure)
+                    )
                 }
             },
         )

@@ -23,10 +23,10 @@ impl<'a> Taken<'a> {
             .clear(node)
             .map(|cleared| cleared.removed)
             .unwrap_or_default();
-        let overdrafts = search.budgets.ledger().charge(&removed);
+        let violations = search.budgets.ledger().charge(&removed);
         let (mut victims, mut spared) = (Vec::new(), Vec::new());
         for (at, resident) in removed.iter().enumerate() {
-            let own = overdrafts.iter().filter(|it| it.pod == at);
+            let own = violations.iter().filter(|it| it.pod == at);
             let budgets: Vec<Text> = own
                 .map(|it| search.budgets.get(it.budget).meta.key())
                 .collect();

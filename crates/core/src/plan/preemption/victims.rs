@@ -5,19 +5,19 @@ use std::{cmp::Reverse, hash::BuildHasher};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-use super::budgets::{Ledger, Overdraft};
+use super::budgets::{Ledger, PdbViolation};
 use crate::{
     model::Behaviour,
-    scheduling::{Incoming, Misfit, Resident, Trial},
+    scheduling::{FilterFailure, Incoming, Resident, Trial},
 };
 
 /// Why preemption cannot use a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Exclusion<'a> {
-    Unresolvable(Misfit<'a>),
-    NoLowerPriority(Misfit<'a>),
+    Unresolvable(FilterFailure<'a>),
+    NoLowerPriority(FilterFailure<'a>),
     /// The pod does not fit even with every pod of lower priority gone.
-    StillFails(Misfit<'a>),
+    StillFails(FilterFailure<'a>),
 }
 
 /// The scheduler's criteria in its order. The least wins.
@@ -91,24 +91,24 @@ impl<'c, 'a> Cleared<'c, 'a> {
     pub fn new(
         incoming: &'c Incoming<'c, 'a>,
         node: usize,
-        misfit: Misfit<'a>,
+        failure: FilterFailure<'a>,
     ) -> Result<Self, Exclusion<'a>> {
-        if !misfit.is_resolvable() {
-            return Err(Exclusion::Unresolvable(misfit));
+        if !failure.is_resolvable() {
+            return Err(Exclusion::Unresolvable(failure));
         }
         let (residents, priority) = (incoming.cluster.residents(node), incoming.pod.priority());
         let mut removed: Vec<&Resident> = Vec::with_capacity(residents.len());
         removed.extend(residents.iter().filter(|it| it.priority < priority));
         if removed.is_empty() {
-            return Err(Exclusion::NoLowerPriority(misfit));
+            return Err(Exclusion::NoLowerPriority(failure));
         }
         let mut trial = Trial::new(incoming, node);
         removed.iter().for_each(|resident| trial.take_off(resident));
-        trial.check().map_err(|misfit| match misfit {
-            Misfit::Resources {
+        trial.check().map_err(|failure| match failure {
+            FilterFailure::Resources {
                 oversized: true, ..
-            } => Exclusion::Unresolvable(misfit),
-            _ => Exclusion::StillFails(misfit),
+            } => Exclusion::Unresolvable(failure),
+            _ => Exclusion::StillFails(failure),
         })?;
         removed.sort_by_key(|resident| importance(resident));
         Ok(Self {
@@ -140,8 +140,8 @@ impl<'c, 'a> Cleared<'c, 'a> {
 
     /// Puts back each pod that leaves room, first those whose budget is overdrawn. The rest are the
     /// victims.
-    pub fn select_given(&self, overdrafts: &[Overdraft]) -> Option<Selection<'c, 'a>> {
-        let is_protected = |at: &usize| overdrafts.binary_search_by_key(at, |it| it.pod).is_ok();
+    pub fn select_given(&self, violations: &[PdbViolation]) -> Option<Selection<'c, 'a>> {
+        let is_protected = |at: &usize| violations.binary_search_by_key(at, |it| it.pod).is_ok();
         let mut trial = self.trial.clone();
         let mut must_go = |resident: &&Resident<'a>| !trial.try_put_back(resident);
         let pods = |protected| {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     model::{Behaviour, Pod, Storage, Text, VolumeSource, format_text},
-    scheduling::{Cluster, Misfit, Resident},
+    scheduling::{Cluster, FilterFailure, Resident},
 };
 
 /// A driver, and the volume's handle or else its claim.
@@ -73,7 +73,7 @@ impl<'a> Attachments<'a> {
         attached
     }
 
-    pub fn check(&self, attached: &Attached<'a>) -> Result<(), Misfit<'static>> {
+    pub fn check(&self, attached: &Attached<'a>) -> Result<(), FilterFailure<'static>> {
         let exceeded = attached.limits.iter().any(|&(driver, limit)| {
             let unused = |volumes: &[VolumeId<'a>]| {
                 volumes
@@ -92,7 +92,7 @@ impl<'a> Attachments<'a> {
             new > 0 && (used + unused(&attached.by_attachment) + new) as i32 > limit
         });
         if exceeded {
-            Err(Misfit::AttachLimit)
+            Err(FilterFailure::AttachLimit)
         } else {
             Ok(())
         }

@@ -6,7 +6,7 @@ use crate::{
         Claim, ClaimSpec, Node, PersistentVolume, Pod, Quantity, Resources, Snapshot, StorageClass,
         TopologyTerm, VolumeSource,
     },
-    scheduling::Misfit,
+    scheduling::FilterFailure,
 };
 
 #[derive(Default)]
@@ -138,9 +138,9 @@ impl<'a> Claims<'a> {
             .any(|waiting| waiting.volumes.is_empty() && provisions(waiting.class))
     }
 
-    pub fn check(&self, node: &Node) -> Result<(), Misfit<'static>> {
+    pub fn check(&self, node: &Node) -> Result<(), FilterFailure<'static>> {
         if !self.bound.iter().all(|volume| is_reachable(volume, node)) {
-            return Err(Misfit::VolumeAffinity);
+            return Err(FilterFailure::VolumeAffinity);
         }
         let mut taken: Vec<&str> = Vec::new();
         for waiting in &self.waiting {
@@ -152,7 +152,7 @@ impl<'a> Claims<'a> {
             {
                 Some(volume) => taken.push(&volume.meta.name),
                 None if waiting.can_be_made_on(node) => {}
-                None => return Err(Misfit::NoVolumeToBind),
+                None => return Err(FilterFailure::NoVolumeToBind),
             }
         }
         if self
@@ -162,7 +162,7 @@ impl<'a> Claims<'a> {
         {
             Ok(())
         } else {
-            Err(Misfit::VolumeZone)
+            Err(FilterFailure::VolumeZone)
         }
     }
 }

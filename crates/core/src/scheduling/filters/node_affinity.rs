@@ -2,13 +2,13 @@
 
 use crate::{
     model::{Node, PodSpec},
-    scheduling::Misfit,
+    scheduling::FilterFailure,
 };
 
-pub fn check(spec: &PodSpec, node: &Node) -> Result<(), Misfit<'static>> {
+pub fn check(spec: &PodSpec, node: &Node) -> Result<(), FilterFailure<'static>> {
     if spec.selects_node(node) {
         Ok(())
     } else {
-        Err(Misfit::NodeAffinity)
+        Err(FilterFailure::NodeAffinity)
     }
 }

@@ -2,13 +2,13 @@
 
 use crate::{
     model::{Node, PodSpec},
-    scheduling::Misfit,
+    scheduling::FilterFailure,
 };
 
-pub fn check(spec: &PodSpec, node: &Node) -> Result<(), Misfit<'static>> {
+pub fn check(spec: &PodSpec, node: &Node) -> Result<(), FilterFailure<'static>> {
     if spec.node_name.is_empty() || spec.node_name == node.name() {
         Ok(())
     } else {
-        Err(Misfit::NodeName)
+        Err(FilterFailure::NodeName)
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::{
     model::{Pod, PodAffinityTerm, Snapshot},
-    scheduling::{Cluster, Misfit, Resident, topology::Tally},
+    scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
 };
 
 pub struct Affinities<'a> {
@@ -148,7 +148,11 @@ impl<'a> Affinities<'a> {
         }
     }
 
-    pub fn check(&self, neighbours: &Neighbours, node: usize) -> Result<(), Misfit<'static>> {
+    pub fn check(
+        &self,
+        neighbours: &Neighbours,
+        node: usize,
+    ) -> Result<(), FilterFailure<'static>> {
         let change = neighbours.wanted_change;
         // The first of a set of pods that want each other may go anywhere.
         let is_first =
@@ -158,11 +162,11 @@ impl<'a> Affinities<'a> {
                 .around(node)
                 .is_some_and(|count| is_first || count + change > 0)
         }) {
-            return Err(Misfit::PodAffinity);
+            return Err(FilterFailure::PodAffinity);
         }
         match neighbours {
-            Neighbours { avoided: 1.., .. } => Err(Misfit::PodAntiAffinity),
-            Neighbours { averse: 1.., .. } => Err(Misfit::ExistingAntiAffinity),
+            Neighbours { avoided: 1.., .. } => Err(FilterFailure::PodAntiAffinity),
+            Neighbours { averse: 1.., .. } => Err(FilterFailure::ExistingAntiAffinity),
             _ => Ok(()),
         }
     }

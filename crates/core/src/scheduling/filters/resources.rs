@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Behaviour, Version},
-    scheduling::{Amounts, Misfit, cluster::NodeState},
+    scheduling::{Amounts, FilterFailure, cluster::NodeState},
 };
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Room {
         request: &Amounts,
         state: &NodeState,
         version: Version,
-    ) -> Result<(), Misfit<'static>> {
+    ) -> Result<(), FilterFailure<'static>> {
         let Some(allocatable) = &state.allocatable else {
             return Ok(());
         };
@@ -37,13 +37,13 @@ impl Room {
             (false, 0) => Ok(()),
             (too_many_pods, short) => Err(match request.exceeding(allocatable) {
                 short @ 1.. if version.has(Behaviour::OversizedIsUnresolvable) => {
-                    Misfit::Resources {
+                    FilterFailure::Resources {
                         too_many_pods: false,
                         short,
                         oversized: true,
                     }
                 }
-                _ => Misfit::Resources {
+                _ => FilterFailure::Resources {
                     too_many_pods,
                     short,
                     oversized: false,

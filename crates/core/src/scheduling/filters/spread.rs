@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Pod, SpreadConstraint},
-    scheduling::{Cluster, Misfit, Resident, topology::Tally},
+    scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
 };
 
 pub struct Spread<'a> {
@@ -96,7 +96,7 @@ impl<'a> Spread<'a> {
         }
     }
 
-    pub fn check(&self, counts: &[i32], node: usize) -> Result<(), Misfit<'static>> {
+    pub fn check(&self, counts: &[i32], node: usize) -> Result<(), FilterFailure<'static>> {
         // A node that lacks one of the keys is counted under none.
         let is_counted = || {
             self.rules
@@ -104,7 +104,7 @@ impl<'a> Spread<'a> {
                 .all(|rule| rule.tally.domains[node].is_some())
         };
         for (rule, &count) in self.rules.iter().zip(counts) {
-            let before = rule.tally.around(node).ok_or(Misfit::SpreadLabel)?;
+            let before = rule.tally.around(node).ok_or(FilterFailure::SpreadLabel)?;
             let elsewhere = rule.least[usize::from(before == rule.least[0] && is_counted())];
             let least = if rule.too_few_domains {
                 0
@@ -112,7 +112,7 @@ impl<'a> Spread<'a> {
                 elsewhere.min(count)
             };
             if count + i32::from(rule.selects_itself) - least > rule.constraint.max_skew {
-                return Err(Misfit::Spread);
+                return Err(FilterFailure::Spread);
             }
         }
         Ok(())

@@ -2,13 +2,13 @@
 
 use crate::{
     model::{Node, PodSpec},
-    scheduling::Misfit,
+    scheduling::FilterFailure,
 };
 
-pub fn check<'a>(spec: &PodSpec, node: &'a Node) -> Result<(), Misfit<'a>> {
+pub fn check<'a>(spec: &PodSpec, node: &'a Node) -> Result<(), FilterFailure<'a>> {
     let untolerated = node
         .taints
         .iter()
         .find(|taint| taint.keeps_pods_off() && !spec.tolerates(taint));
-    untolerated.map_or(Ok(()), |taint| Err(Misfit::Taint(taint)))
+    untolerated.map_or(Ok(()), |taint| Err(FilterFailure::Taint(taint)))
 }

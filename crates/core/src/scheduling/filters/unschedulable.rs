@@ -2,17 +2,17 @@
 
 use crate::{
     model::{PodSpec, Taint},
-    scheduling::{Misfit, cluster::NodeState},
+    scheduling::{FilterFailure, cluster::NodeState},
 };
 
-pub fn check(spec: &PodSpec, state: &NodeState) -> Result<(), Misfit<'static>> {
+pub fn check(spec: &PodSpec, state: &NodeState) -> Result<(), FilterFailure<'static>> {
     let kept_off = state.cordoned
         && !spec.tolerates(&Taint::new(
             "node.kubernetes.io/unschedulable",
             "NoSchedule",
         ));
     if kept_off {
-        Err(Misfit::Cordoned)
+        Err(FilterFailure::Cordoned)
     } else {
         Ok(())
     }

@@ -3,7 +3,7 @@
 
 use crate::{
     model::{Disk, Pod, VolumeSource},
-    scheduling::{Cluster, Misfit, Resident},
+    scheduling::{Cluster, FilterFailure, Resident},
 };
 
 pub struct Exclusives<'a> {
@@ -90,10 +90,10 @@ impl<'a> Exclusives<'a> {
 }
 
 impl Clashes {
-    pub fn check(&self) -> Result<(), Misfit<'static>> {
+    pub fn check(&self) -> Result<(), FilterFailure<'static>> {
         match self {
-            Self { disks: 1.., .. } => Err(Misfit::DiskInUse),
-            Self { claims: 1.., .. } => Err(Misfit::ClaimInUse),
+            Self { disks: 1.., .. } => Err(FilterFailure::DiskInUse),
+            Self { claims: 1.., .. } => Err(FilterFailure::ClaimInUse),
             _ => Ok(()),
         }
     }

@@ -10,15 +10,13 @@ use std::{
 use anyhow::{Result, bail};
 use selection::SelectionFlags;
 use serde::Serialize;
+use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{KubeletDocument, Snapshot},
     plan::{SCHEMA_VERSION, shutdown},
     rules::{self, FileDiff, Finding, Host, Mending, Report, Rule},
 };
-use winddown_input::{
-    Loader,
-    live::{Connection, Wants},
-};
+use winddown_input::Loader;
 use winddown_report::{Page, check};
 
 use crate::{

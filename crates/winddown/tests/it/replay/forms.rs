@@ -174,7 +174,7 @@ proptest! {
         }
         let mut logs = Logs::default();
         logs.read(Source::default(), &text[..]).unwrap();
-        let replay = observed::replay(&logs.testimonies, Default::default());
+        let replay = observed::replay(&logs.log_files, Default::default());
         winddown_report::replay::write(&mut Default::default(), &replay);
         let times = replay.nodes.iter().flat_map(|episode| episode.pods()).map(|pod| pod.start_seconds);
         prop_assert!(times.into_iter().all(|time| time.is_finite() && time >= 0.0));

@@ -3,12 +3,12 @@
 use crate::model::{Evidence, Origin, Pod, Snapshot};
 
 /// Replicas of one revision, or one static pod on many nodes.
-pub(super) struct Family<'a> {
+pub(super) struct ReplicaGroup<'a> {
     /// At least one.
     pub members: Vec<&'a Pod>,
 }
 
-impl<'a> Family<'a> {
+impl<'a> ReplicaGroup<'a> {
     /// Equal for the members of a family. Their specs differ in what ties them to a node or a
     /// claim.
     pub fn key(pod: &Pod) -> impl Eq + std::hash::Hash {

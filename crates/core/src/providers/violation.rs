@@ -11,9 +11,9 @@ use crate::{
 
 /// A firm need that a plan does not meet.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lapse {
+pub struct OrderViolation {
     pub need: Need,
-    pub kind: LapseKind,
+    pub kind: ViolationKind,
     /// From the provider's stop signal to the user's end. A provider may exit as soon as it is told
     /// to.
     pub seconds: i64,
@@ -25,7 +25,7 @@ pub struct Lapse {
 /// When the provider is told to stop, from worst to mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum LapseKind {
+pub enum ViolationKind {
     Before,
     Together,
     /// After the user, whose grace fills its phase and leaves no time to unmount.
@@ -44,8 +44,8 @@ pub struct Span {
 impl Dependencies {
     /// For any plan of these pods. A pod that the plan leaves out neither outlives nor fails
     /// another.
-    pub fn lapses<D, P>(&self, pods: &[&Pod], plan: &NodePlan<D, P>) -> Vec<Lapse> {
-        self.lapses_by(pods, plan, |phase, pod| Span {
+    pub fn violations<D, P>(&self, pods: &[&Pod], plan: &NodePlan<D, P>) -> Vec<OrderViolation> {
+        self.violations_by(pods, plan, |phase, pod| Span {
             start: phase.start_seconds,
             end: phase.start_seconds + pod.grace_seconds,
             fills_phase: pod.grace_seconds > phase.duration_seconds,
@@ -53,11 +53,15 @@ impl Dependencies {
     }
 
     /// For the kubelet's shutdown, with hooks, sidecars and the bands' timers.
-    pub fn lapses_in_shutdown(&self, pods: &[&Pod], plan: &NodeShutdownPlan) -> Vec<Lapse> {
+    pub fn violations_in_shutdown(
+        &self,
+        pods: &[&Pod],
+        plan: &NodeShutdownPlan,
+    ) -> Vec<OrderViolation> {
         let Some(bands) = &plan.detail.bands else {
             return Vec::new();
         };
-        self.lapses_by(pods, plan, |phase, pod| Span {
+        self.violations_by(pods, plan, |phase, pod| Span {
             start: phase.start_seconds,
             end: pod.detail.end_seconds,
             fills_phase: pod.detail.end_seconds - phase.start_seconds
@@ -66,12 +70,12 @@ impl Dependencies {
     }
 
     /// For a plan whose pods carry timings of their own.
-    pub fn lapses_by<D, P>(
+    pub fn violations_by<D, P>(
         &self,
         pods: &[&Pod],
         plan: &NodePlan<D, P>,
         span_of: impl Fn(&Phase<P>, &PlannedPod<P>) -> Span,
-    ) -> Vec<Lapse> {
+    ) -> Vec<OrderViolation> {
         if !self.needs.iter().any(|need| need.firm) {
             return Vec::new();
         }
@@ -87,22 +91,22 @@ impl Dependencies {
             .iter()
             .map(|pod| planned.get(&pod.meta.sort_key()))
             .collect();
-        let lapse = |need: &Need| {
+        let violation = |need: &Need| {
             let ((user, user_priority), (provider, provider_priority)) =
                 (spans[need.user]?, spans[need.provider]?);
             let kind = match provider.start - user.start {
-                ..0 => LapseKind::Before,
-                0 => LapseKind::Together,
+                ..0 => ViolationKind::Before,
+                0 => ViolationKind::Together,
                 _ if need.role.serves_volumes()
                     && user.fills_phase
                     && user.end >= provider.start =>
                 {
-                    LapseKind::NoSlack
+                    ViolationKind::NoSlack
                 }
                 _ => return None,
             };
             let both_critical = *user_priority.min(provider_priority) >= CRITICAL_PRIORITY;
-            Some(Lapse {
+            Some(OrderViolation {
                 need: *need,
                 kind,
                 seconds: user.end - provider.start,
@@ -112,7 +116,7 @@ impl Dependencies {
         self.needs
             .iter()
             .filter(|need| need.firm)
-            .filter_map(lapse)
+            .filter_map(violation)
             .collect()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use winddown_core::model::Pod;
 use winddown_input::Converter;
 
-use crate::Fault;
+use crate::ApiError;
 
 /// On an Eviction: its sender keeps the order itself, so the controller's gate lets it pass.
 pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
@@ -31,7 +31,6 @@ pub struct StopOptions {
 }
 
 impl Cluster {
-    /// Takes a client from [`winddown_input::live::client`].
     pub fn new(client: Client) -> Self {
         Self {
             client,
@@ -48,12 +47,25 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn with_client(&self, client: Client) -> Self {
+        Self {
+            client,
+            ..self.clone()
+        }
+    }
+
     /// It retries nothing by itself.
     pub fn client(&self) -> &Client {
         &self.client
     }
 
-    pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), Fault> {
+    /// Gives the answer's text.
+    pub async fn get(&self, path: &str) -> Result<String, ApiError> {
+        self.send(Method::GET, path, "application/json", &Value::Null)
+            .await
+    }
+
+    pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), ApiError> {
         let path = format!(
             "/api/v1/nodes/{node}{}",
             if dry_run { "?dryRun=All" } else { "" }
@@ -64,7 +76,7 @@ impl Cluster {
     }
 
     /// Success means that the pod has begun to stop, not that it has gone.
-    pub async fn evict(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
+    pub async fn evict(&self, pod: &Pod, options: StopOptions) -> Result<(), ApiError> {
         let eviction = json!({
             "apiVersion": "policy/v1", "kind": "Eviction",
             "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name, "annotations": {ORDERED_ANNOTATION: "true"}},
@@ -81,7 +93,7 @@ impl Cluster {
     }
 
     /// Passes every budget.
-    pub async fn delete(&self, pod: &Pod, options: StopOptions) -> Result<(), Fault> {
+    pub async fn delete(&self, pod: &Pod, options: StopOptions) -> Result<(), ApiError> {
         self.send(
             Method::DELETE,
             &path_of(pod),
@@ -93,7 +105,7 @@ impl Cluster {
     }
 
     /// Applies a strategic merge patch to a built-in object, and gives the answer's JSON.
-    pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, Fault> {
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, ApiError> {
         self.send(
             Method::PATCH,
             path,
@@ -110,7 +122,7 @@ impl Cluster {
         path: &str,
         media_type: &str,
         body: &Value,
-    ) -> Result<String, Fault> {
+    ) -> Result<String, ApiError> {
         let body = if body.is_null() {
             Vec::new()
         } else {
@@ -121,18 +133,26 @@ impl Cluster {
             .uri(path)
             .header(CONTENT_TYPE, media_type)
             .body(body);
-        let reply = tokio::time::timeout(
-            self.timeout,
-            self.client
-                .request_text(request.map_err(Fault::unanswered)?),
-        );
+        self.request(request).await
+    }
+
+    /// Sends a request that kube has built, and gives the answer's text.
+    pub async fn request(
+        &self,
+        request: Result<Request<Vec<u8>>, impl ToString>,
+    ) -> Result<String, ApiError> {
+        let reply = self
+            .client
+            .request_text(request.map_err(ApiError::unanswered)?);
         let silence = |_| {
-            Fault::unanswered(format!(
-                "no answer from the API server within {:?}",
+            ApiError::unanswered(format!(
+                "cannot reach the API server: no answer within {:?}",
                 self.timeout
             ))
         };
-        Ok(reply.await.map_err(silence)??)
+        Ok(tokio::time::timeout(self.timeout, reply)
+            .await
+            .map_err(silence)??)
     }
 }
 

@@ -6,15 +6,17 @@ use kube::core::Status;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
+pub struct ApiError {
     /// The HTTP status, if the server answered.
     pub code: Option<u16>,
     pub message: String,
-    pub refusal: Refusal,
+    pub kind: ErrorKind,
+    /// With an expired continue token, the server offers one that goes on from the same place.
+    pub(crate) fresh_token: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum ErrorKind {
     /// The object does not exist.
     NotFound,
     /// A disruption budget allows none now.
@@ -23,24 +25,25 @@ pub enum Refusal {
     Admission,
     /// No answer, throttling, a server error, or a conflict, as when another pod has taken the
     /// name.
-    Passing,
+    Transient,
     /// The caller lacks the right. An API server that has just started says so too, for a moment.
     Forbidden,
     /// Asking again cannot help, as with a pod under several budgets.
     Permanent,
 }
 
-impl Fault {
-    pub(crate) fn unanswered(message: impl ToString) -> Self {
+impl ApiError {
+    pub fn unanswered(message: impl ToString) -> Self {
         Self {
             code: None,
             message: message.to_string(),
-            refusal: Refusal::Passing,
+            kind: ErrorKind::Transient,
+            fresh_token: None,
         }
     }
 }
 
-impl From<&Status> for Fault {
+impl From<&Status> for ApiError {
     fn from(status: &Status) -> Self {
         let cause = |reason| {
             status
@@ -51,22 +54,22 @@ impl From<&Status> for Fault {
         };
         let says = |words| status.message.contains(words);
         let budget = cause("DisruptionBudget");
-        let refusal = match status.code {
+        let kind = match status.code {
             // A webhook chooses its own code, so its words decide.
-            _ if says("denied the request") || says("denied request") => Refusal::Admission,
-            _ if says("more than one PodDisruptionBudget") => Refusal::Permanent,
+            _ if says("denied the request") || says("denied request") => ErrorKind::Admission,
+            _ if says("more than one PodDisruptionBudget") => ErrorKind::Permanent,
             _ if budget.is_some()
                 || says("pdb disruptions allowed")
                 || says("DisruptedPods map") =>
             {
-                Refusal::Budget
+                ErrorKind::Budget
             }
-            _ if cause("NamespaceTerminating").is_some() => Refusal::Passing,
-            404 => Refusal::NotFound,
-            401 | 403 => Refusal::Forbidden,
+            _ if cause("NamespaceTerminating").is_some() => ErrorKind::Transient,
+            404 => ErrorKind::NotFound,
+            401 | 403 => ErrorKind::Forbidden,
             // kube gives 0 for the JSON error of a gateway on the way.
-            0 | 408..=410 | 429 | 500.. => Refusal::Passing,
-            _ => Refusal::Permanent,
+            0 | 408..=410 | 429 | 500.. => ErrorKind::Transient,
+            _ => ErrorKind::Permanent,
         };
         let message = budget
             .map_or(&status.message, |cause| &cause.message)
@@ -74,24 +77,28 @@ impl From<&Status> for Fault {
         Self {
             code: Some(status.code).filter(|code| *code > 0),
             message,
-            refusal,
+            kind,
+            fresh_token: status.metadata.as_ref().and_then(|it| it.continue_.clone()),
         }
     }
 }
 
-impl From<kube::Error> for Fault {
+impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = &error {
             return Self::from(&**status);
         }
-        // The layers around the innermost cause name only libraries.
-        let innermost =
-            std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        Self::unanswered(format!(
-            "cannot reach the API server: {}",
-            innermost.unwrap_or(&error)
-        ))
+        Self::unanswered(format!("cannot reach the API server: {}", describe(&error)))
     }
+}
+
+/// The innermost cause. The layers around it name only libraries.
+pub(crate) fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Auth(cause) = error {
+        return format!("cannot log in: {cause}");
+    }
+    let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+    causes.last().unwrap_or(error).to_string()
 }
 
 #[cfg(test)]
@@ -104,38 +111,38 @@ mod tests {
     fn replies_with_one_code_are_told_apart() {
         let refusal = |code: u16, message: &str, cause: &str| {
             let status = json!({"code": code, "message": message, "details": {"causes": [{"reason": cause}]}});
-            Fault::from(&serde_json::from_value::<Status>(status).unwrap()).refusal
+            ApiError::from(&serde_json::from_value::<Status>(status).unwrap()).kind
         };
         assert_eq!(
             refusal(429, "Cannot evict pod", "DisruptionBudget"),
-            Refusal::Budget
+            ErrorKind::Budget
         );
-        assert_eq!(refusal(429, "Too many requests", ""), Refusal::Passing);
+        assert_eq!(refusal(429, "Too many requests", ""), ErrorKind::Transient);
         assert_eq!(
             refusal(
                 404,
                 r#"admission webhook "a.b.c" denied the request: no"#,
                 ""
             ),
-            Refusal::Admission
+            ErrorKind::Admission
         );
         assert_eq!(
             refusal(403, "unable to create new content", "NamespaceTerminating"),
-            Refusal::Passing
+            ErrorKind::Transient
         );
-        assert_eq!(refusal(0, "Service Unavailable", ""), Refusal::Passing);
-        assert_eq!(refusal(403, "pods is forbidden", ""), Refusal::Forbidden);
+        assert_eq!(refusal(0, "Service Unavailable", ""), ErrorKind::Transient);
+        assert_eq!(refusal(403, "pods is forbidden", ""), ErrorKind::Forbidden);
         assert_eq!(
             refusal(
                 500,
                 "This pod has more than one PodDisruptionBudget, which",
                 ""
             ),
-            Refusal::Permanent
+            ErrorKind::Permanent
         );
         assert_eq!(
             refusal(500, r#"failed calling webhook "a.b.c""#, ""),
-            Refusal::Passing
+            ErrorKind::Transient
         );
     }
 }

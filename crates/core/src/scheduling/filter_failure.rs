@@ -7,7 +7,7 @@ use crate::model::{Taint, Text};
 
 /// The first filter that fails. [`Incoming::describe`] puts it in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Misfit<'a> {
+pub enum FilterFailure<'a> {
     /// A claim rules out every node.
     Claim,
     Cordoned,
@@ -35,7 +35,7 @@ pub enum Misfit<'a> {
     ExistingAntiAffinity,
 }
 
-impl Misfit<'_> {
+impl FilterFailure<'_> {
     /// Whether the scheduler thinks that taking pods off the node might help.
     pub fn is_resolvable(self) -> bool {
         match self {
@@ -83,18 +83,18 @@ impl RuledOut {
 
 impl Incoming<'_, '_> {
     /// A phrase about the node, such as "insufficient cpu".
-    pub fn describe(&self, misfit: Misfit) -> String {
-        let fixed = match misfit {
-            Misfit::Claim => self.claims.fault.as_deref().unwrap_or_default(),
-            Misfit::Cordoned => "cordoned",
-            Misfit::NodeName => "not the pod's nodeName",
-            Misfit::Taint(Taint { key, value, effect }) => {
+    pub fn describe(&self, failure: FilterFailure) -> String {
+        let fixed = match failure {
+            FilterFailure::Claim => self.claims.fault.as_deref().unwrap_or_default(),
+            FilterFailure::Cordoned => "cordoned",
+            FilterFailure::NodeName => "not the pod's nodeName",
+            FilterFailure::Taint(Taint { key, value, effect }) => {
                 let equals = if value.is_empty() { "" } else { "=" };
                 return format!("untolerated taint {key}{equals}{value}:{effect}");
             }
-            Misfit::NodeAffinity => "outside the pod's node selector or affinity",
-            Misfit::Ports => "host port in use",
-            Misfit::Resources {
+            FilterFailure::NodeAffinity => "outside the pod's node selector or affinity",
+            FilterFailure::Ports => "host port in use",
+            FilterFailure::Resources {
                 too_many_pods,
                 short,
                 oversized,
@@ -112,17 +112,17 @@ impl Incoming<'_, '_> {
                     _ => format!("insufficient {names}"),
                 };
             }
-            Misfit::DiskInUse => "the pod's disk is in use",
-            Misfit::ClaimInUse => "the pod's ReadWriteOncePod claim is in use",
-            Misfit::AttachLimit => "volume attach limit reached",
-            Misfit::VolumeAffinity => "outside the node affinity of the pod's volume",
-            Misfit::NoVolumeToBind => "no volume for the pod's claim",
-            Misfit::VolumeZone => "outside the zone of the pod's volume",
-            Misfit::SpreadLabel => "no label for the pod's topology spread",
-            Misfit::Spread => "topology spread would be too uneven",
-            Misfit::PodAffinity => "pod affinity not met",
-            Misfit::PodAntiAffinity => "pod anti-affinity not met",
-            Misfit::ExistingAntiAffinity => "another pod's anti-affinity keeps it away",
+            FilterFailure::DiskInUse => "the pod's disk is in use",
+            FilterFailure::ClaimInUse => "the pod's ReadWriteOncePod claim is in use",
+            FilterFailure::AttachLimit => "volume attach limit reached",
+            FilterFailure::VolumeAffinity => "outside the node affinity of the pod's volume",
+            FilterFailure::NoVolumeToBind => "no volume for the pod's claim",
+            FilterFailure::VolumeZone => "outside the zone of the pod's volume",
+            FilterFailure::SpreadLabel => "no label for the pod's topology spread",
+            FilterFailure::Spread => "topology spread would be too uneven",
+            FilterFailure::PodAffinity => "pod affinity not met",
+            FilterFailure::PodAntiAffinity => "pod anti-affinity not met",
+            FilterFailure::ExistingAntiAffinity => "another pod's anti-affinity keeps it away",
         };
         fixed.to_owned()
     }

@@ -5,12 +5,12 @@ use crate::model::{Amount, Budget, Pod, PodPhase, SelectorIndex, Snapshot, Times
 /// For this long, a pod that runs and is not Ready is taken to be still starting.
 const STARTING_SECONDS: i64 = 120;
 
-pub(super) struct Accounts<'a> {
+pub(super) struct PdbStates<'a> {
     index: SelectorIndex<'a>,
-    pub all: Vec<Account<'a>>,
+    pub all: Vec<PdbState<'a>>,
 }
 
-pub(super) struct Account<'a> {
+pub(super) struct PdbState<'a> {
     pub budget: &'a Budget,
     /// Healthy pods beyond those that it needs. An eviction needs one.
     slack: i32,
@@ -27,7 +27,7 @@ pub(super) struct Account<'a> {
     pub lost: Vec<&'a Pod>,
 }
 
-impl<'a> Account<'a> {
+impl<'a> PdbState<'a> {
     fn open(
         budget: &'a Budget,
         pods: &[&'a Pod],
@@ -132,12 +132,12 @@ fn is_starting(pod: &Pod, now: Option<Timestamp>) -> bool {
     pod.is_terminating() || pod.status.ready || is_new && waits_normally && pod.status.restarts == 0
 }
 
-impl<'a> Accounts<'a> {
+impl<'a> PdbStates<'a> {
     /// `fits` says whether an unscheduled pod has a node to go to.
     pub fn new(snapshot: &'a Snapshot, fits: impl Fn(&'a Pod) -> bool) -> Self {
         let selected = snapshot.budgets.iter().zip(snapshot.pods_by_budget());
         let all = selected
-            .map(|(budget, pods)| Account::open(budget, &pods, snapshot, &fits))
+            .map(|(budget, pods)| PdbState::open(budget, &pods, snapshot, &fits))
             .collect();
         Self {
             index: SelectorIndex::of_budgets(&snapshot.budgets),
@@ -162,12 +162,12 @@ impl<'a> Accounts<'a> {
     /// The pod is told to stop, by an eviction or past its budget.
     pub fn lose(&mut self, pod: &Pod, ready: bool) {
         for at in self.of(pod) {
-            let account = &mut self.all[at];
-            account.slack -= i32::from(ready);
-            account.starting.retain(|it| !std::ptr::eq(*it, pod));
-            account.broken.retain(|it| !std::ptr::eq(*it, pod));
-            let counts_pods = matches!(account.budget.spec.min_available, Some(Amount::Pods(_)));
-            account.expected -= i32::from(counts_pods && !is_replaced(pod));
+            let pdb = &mut self.all[at];
+            pdb.slack -= i32::from(ready);
+            pdb.starting.retain(|it| !std::ptr::eq(*it, pod));
+            pdb.broken.retain(|it| !std::ptr::eq(*it, pod));
+            let counts_pods = matches!(pdb.budget.spec.min_available, Some(Amount::Pods(_)));
+            pdb.expected -= i32::from(counts_pods && !is_replaced(pod));
         }
     }
 

@@ -4,13 +4,11 @@ use std::{env, path::PathBuf, time::Duration};
 
 use kube::{
     Client, Config,
-    client::retry::RetryPolicy,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
-use tower::{BoxError, retry::Retry};
+use winddown_input::InputError;
 
-use super::fault::describe;
-use crate::InputError;
+use crate::{Cluster, error::describe};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than any watch or list lasts. kube sets none, and would wait for ever on a connection
@@ -29,9 +27,20 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// The client retries nothing: kube would otherwise sit out a budget's 429 in silence, for
+    /// minutes.
+    pub async fn connect(&self) -> Result<Cluster, InputError> {
+        let mut config = self.config().await?;
+        (config.default_retry, config.read_timeout) = (false, Some(SILENCE_TIMEOUT));
+        let server = config.cluster_url.to_string();
+        let client = Client::try_from(config)
+            .map_err(|fault| InputError::about(server, describe(&fault)))?;
+        Ok(Cluster::new(client))
+    }
+
     /// The named kubeconfig, else `KUBECONFIG`, else `~/.kube/config`, else the pod's own service
     /// account.
-    pub async fn config(&self) -> Result<Config, InputError> {
+    async fn config(&self) -> Result<Config, InputError> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             cluster: self.cluster.clone(),
@@ -71,23 +80,6 @@ impl Connection {
         }
         Ok(config)
     }
-}
-
-/// It retries nothing: kube would otherwise sit out a budget's 429 in silence, for minutes.
-pub fn client(mut config: Config) -> Result<Client, InputError> {
-    (config.default_retry, config.read_timeout) = (false, Some(SILENCE_TIMEOUT));
-    let server = config.cluster_url.to_string();
-    Client::try_from(config).map_err(|fault| InputError::about(server, describe(&fault)))
-}
-
-/// The same connections and credentials, for reads, which may wait out throttling.
-pub(super) fn with_retries(client: &Client) -> Client {
-    let (shared, namespace) = (client.clone(), client.default_namespace());
-    let send = tower::service_fn(move |request| {
-        let client = shared.clone();
-        async move { client.send(request).await.map_err(BoxError::from) }
-    });
-    Client::new(Retry::new(RetryPolicy::server_retry(), send), namespace)
 }
 
 /// kubectl passes over the files in `KUBECONFIG` that do not exist, where kube would fail.

@@ -1,17 +1,15 @@
 //! Reads a live cluster: paged lists from the API server, then each kubelet's documents through it.
 
-mod connect;
-mod fault;
 mod kubelets;
 mod lists;
 
-pub use connect::{Connection, client};
 use futures::{StreamExt, stream};
-pub use kube::Client;
-use winddown_core::model::{KubeletDocument, Timestamp, bare_node_name};
+use kube::{Client, client::retry::RetryPolicy};
+use tower::{BoxError, retry::Retry};
+use winddown_core::model::{KubeletDocument, Text, Timestamp, bare_node_name};
+use winddown_input::{InputError, Kind, Loader};
 
-pub use crate::objects::Kind;
-use crate::{InputError, Loader};
+use crate::Cluster;
 
 /// What one command needs of a cluster.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +63,7 @@ impl Wants {
 
 /// How far a read has come.
 #[derive(Clone, Copy, Debug)]
-pub enum Progress {
+pub enum LoadProgress {
     Listing { objects: usize },
     Kubelets { done: usize, total: usize },
 }
@@ -74,15 +72,15 @@ pub enum Progress {
 const FEW_NODES: usize = 10;
 const CONCURRENT_LISTS: usize = 8;
 
-impl Loader {
-    pub async fn read_cluster(
-        &mut self,
-        client: &Client,
+impl Cluster {
+    pub async fn read(
+        &self,
+        loader: &mut Loader,
         wants: &Wants,
-        progress: &(dyn Fn(Progress) + Sync),
+        progress: &(dyn Fn(LoadProgress) + Sync),
     ) -> Result<(), InputError> {
-        let client = &connect::with_retries(client);
-        self.found.record.taken_at = Some(Timestamp::now());
+        let cluster = &self.with_retries();
+        loader.note_taken_at(Timestamp::now());
         let nodes: Vec<&str> = wants
             .nodes
             .iter()
@@ -106,29 +104,32 @@ impl Loader {
 
         let pages = lists
             .into_iter()
-            .map(|(kind, fields)| lists::pages(client.clone(), kind, fields))
+            .map(|(kind, fields)| lists::pages(cluster.clone(), kind, fields))
             .collect::<Vec<_>>();
         let mut pages = stream::iter(pages).flatten_unordered(CONCURRENT_LISTS);
         let mut refused = Vec::new();
         while let Some(page) = pages.next().await {
-            refused.extend(self.read_page(page)?);
-            progress(Progress::Listing {
-                objects: self.found.pods.len() + self.found.snapshot.nodes.len(),
+            refused.extend(page.read_into(loader)?);
+            progress(LoadProgress::Listing {
+                objects: loader.count_nodes_and_pods(),
             });
         }
-        self.note_refused(refused);
+        lists::note_refused(loader, refused);
 
-        let known = self
-            .found
-            .snapshot
-            .nodes
-            .iter()
-            .map(|node| node.meta.name.clone());
-        let asked = known
-            .filter(|name| nodes.is_empty() || nodes.contains(&name.as_str()))
-            .collect();
-        self.read_kubelets(client, asked, &wants.documents, progress)
-            .await;
+        let is_wanted = |name: &&Text| nodes.is_empty() || nodes.contains(&name.as_str());
+        let asked = loader.node_names().filter(is_wanted).cloned().collect();
+        kubelets::read(cluster, loader, asked, &wants.documents, progress).await;
         Ok(())
+    }
+
+    /// The same connections and credentials, for reads, which may wait out throttling.
+    fn with_retries(&self) -> Self {
+        let shared = self.client.clone();
+        let send = tower::service_fn(move |request| {
+            let client = shared.clone();
+            async move { client.send(request).await.map_err(BoxError::from) }
+        });
+        let retrying = Retry::new(RetryPolicy::server_retry(), send);
+        self.with_client(Client::new(retrying, self.client.default_namespace()))
     }
 }

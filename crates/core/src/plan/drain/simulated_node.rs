@@ -10,14 +10,14 @@ use crate::{
     providers::{Dependencies, Span},
 };
 
-pub(super) struct Lane<'a> {
+pub(super) struct SimulatedNode<'a> {
     pub node: &'a Node,
     /// In the snapshot.
     pub position: usize,
     pub script: Script<'a>,
     pub state: State,
     /// One for each of the script's pods.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<SimulatedPod>,
     /// In milliseconds of the simulation.
     pub began: i64,
     pub ended: Option<i64>,
@@ -26,7 +26,7 @@ pub(super) struct Lane<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Fate {
+pub(super) struct SimulatedPod {
     pub budgets: Vec<usize>,
     /// Set once the pod is told to stop.
     pub stop: Option<(Grace, PodDrain)>,
@@ -36,7 +36,7 @@ pub(super) struct Fate {
     pub is_explained: bool,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> SimulatedNode<'a> {
     /// The pods whose eviction was refused, and that wait for something to change.
     pub fn refused(&self) -> Vec<usize> {
         (0..self.fates.len())
@@ -151,7 +151,7 @@ impl<'a> Lane<'a> {
         plan.detail.dependencies = links::links(
             &everyone,
             &dependencies,
-            &dependencies.lapses_by(&everyone, &plan, span),
+            &dependencies.violations_by(&everyone, &plan, span),
         );
         assumptions.extend(links::oddities(&everyone, &dependencies));
         plan

@@ -1,0 +1,94 @@
+//! Takes in what a live cluster answers. `winddown_cluster::read` makes the requests.
+
+use winddown_core::model::{KubeletDocument, Source, Text, Timestamp};
+
+use crate::{InputError, Kind, Loader, parse::Input, snapshot_file::UnseenDocument};
+
+impl Loader {
+    pub fn note_taken_at(&mut self, time: Timestamp) {
+        self.found.record.taken_at = Some(time);
+    }
+
+    /// Reads one page of a list, which came from this path of the API.
+    pub fn read_page(&mut self, path: &str, text: &str) -> Result<(), InputError> {
+        if self.read_input(Input::whole(&Source::named(path), text))? {
+            return Ok(());
+        }
+        let cause = "the answer is not a Kubernetes list; check the server's address";
+        Err(InputError::about(path, cause))
+    }
+
+    /// The cluster lacks this custom resource, so there is none of it.
+    pub fn note_absent(&mut self, kind: Kind) {
+        self.note_collected(Some(kind));
+    }
+
+    pub fn node_names(&self) -> impl Iterator<Item = &Text> {
+        self.found.snapshot.nodes.iter().map(|node| &node.meta.name)
+    }
+
+    pub fn count_nodes_and_pods(&self) -> usize {
+        self.found.pods.len() + self.found.snapshot.nodes.len()
+    }
+
+    /// Reads a kubelet's answer, or notes why there is none.
+    pub fn read_kubelet_answer(
+        &mut self,
+        node: &Text,
+        document: KubeletDocument,
+        answer: Result<String, String>,
+    ) {
+        if let Err(why) = answer.and_then(|text| self.read_kubelet_document(node, document, &text))
+        {
+            let unseen = &mut self.found.record.unseen;
+            let at = unseen.partition_point(|it| (&it.node, it.document) < (node, document));
+            let node = node.clone();
+            unseen.insert(
+                at,
+                UnseenDocument {
+                    node,
+                    document,
+                    why,
+                },
+            );
+        }
+    }
+
+    fn read_kubelet_document(
+        &mut self,
+        node: &Text,
+        document: KubeletDocument,
+        text: &str,
+    ) -> Result<(), String> {
+        let (first_layer, first_pod) = (self.found.layers.len(), self.found.kubelet_pods.len());
+        let first_cut = self.cut_items.as_ref().map_or(0, Vec::len);
+        let understood =
+            self.read_input(Input::whole(&Source::named(document.api_path(node)), text));
+        self.found.layers[first_layer..]
+            .iter_mut()
+            .for_each(|found| found.node = node.clone());
+
+        // The API's list already has every pod but the static ones.
+        let is_static: Vec<bool> = self.found.kubelet_pods[first_pod..]
+            .iter()
+            .map(crate::assemble::is_listed_as_static)
+            .collect();
+        retain_tail(&mut self.found.kubelet_pods, first_pod, &is_static);
+        self.cut_items
+            .iter_mut()
+            .for_each(|cut| retain_tail(cut, first_cut, &is_static));
+        match understood {
+            Ok(true) => Ok(()),
+            _ => Err(format!(
+                "the kubelet's /{} could not be read",
+                document.path()
+            )),
+        }
+    }
+}
+
+fn retain_tail<T>(list: &mut Vec<T>, start: usize, keep: &[bool]) {
+    let mut keep = keep.iter();
+    list.extract_if(start.., |_| keep.next() == Some(&false))
+        .for_each(drop);
+}
