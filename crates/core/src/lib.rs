@@ -3,6 +3,8 @@
 //! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into
 //! phases of pods, and the [`rules`] read both. Nothing here does I/O or reads a clock.
 
+mod edit;
+mod finding;
 pub mod model;
 pub mod order;
 pub mod plan;

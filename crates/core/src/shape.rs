@@ -8,8 +8,8 @@
 use serde::Serialize;
 
 use crate::{
+    finding::Finding,
     model::{Pod, Text},
-    rules::Finding,
 };
 
 /// Raised only when a field is removed or changes its meaning.

@@ -13,7 +13,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if logs.read(Source::default(), bytes).is_ok() {
         winddown_report::replay::write(
             &mut Page::default(),
-            &replay(&logs.log_files, Context::default()),
+            &replay(
+                &logs.log_files,
+                Context::default(),
+                winddown_core::rules::for_shutdown,
+            ),
         );
     }
 });

@@ -7,6 +7,7 @@
 mod assemble;
 mod error;
 mod files;
+mod found;
 pub mod host;
 pub mod kubelet;
 pub mod limits;
@@ -15,12 +16,14 @@ mod loader;
 pub mod logs;
 mod long_list;
 mod objects;
+mod options;
 mod parse;
+mod record;
 mod snapshot_file;
 
-pub use assemble::Options;
 pub use error::InputError;
 pub use files::read_text;
 pub use loader::Loader;
 pub use objects::{Converter, Kind};
+pub use options::Options;
 pub use parse::{decode_value, dump_to_json, parse_value, parse_yaml};

@@ -2,7 +2,7 @@
 
 use winddown_core::model::{KubeletDocument, Source, Text, Timestamp};
 
-use crate::{InputError, Kind, Loader, parse::Input, snapshot_file::UnseenDocument};
+use crate::{InputError, Kind, Loader, parse::Input, record::UnseenDocument};
 
 impl Loader {
     pub fn note_taken_at(&mut self, time: Timestamp) {

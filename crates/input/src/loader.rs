@@ -1,17 +1,23 @@
 //! Gathers the items of every source.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use rayon::prelude::*;
-use winddown_core::model::{stats::Summary, *};
+use winddown_core::model::*;
 
 use crate::{
     Converter, InputError, Options, assemble,
+    found::Found,
     kubelet::{self, FoundLayer},
     limits,
     objects::{Item, Kind},
     parse::{Document, Input, Piece, Top, TypeName},
-    snapshot_file::{self, Record},
+    snapshot_file,
 };
 
 /// Items are converted this many at a time, which bounds what is held between parsing and filing.
@@ -25,21 +31,6 @@ pub struct Loader {
     pub(crate) cut_items: Option<Vec<String>>,
     pub(crate) static_pod_folder: Option<PathBuf>,
     pub(crate) objects: usize,
-}
-
-/// Items as they were read: in any order, and perhaps more than once.
-#[derive(Default)]
-pub(crate) struct Found {
-    pub pods: Vec<Pod>,
-    pub kubelet_pods: Vec<Pod>,
-    pub manifests: Vec<(Origin, Result<Box<Pod>, String>)>,
-    pub classes: Vec<PriorityClass>,
-    pub workloads: Vec<Workload>,
-    pub layers: Vec<FoundLayer>,
-    pub stats: Vec<Summary>,
-    pub record: Record,
-    /// Holds the kinds that need no more than sorting.
-    pub snapshot: Snapshot,
 }
 
 /// What became of one piece of text.
@@ -96,6 +87,18 @@ impl Loader {
             },
             classes,
         )
+    }
+
+    /// Writes all that was read, one item to a line. The loader must come from
+    /// [`Loader::for_snapshot_file`].
+    pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
+        let cut_items = self.cut_items.as_deref().unwrap_or_default();
+        snapshot_file::write(&self.found, cut_items, options, out)
+    }
+
+    /// What was asked for and could not be read.
+    pub fn gaps(&self) -> Vec<String> {
+        self.found.record.gaps()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -259,7 +262,11 @@ impl Loader {
             "" => Kind::by_shape(&*document.value()?),
             _ => Kind::of(&document.type_name),
         };
-        let item = self.converter.item(&document, kind)?;
+        let item = if kind.is_none() && document.type_name.group() == snapshot_file::GROUP {
+            snapshot_file::read_item(&document, &self.converter)?
+        } else {
+            self.converter.item(&document, kind)?
+        };
         let cut = if self.cut_items.is_some() {
             snapshot_file::cut(&document, kind, &item)?
         } else {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use winddown_cluster::Connection;
 
 use crate::{Answer, commands::*};
@@ -124,8 +124,8 @@ impl Cli {
             Command::Check(args) => check::run(args, connection),
             Command::Explain(args) => explain::run(args),
             Command::Replay(args) => replay::run(args, connection),
-            Command::Completion(args) => completions::run(args),
-            Command::Man(args) => completions::write_man_pages(args),
+            Command::Completion(args) => completions::run(args, Self::command()),
+            Command::Man(args) => completions::write_man_pages(args, Self::command()),
             Command::Snapshot(args) => snapshot::run(args, connection),
         }
     }

@@ -1,5 +1,6 @@
 //! The command line: parse, dispatch, exit code.
 
+mod answer;
 mod cli;
 mod commands;
 mod examples;
@@ -8,19 +9,12 @@ mod output;
 
 use std::{io, process::ExitCode};
 
+use answer::Answer;
 use clap::Parser;
 use winddown_input::InputError;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// What a command found out.
-pub enum Answer {
-    /// Answered, or done.
-    Yes,
-    /// A fault was found, a drain is blocked or failed, or a pod cannot be scheduled.
-    No,
-}
 
 fn main() -> ExitCode {
     match cli::Cli::parse().run() {

@@ -13,7 +13,7 @@ use crate::{
         Behaviour, Evidence, KubeletDocument, Node, Pod, Snapshot, Version, kubelet::TOTAL_FIELD,
     },
     order::{Band, Bands},
-    providers::Dependencies,
+    providers::{Dependencies, OrderViolation, Span},
     wording::{count, some_of},
 };
 
@@ -101,6 +101,25 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node]) -> ShutdownPlan {
             .collect();
     let assumptions = [snapshot.assumptions.clone(), assumptions(&plans)].concat();
     Plan::new(Cause::Shutdown, (), plans, assumptions)
+}
+
+impl Dependencies {
+    /// For the kubelet's shutdown, with hooks, sidecars and the bands' timers.
+    pub fn violations_in_shutdown(
+        &self,
+        pods: &[&Pod],
+        plan: &NodeShutdownPlan,
+    ) -> Vec<OrderViolation> {
+        let Some(bands) = &plan.detail.bands else {
+            return Vec::new();
+        };
+        self.violations_by(pods, plan, |phase, pod| Span {
+            start: phase.start_seconds,
+            end: pod.detail.end_seconds,
+            fills_phase: pod.detail.end_seconds - phase.start_seconds
+                >= bands[bands.position_of(pod.priority)].seconds,
+        })
+    }
 }
 
 /// Adds who needs whom, and who outlives its provider.

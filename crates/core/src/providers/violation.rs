@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Dependencies, Need};
 use crate::{
     model::{CRITICAL_PRIORITY, Pod},
-    plan::{NodePlan, Phase, PlannedPod, shutdown::NodeShutdownPlan},
+    shape::{NodePlan, Phase, PlannedPod},
 };
 
 /// A firm need that a plan does not meet.
@@ -49,23 +49,6 @@ impl Dependencies {
             start: phase.start_seconds,
             end: phase.start_seconds + pod.grace_seconds,
             fills_phase: pod.grace_seconds > phase.duration_seconds,
-        })
-    }
-
-    /// For the kubelet's shutdown, with hooks, sidecars and the bands' timers.
-    pub fn violations_in_shutdown(
-        &self,
-        pods: &[&Pod],
-        plan: &NodeShutdownPlan,
-    ) -> Vec<OrderViolation> {
-        let Some(bands) = &plan.detail.bands else {
-            return Vec::new();
-        };
-        self.violations_by(pods, plan, |phase, pod| Span {
-            start: phase.start_seconds,
-            end: pod.detail.end_seconds,
-            fills_phase: pod.detail.end_seconds - phase.start_seconds
-                >= bands[bands.position_of(pod.priority)].seconds,
         })
     }
 

@@ -14,7 +14,6 @@ mod eviction_defaults_dropped;
 mod eviction_grace_negative;
 mod eviction_grace_too_long;
 mod eviction_grace_zero;
-mod finding;
 mod fix;
 mod grace_cut_short;
 mod graceful_shutdown_off;
@@ -37,7 +36,6 @@ mod static_pod_priority_ignored;
 mod static_pod_stray_file;
 
 pub use edit::*;
-pub use finding::*;
 pub use fix::*;
 pub use host::*;
 use needs::Needs;
@@ -46,6 +44,7 @@ use replica_group::ReplicaGroup;
 use scope::Scope;
 use setup::Setup;
 
+pub use crate::{edit::*, finding::*};
 use crate::{
     model::{Meta, Node, Snapshot},
     wording::NotFound,

@@ -9,18 +9,7 @@ use std::sync::Arc;
 pub(crate) use static_pods::{is_listed_as_static, no_pod_in};
 use winddown_core::{model::*, wording::some_of};
 
-use crate::{InputError, kubelet, loader::Found};
-
-/// What the command line says about the input.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The nodes named. They get the static pod manifests, and name the node that is assumed when
-    /// there is none.
-    pub nodes: Vec<String>,
-    pub version: Option<Version>,
-    /// The k0s worker profile that nodes run.
-    pub worker_profile: Option<String>,
-}
+use crate::{InputError, Options, found::Found, kubelet};
 
 pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, InputError> {
     let Found {

@@ -7,8 +7,7 @@ use winddown_core::{
     wording::some_of,
 };
 
-use super::Options;
-use crate::snapshot_file::UnseenDocument;
+use crate::{Options, record::UnseenDocument};
 
 const ASSUMED_NAME: &str = "node";
 

@@ -18,7 +18,7 @@ use crate::{
     InputError,
     kubelet::{self, FoundLayer},
     parse::{Document, Input, Piece, TypeName, json},
-    snapshot_file::{self, Record},
+    record::Record,
 };
 
 pub(crate) enum Item {
@@ -141,9 +141,6 @@ impl Converter {
 
     fn other_item(&self, document: &Document) -> Result<Item, InputError> {
         let type_name = &document.type_name;
-        if type_name.group() == snapshot_file::GROUP {
-            return snapshot_file::read_item(document, self);
-        }
         if let Some(layers) = kubelet::find_layers(document)? {
             return Ok(Item::Layers(layers));
         }

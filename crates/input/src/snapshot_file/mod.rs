@@ -5,62 +5,29 @@
 mod allow_list;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     io::{self, Write},
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use winddown_core::model::{
-    Distribution, KubeletDocument, Origin, Text, Timestamp,
+    Distribution, Origin, Text,
     kubelet::{Layer, LayerKind},
 };
-use winddown_core::wording::some_of;
 
 use crate::{
-    Converter, InputError, Loader, Options,
+    Converter, InputError, Options,
+    found::Found,
     kubelet::{FoundLayer, READ_FIELDS},
     objects::{Item, Kind},
     parse::Document,
+    record::Record,
 };
 
 pub(crate) const GROUP: &str = "winddown";
 const API_VERSION: &str = "winddown/v1";
 const FORMAT_VERSION: u32 = 1;
-
-/// What was collected, so that "not collected" never reads as "none".
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Record {
-    pub format_version: u32,
-    pub taken_at: Option<Timestamp>,
-    pub collected: BTreeSet<Text>,
-    pub unseen: Vec<UnseenDocument>,
-    pub assumptions: Vec<String>,
-    /// The nodes that the static pod manifests were given for.
-    pub manifest_nodes: Vec<String>,
-    pub kubernetes_version: Option<String>,
-    pub worker_profile: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct UnseenDocument {
-    pub node: Text,
-    pub document: KubeletDocument,
-    pub why: String,
-}
-
-impl Record {
-    pub fn absorb(&mut self, other: Self) {
-        self.taken_at = self.taken_at.max(other.taken_at);
-        self.collected.extend(other.collected);
-        self.unseen.extend(other.unseen);
-        self.assumptions.extend(other.assumptions);
-        self.manifest_nodes.extend(other.manifest_nodes);
-        self.kubernetes_version = self.kubernetes_version.take().max(other.kubernetes_version);
-        self.worker_profile = self.worker_profile.take().max(other.worker_profile);
-    }
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -239,65 +206,44 @@ pub(crate) fn mark_kubelet_pod(cut_pod: &mut String) {
     *cut_pod = format!(r#"{{"apiVersion":"{API_VERSION}","kind":"KubeletPod","pod":{cut_pod}}}"#);
 }
 
-impl Loader {
-    /// What was asked for and could not be read.
-    pub fn gaps(&self) -> Vec<String> {
-        let mut by_cause = BTreeMap::<&str, BTreeSet<&str>>::new();
-        for unseen in &self.found.record.unseen {
-            by_cause
-                .entry(&unseen.why)
-                .or_default()
-                .insert(&unseen.node);
-        }
-        let kubelets = by_cause
-            .into_iter()
-            .map(|(why, nodes)| format!("{}: {why}.", some_of(nodes)));
-        self.found
-            .record
-            .assumptions
-            .iter()
-            .cloned()
-            .chain(kubelets)
-            .collect()
+pub(crate) fn write(
+    found: &Found,
+    cut_items: &[String],
+    options: &Options,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut record = Record {
+        format_version: FORMAT_VERSION,
+        ..found.record.clone()
+    };
+    record.absorb(Record {
+        manifest_nodes: options.nodes.clone(),
+        kubernetes_version: options.version.map(|version| version.to_string()),
+        worker_profile: options.worker_profile.clone(),
+        ..Record::default()
+    });
+    let unread = found
+        .manifests
+        .iter()
+        .filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
+    record
+        .assumptions
+        .extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
+
+    write!(
+        out,
+        "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}",
+        own_item("SnapshotRecord", record)
+    )?;
+    for item in cut_items {
+        write!(out, ",\n{item}")?;
     }
-
-    /// Writes all that was read, one item to a line. The loader must come from
-    /// [`Loader::for_snapshot_file`].
-    pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
-        let mut record = Record {
-            format_version: FORMAT_VERSION,
-            ..self.found.record.clone()
-        };
-        record.absorb(Record {
-            manifest_nodes: options.nodes.clone(),
-            kubernetes_version: options.version.map(|version| version.to_string()),
-            worker_profile: options.worker_profile.clone(),
-            ..Record::default()
-        });
-        let unread = self
-            .found
-            .manifests
-            .iter()
-            .filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
-        record
-            .assumptions
-            .extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
-
+    for layer in &found.layers {
         write!(
             out,
-            "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}",
-            own_item("SnapshotRecord", record)
+            ",\n{}",
+            own_item("KubeletSettings", StoredLayer::from(layer))
         )?;
-        for item in self.cut_items.iter().flatten() {
-            write!(out, ",\n{item}")?;
-        }
-        for layer in &self.found.layers {
-            write!(
-                out,
-                ",\n{}",
-                own_item("KubeletSettings", StoredLayer::from(layer))
-            )?;
-        }
-        writeln!(out, "\n]}}")
     }
+    writeln!(out, "\n]}}")
 }

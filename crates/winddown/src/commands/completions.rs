@@ -3,10 +3,10 @@
 use std::{fs, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 
-use crate::{Answer, cli::Cli, output::to_stdout};
+use crate::{Answer, output::to_stdout};
 
 #[derive(clap::Args)]
 #[command(after_help = "For this shell:  source <(winddown completion bash)")]
@@ -22,17 +22,17 @@ pub struct ManArgs {
     folder: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<Answer> {
+pub fn run(args: Args, mut command: Command) -> Result<Answer> {
     // The generator panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "winddown", &mut script);
+    clap_complete::generate(args.shell, &mut command, "winddown", &mut script);
     to_stdout(|out| out.write_all(&script))?;
     Ok(Answer::Yes)
 }
 
-pub fn write_man_pages(ManArgs { folder }: ManArgs) -> Result<Answer> {
-    let written = fs::create_dir_all(&folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+pub fn write_man_pages(ManArgs { folder }: ManArgs, command: Command) -> Result<Answer> {
+    let written =
+        fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(command, &folder));
     written.with_context(|| format!("cannot write the manual to {}", folder.display()))?;
     Ok(Answer::Yes)
 }

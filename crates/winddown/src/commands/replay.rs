@@ -7,6 +7,7 @@ use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     model::{Version, bare_node_name},
     plan::observed::{self, Context},
+    rules,
 };
 use winddown_input::logs::Logs;
 
@@ -80,7 +81,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         node: node.as_deref().map(bare_node_name),
         version: kubernetes_version,
     };
-    let mut replay = observed::replay(&logs.log_files, context);
+    let mut replay = observed::replay(&logs.log_files, context, rules::for_shutdown);
     replay.assumptions.extend(logs.assumptions);
 
     let summary = Summary {

@@ -9,6 +9,7 @@ mod eviction;
 mod input;
 mod install;
 mod manual;
+mod modules;
 mod preemption;
 mod providers;
 mod replay;

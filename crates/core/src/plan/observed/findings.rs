@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Ending, Episode, Event, EventKind, ObservedCause, ObservedPod, names};
 use crate::{
+    finding::{Finding, Severity},
     model::{CRITICAL_PRIORITY, Node, Pod, Snapshot, Storage},
     plan::{NodePlan, Phase, PlannedPod, links},
     providers::{Dependencies, OrderViolation, Role, Span, ViolationKind},
-    rules::{Finding, Severity},
     wording::{count, some_of},
 };
 

@@ -22,8 +22,8 @@ use serde::Serialize;
 
 use super::{SCHEMA_VERSION, Spared, links::Link};
 use crate::{
-    model::{Origin, Snapshot, Text, Version, kubelet::Signal},
-    rules::Finding,
+    finding::Finding,
+    model::{Node, Origin, Snapshot, Text, Version, kubelet::Signal},
 };
 
 /// One file that was read.
@@ -163,7 +163,11 @@ pub struct Predicted {
     pub grace_seconds: i64,
 }
 
-pub fn replay(log_files: &[LogFile], context: Context) -> Replay {
+/// Finds what is wrong with the shutdown of these nodes. The caller passes the rules in, because
+/// they are built on the planners.
+pub type ExplainShutdown = fn(&Snapshot, &[&Node]) -> Vec<Finding>;
+
+pub fn replay(log_files: &[LogFile], context: Context, explain: ExplainShutdown) -> Replay {
     let mut replay = Replay {
         schema_version: SCHEMA_VERSION,
         cause: None,
@@ -186,7 +190,7 @@ pub fn replay(log_files: &[LogFile], context: Context) -> Replay {
         for episode in &mut episodes {
             let node = prediction::node_of(episode, context, &mut replay.assumptions);
             if let Some((snapshot, node)) = context.snapshot.zip(node) {
-                let explained = prediction::compare(episode, snapshot, node);
+                let explained = prediction::compare(episode, snapshot, node, explain);
                 // The cluster's finding says more than the kubelet's complaint about the same
                 // fault.
                 found.retain(|it| {

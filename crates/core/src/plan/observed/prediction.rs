@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Episode, ObservedCause, Predicted, ShutdownOwner, node_log::UNNAMED_NODE};
+use super::{
+    Context, Episode, ExplainShutdown, ObservedCause, Predicted, ShutdownOwner,
+    node_log::UNNAMED_NODE,
+};
 use crate::{
+    finding::Finding,
     model::{Node, Snapshot, Text, kubelet::Signal},
     plan::{NodePlan, eviction, shutdown},
-    rules::{self, Finding},
     wording::some_of,
 };
 
@@ -36,7 +39,12 @@ pub fn node_of<'a>(
 }
 
 /// Gives the cluster's findings that explain the episode.
-pub fn compare(episode: &mut Episode, snapshot: &Snapshot, node: &Node) -> Vec<Finding> {
+pub fn compare(
+    episode: &mut Episode,
+    snapshot: &Snapshot,
+    node: &Node,
+    explain: ExplainShutdown,
+) -> Vec<Finding> {
     match episode.cause {
         // The record holds the agent's own plan, which the kubelet's would only contradict.
         _ if episode.owner == Some(ShutdownOwner::Agent) => Vec::new(),
@@ -65,7 +73,7 @@ pub fn compare(episode: &mut Episode, snapshot: &Snapshot, node: &Node) -> Vec<F
                     .notes
                     .push(format!("No shutdown is predicted: {}.", plan.detail.reason));
             }
-            rules::for_shutdown(snapshot, &[node])
+            explain(snapshot, &[node])
         }
     }
 }

@@ -5,8 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Edit;
-use crate::model::Origin;
+use crate::{edit::Edit, model::Origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -55,7 +54,7 @@ impl Finding {
 }
 
 /// Makes one finding of those with the same message, and names each object, place and edit once.
-pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
+pub(crate) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     let (mut positions, mut merged) = (FxHashMap::default(), Vec::<Finding>::new());
     for finding in findings {
         let at = *positions
