@@ -37,7 +37,27 @@ pub struct Finding {
     pub edits: Vec<Edit>,
 }
 
+/// Equal for findings of one cause. Code that merges or follows findings compares these alone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FindingKey {
+    rule: &'static str,
+    /// The message: a rule states in it every fact that tells its causes apart.
+    cause: String,
+}
+
 impl Finding {
+    pub fn key(&self) -> FindingKey {
+        FindingKey {
+            rule: self.rule,
+            cause: self.message.clone(),
+        }
+    }
+
+    /// Whether the keys are equal, without making them.
+    pub fn has_cause_of(&self, other: &Self) -> bool {
+        self.rule == other.rule && self.message == other.message
+    }
+
     pub fn new(rule: &'static str, severity: Severity, message: String) -> Self {
         let (objects, help, lines, places, edits) = Default::default();
         Self {
@@ -53,13 +73,11 @@ impl Finding {
     }
 }
 
-/// Makes one finding of those with the same message, and names each object, place and edit once.
+/// Makes one finding of those with the same key, and names each object, place and edit once.
 pub(crate) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     let (mut positions, mut merged) = (FxHashMap::default(), Vec::<Finding>::new());
     for finding in findings {
-        let at = *positions
-            .entry(finding.message.clone())
-            .or_insert(merged.len());
+        let at = *positions.entry(finding.key()).or_insert(merged.len());
         match merged.get_mut(at) {
             Some(first) => {
                 first.severity = first.severity.min(finding.severity);

@@ -34,9 +34,10 @@ pub fn plan(
     let (mut snapshot, mut findings) = (Cow::Borrowed(snapshot), check(snapshot));
     let (mut fixes, mut drafts, mut tried) =
         (Vec::<Fix>::new(), Drafts::default(), BTreeSet::new());
+    let mut withheld = Vec::new();
     loop {
         let is_open = |it: &&Finding| {
-            !it.edits.is_empty() && it.severity != Severity::Note && !tried.contains(&it.message)
+            !it.edits.is_empty() && it.severity != Severity::Note && !tried.contains(&it.key())
         };
         let Some((_, finding)) = findings
             .iter()
@@ -46,7 +47,7 @@ pub fn plan(
         else {
             break;
         };
-        tried.insert(finding.message.clone());
+        tried.insert(finding.key());
         let edits: Vec<&Edit> = finding.edits.iter().collect();
         let trial = revised(&snapshot, &edits);
         let outcome = check(&trial);
@@ -57,6 +58,7 @@ pub fn plan(
         };
         fix.withheld = objection(finding, &findings, &outcome);
         if fix.withheld.is_some() {
+            withheld.push(finding.key());
             fixes.push(fix);
             continue;
         }
@@ -81,9 +83,8 @@ pub fn plan(
                 check(&snapshot)
             };
             // What stood in the way of a fix may have gone.
-            fixes
-                .extract_if(.., |fix| fix.withheld.is_some())
-                .for_each(|fix| _ = tried.remove(&fix.message));
+            fixes.retain(|fix| fix.withheld.is_none());
+            withheld.drain(..).for_each(|key| _ = tried.remove(&key));
         }
         fixes.push(fix);
     }
@@ -110,13 +111,13 @@ fn objection(finding: &Finding, before: &[Finding], after: &[Finding]) -> Option
 
 /// Whether a finding stood beside `mended` already.
 fn is_another(finding: &Finding, mended: &Finding, before: &[Finding]) -> bool {
-    finding.message != mended.message && before.iter().any(|it| it.message == finding.message)
+    !finding.has_cause_of(mended) && before.iter().any(|it| it.has_cause_of(finding))
 }
 
-/// A message can change with the numbers in it while the fault stays.
+/// A key can change with the numbers in it while the fault stays.
 fn is_about_the_same(a: &Finding, b: &Finding) -> bool {
     a.rule == b.rule
-        && (a.message == b.message
+        && (a.has_cause_of(b)
             || a.objects
                 .first()
                 .map_or(b.objects.is_empty(), |it| b.objects.contains(it)))

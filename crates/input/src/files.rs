@@ -11,12 +11,7 @@ use std::{
 use walkdir::WalkDir;
 use winddown_core::model::{Origin, Pod, Source};
 
-use crate::{
-    InputError, Loader, limits,
-    objects::{Item, Kind},
-    parse::Input,
-    snapshot_file,
-};
+use crate::{InputError, Kind, Loader, limits, objects::Item, parse::Input, snapshot_file};
 
 /// Reads a file, or standard input for `-`, as UTF-8 or, after a byte order mark, UTF-16.
 pub fn read_text(path: &Path) -> Result<Source, InputError> {

@@ -1,6 +1,6 @@
 //! Takes in what a live cluster answers. `winddown_cluster::read` makes the requests.
 
-use winddown_core::model::{KubeletDocument, Source, Text, Timestamp};
+use winddown_core::model::{Assumption, KubeletDocument, ListFailure, Source, Text, Timestamp};
 
 use crate::{InputError, Kind, Loader, parse::Input, record::UnseenDocument};
 
@@ -21,6 +21,15 @@ impl Loader {
     /// The cluster lacks this custom resource, so there is none of it.
     pub fn note_absent(&mut self, kind: Kind) {
         self.note_collected(Some(kind));
+    }
+
+    /// The API did not list these kinds, so there may be any number of them.
+    pub fn note_not_listed(&mut self, kinds: &[Kind], why: ListFailure) {
+        let kinds = kinds.iter().map(|kind| (*kind).into()).collect();
+        self.found
+            .record
+            .assumptions
+            .push(Assumption::NotListed { kinds, why });
     }
 
     pub fn node_names(&self) -> impl Iterator<Item = &Text> {

@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use winddown_core::model::*;
 
 use crate::{
-    Converter, InputError, Options, assemble,
+    Converter, InputError, Kind, Options, assemble,
     found::Found,
     kubelet::{self, FoundLayer},
     limits,
-    objects::{Item, Kind},
+    objects::Item,
     parse::{Document, Input, Piece, Top, TypeName},
     snapshot_file,
 };
@@ -106,8 +106,11 @@ impl Loader {
     }
 
     /// States something that the reader had to leave out or assume.
-    pub fn assume(&mut self, assumption: String) {
-        self.found.record.assumptions.push(assumption);
+    pub fn assume(&mut self, sentence: String) {
+        self.found
+            .record
+            .assumptions
+            .push(Assumption::Other(sentence));
     }
 
     pub fn add_layer(&mut self, layer: FoundLayer) {

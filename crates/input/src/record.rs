@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use winddown_core::{
-    model::{KubeletDocument, Text, Timestamp},
+    model::{Assumption, KubeletDocument, Text, Timestamp},
     wording::some_of,
 };
+
+use crate::stored_assumptions;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +17,8 @@ pub(crate) struct Record {
     pub taken_at: Option<Timestamp>,
     pub collected: BTreeSet<Text>,
     pub unseen: Vec<UnseenDocument>,
-    pub assumptions: Vec<String>,
+    #[serde(deserialize_with = "stored_assumptions::read")]
+    pub assumptions: Vec<Assumption>,
     /// The nodes that the static pod manifests were given for.
     pub manifest_nodes: Vec<String>,
     pub kubernetes_version: Option<String>,
@@ -52,6 +55,10 @@ impl Record {
         let kubelets = by_cause
             .into_iter()
             .map(|(why, nodes)| format!("{}: {why}.", some_of(nodes)));
-        self.assumptions.iter().cloned().chain(kubelets).collect()
+        self.assumptions
+            .iter()
+            .map(Assumption::to_string)
+            .chain(kubelets)
+            .collect()
     }
 }

@@ -8,6 +8,7 @@ use futures::{
 };
 use kube::{api::ListParams, core::Request};
 use serde::Deserialize;
+use winddown_core::model::ListFailure;
 use winddown_input::{InputError, Kind, Loader};
 
 use crate::{ApiError, Cluster};
@@ -85,7 +86,7 @@ impl Page {
             Some(403) if !is_needed => return Ok(Some(kind)),
             // Its conversion webhook may be down, and that is no reason not to drain.
             Some(500..) if kind.is_custom() => {
-                loader.assume(format!("Not seen: {plural} ({message})."))
+                loader.note_not_listed(&[kind], ListFailure::ServerError(message))
             }
             Some(403) => return fail(format!("missing the right to `list {plural}`: {message}")),
             Some(_) => return fail(format!("cannot list {plural}: {message}")),
@@ -98,10 +99,6 @@ impl Page {
 pub(super) fn note_refused(loader: &mut Loader, mut kinds: Vec<Kind>) {
     kinds.sort();
     if !kinds.is_empty() {
-        let names: Vec<&str> = kinds.iter().map(|kind| kind.plural()).collect();
-        let names = names.join(", ");
-        loader.assume(format!(
-            "Not seen, for lack of the right to `list` them: {names}."
-        ));
+        loader.note_not_listed(&kinds, ListFailure::Forbidden);
     }
 }

@@ -5,6 +5,7 @@
 //! bytes.
 
 mod affinity;
+mod assumption;
 mod budget;
 mod budget_operator;
 mod container;
@@ -33,6 +34,7 @@ mod volume;
 mod workload;
 
 pub use affinity::*;
+pub use assumption::*;
 pub use budget::*;
 pub use budget_operator::*;
 pub use container::*;

@@ -39,7 +39,7 @@ pub struct Snapshot {
     /// The version given on the command line.
     pub stated_version: Option<Version>,
     /// What loading had to assume. Every answer repeats these.
-    pub assumptions: Vec<String>,
+    pub assumptions: Vec<Assumption>,
     /// Kept by [`Snapshot::index_pods`].
     pub pod_ranges: FxHashMap<Text, Range<usize>>,
     /// Kept by [`Snapshot::index_pods`].
@@ -60,6 +60,23 @@ pub struct ManifestFile {
 }
 
 impl Snapshot {
+    /// Adds an assumption that is only ever shown.
+    pub fn assume(&mut self, sentence: impl Into<String>) {
+        self.assumptions.push(Assumption::Other(sentence.into()));
+    }
+
+    pub fn assumption_sentences(&self) -> Vec<String> {
+        self.assumptions.iter().map(Assumption::to_string).collect()
+    }
+
+    /// Whether the API did not list a kind, such as `PodDisruptionBudget`, when it was asked to.
+    pub fn was_refused(&self, kind: &str) -> bool {
+        self.assumptions.iter().any(|assumption| match assumption {
+            Assumption::NotListed { kinds, .. } => kinds.iter().any(|it| it.name == kind),
+            _ => false,
+        })
+    }
+
     pub fn index_pods(&mut self) {
         // Pods are large, so their positions are sorted and each pod moves once.
         let mut by_node = rustc_hash::FxHashMap::<&str, Vec<usize>>::default();

@@ -99,7 +99,7 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node]) -> ShutdownPlan {
                 plan
             })
             .collect();
-    let assumptions = [snapshot.assumptions.clone(), assumptions(&plans)].concat();
+    let assumptions = [snapshot.assumption_sentences(), assumptions(&plans)].concat();
     Plan::new(Cause::Shutdown, (), plans, assumptions)
 }
 

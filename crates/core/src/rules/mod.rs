@@ -136,7 +136,7 @@ pub fn check(snapshot: &Snapshot, host: Option<&Host>, rules: &[&Rule]) -> Repor
     let nodes: Vec<&Node> = snapshot.nodes.iter().collect();
     let scope = Scope::new(snapshot, &nodes, host);
     let assumptions = [
-        snapshot.assumptions.clone(),
+        snapshot.assumption_sentences(),
         needs::unmet(&scope, rules),
         scope.faulty_annotations(),
     ]

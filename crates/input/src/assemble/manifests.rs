@@ -47,9 +47,7 @@ pub(super) fn make_and_place_pods(snapshot: &mut Snapshot) -> Result<(), InputEr
 
     let Maker { pods, refused, .. } = maker;
     if snapshot.nodes.len() > 1 && pods.iter().any(|pod| pod.node_assumed) {
-        snapshot.assumptions.push(
-            "Pods of raw manifests are spread evenly over the nodes that they select.".into(),
-        );
+        snapshot.assume("Pods of raw manifests are spread evenly over the nodes that they select.");
     }
     let mut by_cause = BTreeMap::<&str, Vec<Text>>::new();
     refused
@@ -61,7 +59,7 @@ pub(super) fn make_and_place_pods(snapshot: &mut Snapshot) -> Result<(), InputEr
             some_of(pods)
         )
     });
-    snapshot.assumptions.extend(refusals);
+    snapshot.assumptions.extend(refusals.map(Assumption::Other));
     snapshot.pods.extend(pods);
     snapshot.refused.extend(refused);
     Ok(())

@@ -66,7 +66,9 @@ pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, Inpu
     snapshot.index_pods();
     derive_budget_statuses(&mut snapshot);
 
-    snapshot.assumptions.sort();
+    snapshot
+        .assumptions
+        .sort_by_cached_key(Assumption::to_string);
     snapshot.assumptions.dedup();
     Ok(snapshot)
 }
@@ -120,7 +122,7 @@ fn sort_all(snapshot: &mut Snapshot) {
     }
     drop_repeated_pods(&mut snapshot.pods, &mut twice);
     if !twice.is_empty() {
-        snapshot.assumptions.push(format!(
+        snapshot.assume(format!(
             "Given more than once, and read from the file named: {}.",
             some_of(twice)
         ));
@@ -197,7 +199,7 @@ fn add_classes(snapshot: &mut Snapshot, mut classes: Vec<PriorityClass>) {
     for class in classes {
         let name = class.meta.name.clone();
         if let Err(refusal) = snapshot.classes.add(class) {
-            snapshot.assumptions.push(format!(
+            snapshot.assume(format!(
                 "The API server refuses the PriorityClass {name}: {refusal}."
             ));
         }

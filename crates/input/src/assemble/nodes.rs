@@ -35,13 +35,13 @@ pub(super) fn complete(
     }
     if snapshot.nodes.is_empty() && named.is_empty() {
         let name = options.nodes.first().map_or(ASSUMED_NAME, String::as_str);
-        snapshot.assumptions.push(format!(
-            "The input names no node, so everything runs on one called {name:?}."
-        ));
+        snapshot
+            .assumptions
+            .push(Assumption::NoNodeNamed { name: name.into() });
         named.insert(name.into());
     } else if !named.is_empty() {
         let names = some_of(&named);
-        snapshot.assumptions.push(format!(
+        snapshot.assume(format!(
             "No Node object is given for {names}; labels, taints and size are unknown."
         ));
     }
@@ -71,15 +71,12 @@ pub(super) fn complete(
     snapshot
         .assumptions
         .extend(versions.into_iter().filter_map(|version| match version {
-            None => Some(format!(
-                "Kubernetes {} is assumed where no node tells; set --kubernetes-version.",
-                Version::NEWEST
-            )),
+            None => Some(Assumption::NewestVersion),
             Some(known) if known == known.nearest_known() => None,
-            Some(other) => Some(format!(
+            Some(other) => Some(Assumption::Other(format!(
                 "Kubernetes {other} is outside the known range; planned as {}.",
                 other.nearest_known()
-            )),
+            ))),
         }));
 }
 

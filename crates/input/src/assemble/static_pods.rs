@@ -20,9 +20,7 @@ pub(super) fn join(
     let mut manifests = BTreeMap::new();
     for (origin, pod) in files {
         if let Err(why) = &pod {
-            snapshot
-                .assumptions
-                .push(no_pod_in(&origin.source.name, why));
+            snapshot.assume(no_pod_in(&origin.source.name, why));
         }
         snapshot.manifest_files.push(ManifestFile {
             origin,
@@ -196,11 +194,13 @@ impl<'a> Joiner<'a> {
             && !self.snapshot.collected.contains("PriorityClass")
         {
             verdict = Ok(());
-            self.snapshot.assumptions.push(format!(
+            self.snapshot.assume(format!(
                 "The PriorityClass {class} is not in the input; it is taken to exist."
             ));
         }
-        self.snapshot.assumptions.extend(moved);
+        self.snapshot
+            .assumptions
+            .extend(moved.map(Assumption::Other));
         pod.static_pod = Some(Box::new(StaticPod {
             uid,
             number,

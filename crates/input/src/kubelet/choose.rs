@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use winddown_core::{
-    model::{Distribution, Node, Snapshot, Version, kubelet::LayerKind},
+    model::{Assumption, Distribution, Node, Snapshot, Version, kubelet::LayerKind},
     wording::{NotFound, some_of},
 };
 
@@ -76,7 +76,7 @@ pub(crate) fn assign(
         others.dedup();
         if !others.is_empty() {
             let others = some_of(others);
-            snapshot.assumptions.push(format!(
+            snapshot.assume(format!(
                 "Nodes are planned with the kubelet settings in {taken}, not those in {others}."
             ));
         }
@@ -105,7 +105,7 @@ fn source_name<'a>(stack: &[&'a FoundLayer]) -> &'a str {
 
 /// In a drop-in folder the kubelet reads only `*.conf`, and a lone `.conf` elsewhere is a main
 /// file.
-fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<String>) {
+fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<Assumption>) {
     let folder = |found: &FoundLayer| {
         Path::new(&found.layer.origin.source.name)
             .parent()
@@ -135,9 +135,9 @@ fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<St
         let unread =
             is_file(found) && beside && (in_dot_d(found) || main_is_elsewhere || is_backup);
         if unread {
-            assumptions.push(format!(
+            assumptions.push(Assumption::Other(format!(
                 "{name} is left out: among drop-ins the kubelet reads only names that end in .conf."
-            ));
+            )));
         }
         !unread
     });
@@ -155,7 +155,7 @@ fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<St
 
 /// Each main file, profile or `/configz` with the drop-ins and flags over it, least preferred
 /// first.
-fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<String>) -> Vec<Stack<'a>> {
+fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<Assumption>) -> Vec<Stack<'a>> {
     let (talos, others): (Stack, Stack) = layers
         .iter()
         .partition(|found| found.distribution == Distribution::Talos);
@@ -181,10 +181,10 @@ fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<String>) -> Vec<S
     stacks.extend(mains.chunks(1).map(stack));
     if stacks.is_empty() && !(overlays.is_empty() && defaults.is_empty()) {
         if defaults.is_empty() && !overlays.iter().any(|found| found.lacks_config_file) {
-            assumptions.push(
+            assumptions.push(Assumption::Other(
                 "The kubelet's main configuration file is not in the input; it is taken as empty."
                     .into(),
-            );
+            ));
         }
         stacks.push(stack(&[]));
     }
@@ -195,7 +195,7 @@ fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<String>) -> Vec<S
 fn usual_stack(
     stacks: &[Stack],
     options: &Options,
-    assumptions: &mut Vec<String>,
+    assumptions: &mut Vec<Assumption>,
 ) -> Result<Option<usize>, InputError> {
     fn profile<'a>(stack: &[&'a FoundLayer]) -> Option<&'a str> {
         stack
@@ -233,9 +233,9 @@ fn usual_stack(
         .filter_map(|it| profile(it))
         .any(|name| name != "default")
     {
-        assumptions.push(format!(
+        assumptions.push(Assumption::Other(format!(
             "Workers run the k0s profile {chosen:?}; choose another with --worker-profile."
-        ));
+        )));
     }
     Ok(named(chosen))
 }

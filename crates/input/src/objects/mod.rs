@@ -1,7 +1,6 @@
 //! Tells what a document is, by its content, and converts it. Files, pages and watches all pass
 //! through here.
 
-mod kind;
 mod node;
 mod pod;
 mod pool;
@@ -9,13 +8,12 @@ mod workload;
 
 use std::sync::Arc;
 
-pub use kind::Kind;
 use pool::Pool;
 use serde::Deserialize;
 use winddown_core::model::{stats::Summary, *};
 
 use crate::{
-    InputError,
+    InputError, Kind,
     kubelet::{self, FoundLayer},
     parse::{Document, Input, Piece, TypeName, json},
     record::Record,

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Map, Value, json};
 use winddown_core::model::{Hook, Source, annotation_is_read, read_flags};
 
-use crate::{decode_value, objects::Kind, parse_value};
+use crate::{Kind, decode_value, parse_value};
 
 static ALLOWED: LazyLock<Value> = LazyLock::new(|| {
     let source = Source {

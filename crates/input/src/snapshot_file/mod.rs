@@ -12,15 +12,16 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use winddown_core::model::{
-    Distribution, Origin, Text,
+    Assumption, Distribution, Origin, Text,
     kubelet::{Layer, LayerKind},
 };
 
 use crate::{
-    Converter, InputError, Options,
+    Converter, InputError, Kind, Options,
+    assemble::no_pod_in,
     found::Found,
     kubelet::{FoundLayer, READ_FIELDS},
-    objects::{Item, Kind},
+    objects::Item,
     parse::Document,
     record::Record,
 };
@@ -228,7 +229,7 @@ pub(crate) fn write(
         .filter_map(|(origin, pod)| Some((&origin.source.name, pod.as_ref().err()?)));
     record
         .assumptions
-        .extend(unread.map(|(file, why)| crate::assemble::no_pod_in(file, why)));
+        .extend(unread.map(|(file, why)| Assumption::Other(no_pod_in(file, why))));
 
     write!(
         out,

@@ -12,7 +12,7 @@ use flags::Switch;
 use tokio::signal::unix::{SignalKind, signal};
 use winddown_cluster::{Connection, drain::Drain, read::Wants};
 use winddown_core::{
-    model::duration::GoDuration,
+    model::{Assumption, duration::GoDuration},
     order::{DryRun, RunOutcome},
     plan::drain::{DrainRequest, plan},
 };
@@ -80,7 +80,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     // This command has no such flag, and a node that has not told its version runs no pods.
     snapshot
         .assumptions
-        .retain(|assumption| !assumption.contains("--kubernetes-version"));
+        .retain(|assumption| *assumption != Assumption::NewestVersion);
     let nodes = args.drain.select_nodes(&snapshot)?;
     let screen = progress::Screen::new(
         args.output.format == Format::Text,
@@ -94,7 +94,8 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
         screen.tell(|page| drain_run::write_refusal(page, &plan));
         return Ok(Answer::No);
     }
-    screen.tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumptions));
+    screen
+        .tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumption_sentences()));
 
     if let Some(timeout) = args
         .request_timeout
@@ -114,7 +115,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let mut record = drain
         .run(&nodes, interruption().context("cannot listen for signals")?)
         .await;
-    record.assumptions.clone_from(&snapshot.assumptions);
+    record.assumptions = snapshot.assumption_sentences();
     if args.output.format != Format::Text {
         args.output.print_plan(&record, |_, _| {})?;
     }

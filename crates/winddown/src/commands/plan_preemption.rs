@@ -127,11 +127,9 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
         }
         ([], [workload]) => {
             if workload.kind == "DaemonSet" {
-                snapshot.assumptions.push(
-                    "The DaemonSet is planned as one pod that may go to any node.".to_owned(),
-                );
+                snapshot.assume("The DaemonSet is planned as one pod that may go to any node.");
             } else if let Some(replicas @ 2..) = workload.replicas {
-                snapshot.assumptions.push(format!(
+                snapshot.assume(format!(
                     "This is the first of {replicas} pods; the others may preempt more."
                 ));
             }
@@ -168,7 +166,7 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
     let node = std::mem::take(&mut pod.node);
     if pod.meta.is_admitted() {
         if !node.is_empty() {
-            snapshot.assumptions.push(format!(
+            snapshot.assume(format!(
                 "{} is on {node} already; this is for another like it.",
                 pod.key()
             ));
@@ -185,7 +183,7 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
         let note = format!(
             "The priority {number} is taken as written; the API server accepts it only from a class."
         );
-        snapshot.assumptions.push(note);
+        snapshot.assume(note);
     } else {
         admit(snapshot, &mut pod)?;
     }

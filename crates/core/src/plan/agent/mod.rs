@@ -28,7 +28,7 @@ use crate::{
 /// only record, it is the kubelet's.
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], config: &AgentConfig) -> ShutdownPlan {
     let mut plans = Vec::new();
-    let mut assumptions = snapshot.assumptions.clone();
+    let mut assumptions = snapshot.assumption_sentences();
     let mut passive = std::collections::BTreeMap::<_, Vec<_>>::new();
     let mut left_mounted = Vec::new();
     for node in nodes {

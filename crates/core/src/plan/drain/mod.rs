@@ -206,9 +206,8 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
         answer,
         plans,
         snapshot
-            .assumptions
-            .iter()
-            .cloned()
+            .assumption_sentences()
+            .into_iter()
             .chain(assumptions)
             .collect(),
     )

@@ -109,7 +109,7 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], signal: Signal) -> EvictionPla
         }
     }
     let assumptions = [
-        snapshot.assumptions.clone(),
+        snapshot.assumption_sentences(),
         unknowns::assumptions(snapshot, nodes, signal),
     ]
     .concat();

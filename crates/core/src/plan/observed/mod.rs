@@ -175,7 +175,7 @@ pub fn replay(log_files: &[LogFile], context: Context, explain: ExplainShutdown)
         findings: Vec::new(),
         assumptions: context
             .snapshot
-            .map(|it| it.assumptions.clone())
+            .map(Snapshot::assumption_sentences)
             .unwrap_or_default(),
     };
     for LogFile {
@@ -215,9 +215,8 @@ pub fn replay(log_files: &[LogFile], context: Context, explain: ExplainShutdown)
     replay
         .assumptions
         .retain(|assumption| seen.insert(assumption.clone()));
-    replay
-        .findings
-        .retain(|finding| seen.insert(finding.message.clone()));
+    let mut seen = rustc_hash::FxHashSet::default();
+    replay.findings.retain(|finding| seen.insert(finding.key()));
     replay.findings.sort_by_key(|finding| finding.severity);
     let first = replay.nodes.first().map(|episode| episode.cause);
     replay.cause = first.filter(|cause| replay.nodes.iter().all(|episode| episode.cause == *cause));

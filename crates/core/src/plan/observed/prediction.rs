@@ -57,11 +57,12 @@ pub fn compare(
             });
             let plan = eviction::plan(snapshot, &[node], signal);
             plan.nodes.iter().for_each(|plan| set_beside(episode, plan));
-            episode.notes.extend(
-                plan.assumptions
-                    .into_iter()
-                    .filter(|it| !snapshot.assumptions.contains(it)),
-            );
+            // A plan repeats the snapshot's assumptions first, and so does the replay.
+            let own = plan
+                .assumptions
+                .into_iter()
+                .skip(snapshot.assumptions.len());
+            episode.notes.extend(own);
             Vec::new()
         }
         ObservedCause::Shutdown | ObservedCause::Unknown => {

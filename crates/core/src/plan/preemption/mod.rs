@@ -121,7 +121,7 @@ pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
     );
     let (answer, taken) = decide(&incoming, &budgets);
     let assumptions = [
-        snapshot.assumptions.clone(),
+        snapshot.assumption_sentences(),
         limits::assumptions(&incoming, taken.is_some()),
     ]
     .concat();

@@ -12,7 +12,7 @@ use selection::SelectionFlags;
 use serde::Serialize;
 use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
-    model::{KubeletDocument, Snapshot},
+    model::{Assumption, KubeletDocument, Snapshot},
     plan::{SCHEMA_VERSION, shutdown},
     rules::{self, FileDiff, Finding, Host, Mending, Report, Rule},
 };
@@ -158,7 +158,7 @@ impl Args {
             .collect();
         snapshot
             .assumptions
-            .retain(|sentence| !sentence.starts_with("The input names no node"));
+            .retain(|it| !matches!(it, Assumption::NoNodeNamed { .. }));
         Ok((Box::leak(Box::new(snapshot)), found.host))
     }
 

@@ -1,5 +1,8 @@
 //! `winddown snapshot`
 
+use winddown_core::model::{ListFailure, Source};
+use winddown_input::{Kind, Loader, Options};
+
 use crate::{support::*, yaml::*};
 
 #[test]
@@ -40,4 +43,40 @@ fn a_snapshot_of_a_later_format_is_refused() {
     Folder::with([("new.json", snapshot)])
         .winddown("plan shutdown -f new.json")
         .assert_refused(&["newer winddown"]);
+}
+
+#[test]
+fn a_snapshot_remembers_the_kinds_that_were_refused() {
+    let mut live = Loader::for_snapshot_file();
+    live.note_not_listed(
+        &[Kind::PodDisruptionBudget, Kind::Service],
+        ListFailure::Forbidden,
+    );
+    live.note_not_listed(
+        &[Kind::NodePool],
+        ListFailure::ServerError("no webhook (yet)".into()),
+    );
+    let mut file = Vec::new();
+    live.write_snapshot(&Options::default(), &mut file).unwrap();
+    // Earlier releases wrote the same sentences.
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&file).unwrap()["items"][0]["assumptions"],
+        serde_json::json!([
+            "Not seen, for lack of the right to `list` them: poddisruptionbudgets, services.",
+            "Not seen: nodepools (no webhook (yet))."
+        ])
+    );
+
+    let mut stored = Loader::default();
+    let source = Source {
+        text: String::from_utf8(file).ok(),
+        ..Source::default()
+    };
+    stored.read_source(source).unwrap();
+    let [live, stored] = [live, stored].map(|it| it.into_snapshot(&Options::default()).unwrap());
+    assert_eq!(live.assumptions, stored.assumptions);
+    assert_eq!(
+        ["PodDisruptionBudget", "Service", "NodePool", "Pod"].map(|kind| stored.was_refused(kind)),
+        [true, true, true, false]
+    );
 }

@@ -1,6 +1,7 @@
 //! The kinds of API object that the plans read.
 
 use serde_json::Value;
+use winddown_core::model::ApiKind;
 
 use crate::parse::TypeName;
 
@@ -115,5 +116,14 @@ impl Kind {
             .into_iter()
             .find(|(pointer, _)| object.pointer(pointer).is_some())
             .map(|(_, kind)| kind)
+    }
+}
+
+impl From<Kind> for ApiKind {
+    fn from(kind: Kind) -> Self {
+        Self {
+            name: kind.name(),
+            plural: kind.plural(),
+        }
     }
 }
