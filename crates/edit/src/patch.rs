@@ -1,11 +1,11 @@
 //! The change to make by hand, in the form that the distribution takes, where winddown must not
 //! edit.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use winddown_core::{
-    model::{Distribution, kubelet::LayerKind},
+    model::{Distribution, Source, kubelet::LayerKind},
     rules::{Change, Edit, Patch, Subject, yaml_lines},
 };
 
@@ -62,14 +62,11 @@ fn generator(edit: &Edit) -> Option<Generator> {
 }
 
 /// Whether people write this file: it is no dump, and nothing generates it.
-pub fn is_editable(edit: &Edit) -> bool {
+pub fn is_editable(edit: &Edit, snapshot_files: &[Arc<Source>]) -> bool {
     // A snapshot holds raw manifests as they were given.
-    let is_snapshot = edit
-        .origin
-        .source
-        .text
-        .as_ref()
-        .is_some_and(|text| text.contains("SnapshotRecord"));
+    let is_snapshot = snapshot_files
+        .iter()
+        .any(|file| Arc::ptr_eq(file, &edit.origin.source));
     generator(edit).is_none()
         && !is_snapshot
         && match edit.subject {

@@ -66,7 +66,7 @@ pub fn plan(
         let warnings = added(&findings, &outcome, Severity::Warning);
         fix.side_effects
             .extend(warnings.map(|it| format!("It brings a warning, {}: {}", it.rule, it.message)));
-        let (drafted, by_hand) = drafts.take(&edits, within);
+        let (drafted, by_hand) = drafts.take(&edits, &snapshot, within);
         fix.files = BTreeSet::from_iter(drafted.iter().map(|edit| edit.origin.source.name.clone()))
             .into_iter()
             .collect();
@@ -147,6 +147,7 @@ impl Drafts {
     fn take<'a>(
         &mut self,
         edits: &[&'a Edit],
+        snapshot: &Snapshot,
         within: Option<&Path>,
     ) -> (Vec<&'a Edit>, Vec<&'a Edit>) {
         let mut by_file = BTreeMap::<_, Vec<&Edit>>::new();
@@ -156,7 +157,7 @@ impl Drafts {
                 .source
                 .path
                 .as_ref()
-                .filter(|_| patch::is_editable(edit));
+                .filter(|_| patch::is_editable(edit, &snapshot.snapshot_files));
             let path = path
                 .and_then(|it| it.canonicalize().ok())
                 .filter(|it| within.is_none_or(|root| it.starts_with(root)));

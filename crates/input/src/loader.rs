@@ -305,7 +305,10 @@ impl Loader {
             Item::Workload(workload) => self.found.workloads.push(*workload),
             Item::Layers(layers) => self.found.layers.extend(layers),
             Item::Stats(summary) => self.found.stats.push(*summary),
-            Item::Record(record) => self.found.record.absorb(*record),
+            Item::Record(record, file) => {
+                snapshot.snapshot_files.push(file);
+                self.found.record.absorb(*record);
+            }
             Item::Node(node) => snapshot.nodes.push(*node),
             Item::Budget(budget) => snapshot.budgets.push(*budget),
             Item::Autoscaler(autoscaler) => snapshot.autoscalers.push(*autoscaler),

@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub stray_stats: Vec<Arc<stats::Summary>>,
     /// The kinds that were listed, even if empty. For any other, "none" may mean "not collected".
     pub collected: BTreeSet<Text>,
+    /// The sources that `winddown snapshot` wrote.
+    pub snapshot_files: Vec<Arc<Source>>,
     /// When a live cluster was read.
     pub taken_at: Option<Timestamp>,
     /// The version given on the command line.

@@ -42,7 +42,8 @@ pub(crate) enum Item {
     NodeClaim(Box<NodeClaim>),
     Layers(Vec<FoundLayer>),
     Stats(Box<Summary>),
-    Record(Box<Record>),
+    /// With the snapshot file that it leads.
+    Record(Box<Record>, Arc<Source>),
     /// A Kubernetes object of a kind that no plan reads.
     Unread,
     /// No Kubernetes object at all.

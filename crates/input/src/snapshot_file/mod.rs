@@ -133,7 +133,7 @@ pub(crate) fn read_item(document: &Document, converter: &Converter) -> Result<It
             record if record.format_version > FORMAT_VERSION => {
                 return Err(newer("/formatVersion"));
             }
-            record => Item::Record(Box::new(record)),
+            record => Item::Record(Box::new(record), document.origin.source.clone()),
         },
         "KubeletSettings" => {
             // A null in a drop-in deletes a field, and decoding would drop it.

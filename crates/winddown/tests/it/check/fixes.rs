@@ -199,3 +199,14 @@ fn a_k0s_profile_and_a_talos_patch_are_edited_in_place() {
     );
     assert_eq!(read(&folder, "talos.yaml"), talos.replace("0s", "10s"));
 }
+
+#[test]
+fn a_file_that_only_mentions_a_snapshots_record_is_edited() {
+    let manifest = |lines| format!("# No SnapshotRecord here.\n{}", static_pod("etcd", lines));
+    let folder = Folder::with([
+        ("k.yaml", kubelet(SOUND)),
+        ("m/etcd.yaml", manifest(CLASS_ONLY)),
+    ]);
+    folder.winddown("check -f k.yaml --static-pods m --fix");
+    assert_eq!(read(&folder, "m/etcd.yaml"), manifest(CLASS_AND_NUMBER));
+}
