@@ -30,3 +30,4 @@ pub use loader::Loader;
 pub use objects::Converter;
 pub use options::Options;
 pub use parse::{decode_value, dump_to_json, parse_value, parse_yaml};
+pub use snapshot_file::cut_to_allow_list;

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use super::{Labels, Text, Timestamp, format_text, map::deserialize_filtered};
+use super::{
+    Labels, Text, Timestamp, annotation_is_read, format_text, is_mistyped_pool_annotation,
+    map::deserialize_filtered,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -16,7 +19,7 @@ pub struct Meta {
     pub uid: Text,
     pub generation: i64,
     pub labels: Labels,
-    /// Only those that pass [`annotation_is_read`].
+    /// Only those that pass [`annotation_is_read`] or [`is_mistyped_pool_annotation`].
     #[serde(deserialize_with = "read_annotations")]
     pub annotations: Labels,
     /// The controller, or else the first owner.
@@ -65,28 +68,10 @@ impl Meta {
     }
 }
 
-/// The annotations that winddown reads. No other reaches the model or a snapshot file.
-pub fn annotation_is_read(key: &str) -> bool {
-    const PREFIXES: [&str; 2] = ["winddown/", "cluster-autoscaler.kubernetes.io/"];
-    const KEYS: [&str; 12] = [
-        "kubernetes.io/config.hash",
-        "kubernetes.io/config.mirror",
-        "kubernetes.io/config.source",
-        "karpenter.sh/do-not-disrupt",
-        "karpenter.sh/nodeclaim-termination-timestamp",
-        "pv.kubernetes.io/bind-completed",
-        "storageclass.kubernetes.io/is-default-class",
-        "volume.beta.kubernetes.io/storage-class",
-        "volume.kubernetes.io/selected-node",
-        "volume.kubernetes.io/storage-provisioner",
-        "helm.sh/hook",
-        "strimzi.io/manual-rolling-update",
-    ];
-    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-}
-
 fn read_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
-    deserialize_filtered(deserializer, annotation_is_read)
+    deserialize_filtered(deserializer, |key| {
+        annotation_is_read(key) || is_mistyped_pool_annotation(key)
+    })
 }
 
 fn main_owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Owner>>, D::Error> {

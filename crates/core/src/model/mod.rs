@@ -5,6 +5,7 @@
 //! bytes.
 
 mod affinity;
+mod annotation_keys;
 mod assumption;
 mod budget;
 mod budget_operator;
@@ -34,6 +35,7 @@ mod volume;
 mod workload;
 
 pub use affinity::*;
+pub use annotation_keys::*;
 pub use assumption::*;
 pub use budget::*;
 pub use budget_operator::*;

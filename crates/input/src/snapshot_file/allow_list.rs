@@ -3,9 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Map, Value, json};
-use winddown_core::model::{Hook, Source, annotation_is_read, read_flags};
+use winddown_core::model::{
+    Hook, Source, annotation_is_read, is_mistyped_pool_annotation, read_flags,
+};
 
-use crate::{Kind, decode_value, parse_value};
+use crate::{InputError, Kind, decode_value, parse_value};
 
 static ALLOWED: LazyLock<Value> = LazyLock::new(|| {
     let source = Source {
@@ -17,6 +19,13 @@ static ALLOWED: LazyLock<Value> = LazyLock::new(|| {
         .0
 });
 
+/// One object of the API as a snapshot file would hold it, with `apiVersion` and `kind` set.
+pub fn cut_to_allow_list(kind: Kind, json: &str) -> Result<Value, InputError> {
+    let object: Map<String, Value> = serde_json::from_str(json)
+        .map_err(|fault| InputError::new(format!("cannot read a {}: {fault}", kind.name())))?;
+    Ok(cut_object(&object.into(), kind))
+}
+
 pub(super) fn cut_object(object: &Value, kind: Kind) -> Value {
     let mut kept = cut(object, &ALLOWED[kind.name()])
         .filter(Value::is_object)
@@ -24,6 +33,13 @@ pub(super) fn cut_object(object: &Value, kind: Kind) -> Value {
     kept["apiVersion"] = kind.api_version().into();
     kept["kind"] = kind.name().into();
     kept["metadata"] = cut(&object["metadata"], &ALLOWED["metadata"]).unwrap_or_default();
+    if kind == Kind::NodePool {
+        let annotations = object["metadata"]["annotations"].as_object();
+        let keys = annotations.into_iter().flat_map(Map::keys);
+        for key in keys.filter(|key| is_mistyped_pool_annotation(key)) {
+            kept["metadata"]["annotations"][key] = "".into();
+        }
+    }
     kept
 }
 

@@ -2,7 +2,7 @@
 #
 #   all          the whole value
 #   {}           only that the field is set
-#   annotations  those that winddown reads
+#   annotations  those that winddown reads, and on a NodePool the name of a mistyped one
 #   flags        of a command line, only cluster-autoscaler's drain settings
 #   sleep        of a hook's command, only how long it sleeps
 #   priority     of managedFields, only whether the kubelet wrote spec.priority

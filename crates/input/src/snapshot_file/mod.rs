@@ -9,6 +9,7 @@ use std::{
     io::{self, Write},
 };
 
+pub use allow_list::cut_to_allow_list;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use winddown_core::model::{

@@ -1,7 +1,8 @@
 //! `winddown snapshot`
 
+use serde_json::{Value, json};
 use winddown_core::model::{ListFailure, Source};
-use winddown_input::{Kind, Loader, Options};
+use winddown_input::{Kind, Loader, Options, cut_to_allow_list};
 
 use crate::{support::*, yaml::*};
 
@@ -60,8 +61,8 @@ fn a_snapshot_remembers_the_kinds_that_were_refused() {
     live.write_snapshot(&Options::default(), &mut file).unwrap();
     // Earlier releases wrote the same sentences.
     assert_eq!(
-        serde_json::from_slice::<serde_json::Value>(&file).unwrap()["items"][0]["assumptions"],
-        serde_json::json!([
+        serde_json::from_slice::<Value>(&file).unwrap()["items"][0]["assumptions"],
+        json!([
             "Not seen, for lack of the right to `list` them: poddisruptionbudgets, services.",
             "Not seen: nodepools (no webhook (yet))."
         ])
@@ -79,4 +80,111 @@ fn a_snapshot_remembers_the_kinds_that_were_refused() {
         ["PodDisruptionBudget", "Service", "NodePool", "Pod"].map(|kind| stored.was_refused(kind)),
         [true, true, true, false]
     );
+}
+
+#[test]
+fn a_cut_pod_keeps_the_agents_plan_and_no_command_probe_or_header() {
+    let command = json!({"exec": {"command": ["login", "hunter2"]}});
+    let request =
+        json!({"httpGet": {"port": 80, "httpHeaders": [{"name": "Key", "value": "hunter2"}]}});
+    let mut db = json!({
+        "metadata": {
+            "name": "db", "namespace": "shop", "uid": "1",
+            "annotations": {"winddown/needs": "proxy", "note": "hunter2"},
+            "ownerReferences": [{"kind": "StatefulSet", "name": "db", "controller": true}],
+        },
+        "spec": {
+            "nodeName": "a", "priority": 7, "terminationGracePeriodSeconds": 25,
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+            "initContainers": [{
+                "name": "sidecar", "restartPolicy": "Always", "startupProbe": command,
+                "lifecycle": {"preStop": {"exec": {"command": ["sleep", "3"]}}},
+            }],
+            "containers": [
+                {
+                    "name": "main", "command": ["hunter2"], "args": ["--key=hunter2"],
+                    "env": [{"name": "KEY", "value": "hunter2"}], "livenessProbe": command,
+                    "lifecycle": {"preStop": command, "postStart": command},
+                },
+                {"name": "web", "readinessProbe": request, "lifecycle": {"preStop": request}},
+            ],
+            "ephemeralContainers": [{"name": "debug", "command": ["hunter2"]}],
+        },
+        "status": {"phase": "Running"},
+    });
+    let cut = cut_to_allow_list(Kind::Pod, &db.to_string())
+        .unwrap()
+        .to_string();
+    assert!(
+        !["hunter2", "Probe", "httpHeaders"]
+            .iter()
+            .any(|it| cut.contains(it)),
+        "{cut}"
+    );
+
+    (db["apiVersion"], db["kind"]) = ("v1".into(), "Pod".into());
+    let folder = Folder::with([
+        ("whole.json", db.to_string()),
+        ("cut.json", cut),
+        (
+            "rest.yaml",
+            node("a", 4)
+                + &pod("proxy", "nodeName: a")
+                    .replace("name: proxy", "name: proxy, namespace: shop"),
+        ),
+        ("agent.yaml", "shutdownGracePeriod: 90s".into()),
+    ]);
+    let [whole, cut] = ["whole.json", "cut.json"].map(|file| {
+        let command = "plan shutdown --agent-config agent.yaml -f rest.yaml -o json";
+        folder.winddown(&format!("{command} -f {file}")).json()
+    });
+    assert_eq!(whole, cut);
+    assert_eq!(phases(&cut)[0], (0, "shop/db=25".into()));
+    assert!(cut_to_allow_list(Kind::Pod, "[]").is_err());
+}
+
+#[test]
+fn a_snapshot_holds_no_annotation_that_is_not_read() {
+    let annotations =
+        "annotations: {winddown/needs: dns, winddown/unread: x, winddown/priority-phase: unread,
+        cluster-autoscaler.kubernetes.io/unread: x, strimzi.io/manual-rolling-update: unread,
+        volume.kubernetes.io/storage-provisioner: unread, kubernetes.io/config.source: file}";
+    let annotated =
+        |manifest: String| manifest.replace("metadata: {", &format!("metadata: {{{annotations}, "));
+    let kubelet_pods = format!(
+        "{{apiVersion: v1, kind: PodList, items: [{{metadata: {{name: etcd-a, {annotations}}}, spec: {{nodeName: a}}}}]}}"
+    );
+    let objects = node("a", 1) + &pod("web", "") + &workload("Deployment", "api", 1, "");
+    let snapshot = Folder::with([
+        ("in.yaml", annotated(objects)),
+        ("pods.yaml", kubelet_pods),
+        ("static/web.yaml", annotated(pod("static", ""))),
+    ])
+    .winddown("snapshot -f in.yaml -f pods.yaml --static-pods static")
+    .stdout;
+    // The node, the pod, the workload and its template, the kubelet's pod and the manifest.
+    assert_eq!(snapshot.matches("winddown/needs").count(), 6, "{snapshot}");
+    assert!(
+        snapshot.contains("KubeletPod")
+            && !snapshot.contains("unread")
+            && !snapshot.contains("priority-phase"),
+        "{snapshot}"
+    );
+}
+
+#[test]
+fn a_snapshot_keeps_only_the_name_of_a_pools_mistyped_annotation() {
+    let pool = "{apiVersion: karpenter.sh/v1, kind: NodePool,
+        metadata: {name: general, annotations: {winddown/priority-phase: hunter2}}}";
+    let folder = Folder::with([("in.yaml", pool)]);
+    let snapshot = folder.winddown("snapshot -f in.yaml").stdout;
+    assert!(!snapshot.contains("hunter2"), "{snapshot}");
+    folder.write("snapshot.json", snapshot);
+    for file in ["in.yaml", "snapshot.json"] {
+        let report = folder.winddown(&format!("check -f {file} -o json")).stdout;
+        assert!(
+            report.contains("unknown annotation winddown/priority-phase;"),
+            "{report}"
+        );
+    }
 }
