@@ -33,9 +33,9 @@ const TRIED_PODS: usize = 16;
 fn check(scope: &Scope) -> Vec<Finding> {
     let snapshot = scope.snapshot;
     let priorities: BTreeSet<i32> = scope
-        .families
+        .replica_groups
         .iter()
-        .map(|family| family.pod().priority())
+        .map(|group| group.pod().priority())
         .collect();
     // It takes a protected pod, a victim above it and a preemptor above both.
     let protected = scope
@@ -56,9 +56,9 @@ fn check(scope: &Scope) -> Vec<Finding> {
             && (waits(pod) || pod.meta.controller().is_some())
     };
     let waiting_first = scope
-        .families
+        .replica_groups
         .iter()
-        .filter_map(|family| family.members.iter().copied().min_by_key(|pod| !waits(pod)));
+        .filter_map(|group| group.members.iter().copied().min_by_key(|pod| !waits(pod)));
     let mut tried: Vec<&Pod> = waiting_first
         .filter(can_preempt)
         .filter(|pod| !scope.ignores(&RULE, pod))

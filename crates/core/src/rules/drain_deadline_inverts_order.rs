@@ -110,9 +110,9 @@ fn inversions<'a>(scope: &Scope<'a>, node: &Node, pool: &str, deadline: i64) -> 
         here && !pod.is_static() && !pod.tolerates_karpenter() && !scope.ignores(&RULE, pod)
     };
     let pods = scope
-        .families_on(node)
+        .replica_groups_on(node)
         .iter()
-        .map(|at| (*at, scope.families[*at].pod()))
+        .map(|at| (*at, scope.replica_groups[*at].pod()))
         .filter(is_drained);
     let (critical, ordinary): (Vec<_>, Vec<_>) =
         pods.partition(|(_, pod)| karpenter_group(pod) >= 2);
@@ -144,7 +144,7 @@ fn finding(
     pool: Option<&NodePool>,
     found: &[Inversion],
 ) -> Option<Finding> {
-    let critical = |it: &Inversion| scope.families[it.critical].pod();
+    let critical = |it: &Inversion| scope.replica_groups[it.critical].pod();
     let worst = found
         .iter()
         .max_by_key(|it| critical(it).grace_seconds() + it.ordinary.grace_seconds())?;
@@ -170,7 +170,7 @@ fn finding(
     let families: BTreeSet<usize> = found.iter().map(|it| it.critical).collect();
     let objects = families
         .into_iter()
-        .flat_map(|at| scope.families[at].objects(scope.snapshot));
+        .flat_map(|at| scope.replica_groups[at].objects(scope.snapshot));
     Some(Finding {
         objects: (!name.is_empty())
             .then(|| format!("NodePool/{name}"))

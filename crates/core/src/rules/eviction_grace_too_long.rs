@@ -37,9 +37,9 @@ fn check(scope: &Scope) -> Vec<Finding> {
     let overshoots = |setup: &&Setup| {
         let rule = GraceRule::soft(setup.config(), setup.version);
         let pods = scope
-            .families_under(&RULE, setup)
+            .replica_groups_under(&RULE, setup)
             .into_iter()
-            .map(|at| scope.families[at].pod());
+            .map(|at| scope.replica_groups[at].pod());
         let longest = pods
             .filter(|pod| !pod.is_critical_to_kubelet())
             .max_by_key(|pod| pod.grace_seconds());

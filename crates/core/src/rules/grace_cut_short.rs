@@ -40,15 +40,15 @@ the phase lasts 0 s.";
 struct Cut<'s, 'a> {
     setup: &'s Setup<'a>,
     band: Band,
-    families: BTreeSet<usize>,
+    replica_groups: BTreeSet<usize>,
 }
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let mut by_phase = BTreeMap::new();
     for setup in scope.setups(&RULE) {
         let Some(bands) = &setup.bands else { continue };
-        for at in scope.families_under(&RULE, setup) {
-            let pod = scope.families[at].pod();
+        for at in scope.replica_groups_under(&RULE, setup) {
+            let pod = scope.replica_groups[at].pod();
             let band = bands[bands.position_of(pod.kubelet_priority())];
             if given_seconds(pod, band, setup) < pod.grace_seconds()
                 && is_harmed(pod, band)
@@ -58,9 +58,9 @@ fn check(scope: &Scope) -> Vec<Finding> {
                 cut.or_insert(Cut {
                     setup,
                     band,
-                    families: BTreeSet::new(),
+                    replica_groups: BTreeSet::new(),
                 })
-                .families
+                .replica_groups
                 .insert(at);
             }
         }
@@ -93,14 +93,17 @@ fn finding(
     Cut {
         setup,
         band,
-        families,
+        replica_groups,
     }: &Cut,
 ) -> Option<Finding> {
-    let mut families: Vec<_> = families.iter().map(|at| &scope.families[*at]).collect();
-    families.sort_by_key(|family| (-family.pod().grace_seconds(), family.pod().family_name()));
-    let pod = families.first()?.pod();
+    let mut replica_groups: Vec<_> = replica_groups
+        .iter()
+        .map(|at| &scope.replica_groups[*at])
+        .collect();
+    replica_groups.sort_by_key(|group| (-group.pod().grace_seconds(), group.pod().family_name()));
+    let pod = replica_groups.first()?.pod();
     let (asked, given) = (pod.grace_seconds(), given_seconds(pod, *band, setup));
-    let mut others: Vec<_> = families
+    let mut others: Vec<_> = replica_groups
         .iter()
         .map(|it| it.pod())
         .filter(|it| it.family_name() != pod.family_name())
@@ -140,13 +143,13 @@ fn finding(
         ),
         _ => ("the shutdown".to_owned(), vec![total]),
     };
-    let graces = families
+    let graces = replica_groups
         .iter()
         .filter_map(|it| it.place(scope.snapshot, "/spec/terminationGracePeriodSeconds"));
     Some(Finding {
-        objects: families
+        objects: replica_groups
             .iter()
-            .flat_map(|family| family.objects(scope.snapshot))
+            .flat_map(|group| group.objects(scope.snapshot))
             .collect(),
         help: format!("lower the grace, drain the node before it shuts down, or lengthen {phase}"),
         lines,

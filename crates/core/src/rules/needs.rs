@@ -110,9 +110,9 @@ pub(super) fn unmet(scope: &Scope, rules: &[&Rule]) -> Vec<String> {
     sentences.extend(unknown);
 
     let unsure = scope
-        .families
+        .replica_groups
         .iter()
-        .map(|family| family.pod())
+        .map(|group| group.pod())
         .filter(|pod| !pod.kubelet_priority_is_known());
     let unsure: BTreeSet<_> = unsure.map(Pod::family_name).collect();
     if !unsure.is_empty() {

@@ -43,10 +43,10 @@ fn check(scope: &Scope) -> Vec<Finding> {
         })
         .collect();
     scope
-        .families
+        .replica_groups
         .iter()
         .chain(&idle)
-        .filter_map(|family| finding(scope, family))
+        .filter_map(|group| finding(scope, group))
         .collect()
 }
 
@@ -74,9 +74,9 @@ impl PodSpec {
     }
 }
 
-fn finding(scope: &Scope, family: &ReplicaGroup) -> Option<Finding> {
+fn finding(scope: &Scope, group: &ReplicaGroup) -> Option<Finding> {
     const FIELD: &str = "terminationGracePeriodSeconds";
-    let (pod, grace) = (family.pod(), family.pod().grace_seconds());
+    let (pod, grace) = (group.pod(), group.pod().grace_seconds());
     let (pointer, sleep) = pod
         .spec
         .longest_sleep()
@@ -96,11 +96,11 @@ fn finding(scope: &Scope, family: &ReplicaGroup) -> Option<Finding> {
         } else {
             Severity::Warning
         },
-        objects: family.objects(scope.snapshot),
+        objects: group.objects(scope.snapshot),
         help: "shorten the sleep, or set this in the pod spec".to_owned(),
         lines: vec![format!("{FIELD}: {enough}")],
-        places: family.place(scope.snapshot, &pointer).into_iter().collect(),
-        edits: family
+        places: group.place(scope.snapshot, &pointer).into_iter().collect(),
+        edits: group
             .editable()
             .iter()
             .map(|pod| Edit::of_pod(scope.snapshot, pod, FIELD, enough.into()))

@@ -40,7 +40,7 @@ It is an error when the provider stops first or data is at risk, and a note at m
 already. `--fix` sets the class where that parts the two. The annotations `winddown/provides`, `winddown/needs` and
 `winddown/does-not-need` correct what is inferred.";
 
-/// A violation between two families.
+/// A violation between two replica groups.
 struct Case {
     severity: Severity,
     violation: OrderViolation,
@@ -51,11 +51,11 @@ struct Case {
 fn check(scope: &Scope) -> Vec<Finding> {
     let cases: Vec<Case> = like_nodes(scope)
         .par_iter()
-        .flat_map_iter(|(node, families)| cases(scope, node, families))
+        .flat_map_iter(|(node, replica_groups)| cases(scope, node, replica_groups))
         .collect();
     let mut by_provider = BTreeMap::<_, Vec<Case>>::new();
     for case in cases {
-        let pod = scope.families[case.provider].pod();
+        let pod = scope.replica_groups[case.provider].pod();
         by_provider
             .entry((&pod.meta.namespace, pod.family_name()))
             .or_default()
@@ -70,22 +70,22 @@ fn check(scope: &Scope) -> Vec<Finding> {
 /// Nodes with the same phases and providers are planned as one that runs the pods of them all.
 fn like_nodes<'a>(scope: &Scope<'a>) -> Vec<(&'a Node, Vec<usize>)> {
     let declared = scope
-        .families
+        .replica_groups
         .iter()
-        .filter_map(|family| family.pod().meta.annotations.value(NEEDS_ANNOTATION));
+        .filter_map(|group| group.pod().meta.annotations.value(NEEDS_ANNOTATION));
     let named: FxHashSet<&str> = declared
         .flat_map(|list| list.split([',', ' ', '\n', '/']))
         .collect();
-    let provides = |family: &ReplicaGroup| {
-        let pod = family.pod();
+    let provides = |group: &ReplicaGroup| {
+        let pod = group.pod();
         named.contains(pod.family_name())
             || named.contains(&*pod.meta.name)
             || !Dependencies::among(&[pod], &scope.snapshot.storage)
                 .providers
                 .is_empty()
     };
-    let is_provider: Vec<bool> = scope.families.par_iter().map(provides).collect();
-    let mut groups = FxHashMap::<_, (&Node, FxHashSet<usize>)>::default();
+    let is_provider: Vec<bool> = scope.replica_groups.par_iter().map(provides).collect();
+    let mut alike = FxHashMap::<_, (&Node, FxHashSet<usize>)>::default();
     for setup in scope.setups(&RULE) {
         let Some(bands) = &setup.bands else { continue };
         let phases: Vec<_> = bands
@@ -97,39 +97,39 @@ fn like_nodes<'a>(scope: &Scope<'a>) -> Vec<(&'a Node, Vec<usize>)> {
             .iter()
             .filter(|node| !RULE.is_ignored_by(&node.meta))
         {
-            let families = scope.families_on(node);
-            let providers: Vec<usize> = families
+            let replica_groups = scope.replica_groups_on(node);
+            let providers: Vec<usize> = replica_groups
                 .iter()
                 .copied()
                 .filter(|at| is_provider[*at])
                 .collect();
             if !providers.is_empty() {
-                groups
+                alike
                     .entry((phases.clone(), setup.version, providers))
                     .or_insert((node, FxHashSet::default()))
                     .1
-                    .extend(families);
+                    .extend(replica_groups);
             }
         }
     }
-    let in_order = |(node, families): (_, FxHashSet<usize>)| {
-        (node, Vec::from_iter(BTreeSet::from_iter(families)))
+    let in_order = |(node, replica_groups): (_, FxHashSet<usize>)| {
+        (node, Vec::from_iter(BTreeSet::from_iter(replica_groups)))
     };
-    let mut groups: Vec<(&Node, _)> = groups.into_values().map(in_order).collect();
-    groups.sort_by_key(|(node, _)| node.name());
-    groups
+    let mut alike: Vec<(&Node, _)> = alike.into_values().map(in_order).collect();
+    alike.sort_by_key(|(node, _)| node.name());
+    alike
 }
 
-fn cases(scope: &Scope, node: &Node, families: &[usize]) -> Vec<Case> {
-    let pods: Vec<&Pod> = families
+fn cases(scope: &Scope, node: &Node, replica_groups: &[usize]) -> Vec<Case> {
+    let pods: Vec<&Pod> = replica_groups
         .iter()
-        .map(|at| scope.families[*at].pod())
+        .map(|at| scope.replica_groups[*at].pod())
         .collect();
     let plan = shutdown::plan_node(node, pods.iter().copied());
     let case = |violation: OrderViolation| {
         let (user, provider) = (
-            families[violation.need.user],
-            families[violation.need.provider],
+            replica_groups[violation.need.user],
+            replica_groups[violation.need.provider],
         );
         let severity = severity(
             &violation,
@@ -138,7 +138,7 @@ fn cases(scope: &Scope, node: &Node, families: &[usize]) -> Vec<Case> {
         )?;
         let ignored = [user, provider]
             .iter()
-            .any(|at| scope.ignores(&RULE, scope.families[*at].pod()));
+            .any(|at| scope.ignores(&RULE, scope.replica_groups[*at].pod()));
         (!ignored).then_some(Case {
             severity,
             violation,
@@ -186,10 +186,13 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
             .filter(|case| (case.severity, case.violation.kind) == (worst.severity, kind))
     };
     let users: BTreeSet<_> = alike()
-        .map(|case| scope.families[case.user].pod().family_name())
+        .map(|case| scope.replica_groups[case.user].pod().family_name())
         .collect();
     let providers: BTreeSet<usize> = cases.iter().map(|case| case.provider).collect();
-    let (provider, user) = (&scope.families[worst.provider], &scope.families[worst.user]);
+    let (provider, user) = (
+        &scope.replica_groups[worst.provider],
+        &scope.replica_groups[worst.user],
+    );
 
     let (name, users, seconds) = (
         provider.pod().family_name(),
@@ -221,7 +224,7 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
         severity: worst.severity,
         objects: providers
             .iter()
-            .flat_map(|at| scope.families[*at].objects(scope.snapshot))
+            .flat_map(|at| scope.replica_groups[*at].objects(scope.snapshot))
             .collect(),
         places: provider
             .place(scope.snapshot, "/spec/priorityClassName")
@@ -252,7 +255,7 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
     }
     let pods = providers
         .iter()
-        .flat_map(|at| scope.families[*at].editable());
+        .flat_map(|at| scope.replica_groups[*at].editable());
     let edits = pods.flat_map(|pod| {
         values.iter().map(|(key, value): &(_, serde_json::Value)| {
             Edit::of_pod(scope.snapshot, pod, key, value.clone())

@@ -9,7 +9,7 @@ pub(super) struct ReplicaGroup<'a> {
 }
 
 impl<'a> ReplicaGroup<'a> {
-    /// Equal for the members of a family. Their specs differ in what ties them to a node or a
+    /// Equal for the members of a group. Their specs differ in what ties them to a node or a
     /// claim.
     pub fn key(pod: &Pod) -> impl Eq + std::hash::Hash {
         let name = pod

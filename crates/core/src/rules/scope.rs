@@ -18,8 +18,8 @@ pub(super) struct Scope<'a> {
     pub nodes: &'a [&'a Node],
     pub host: Option<&'a Host>,
     /// Of the pods on the nodes and those that wait for one; none that has finished.
-    pub families: Vec<ReplicaGroup<'a>>,
-    /// Positions in `families`, ascending.
+    pub replica_groups: Vec<ReplicaGroup<'a>>,
+    /// Positions in `replica_groups`, ascending.
     by_node: FxHashMap<&'a str, Vec<usize>>,
     setups: Vec<Setup<'a>>,
     by_budget: OnceLock<Vec<Vec<&'a Pod>>>,
@@ -29,7 +29,7 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(snapshot: &'a Snapshot, nodes: &'a [&'a Node], host: Option<&'a Host>) -> Self {
-        let (mut families, mut positions, mut by_node) =
+        let (mut replica_groups, mut positions, mut by_node) =
             (Vec::new(), FxHashMap::default(), FxHashMap::default());
         for name in nodes.iter().map(|node| node.name()).chain([""]) {
             let running = snapshot
@@ -38,12 +38,12 @@ impl<'a> Scope<'a> {
                 .filter(|pod| !pod.is_finished() || pod.is_static());
             let join = |pod| {
                 let at = *positions.entry(ReplicaGroup::key(pod)).or_insert_with(|| {
-                    families.push(ReplicaGroup {
+                    replica_groups.push(ReplicaGroup {
                         members: Vec::new(),
                     });
-                    families.len() - 1
+                    replica_groups.len() - 1
                 });
-                families[at].members.push(pod);
+                replica_groups[at].members.push(pod);
                 at
             };
             let mut here: Vec<usize> = running.map(join).collect();
@@ -62,7 +62,7 @@ impl<'a> Scope<'a> {
             snapshot,
             nodes,
             host,
-            families,
+            replica_groups,
             by_node,
             setups,
             by_budget: OnceLock::new(),
@@ -82,23 +82,23 @@ impl<'a> Scope<'a> {
         self.setups.iter().filter(is_heeded)
     }
 
-    pub fn families_on(&self, node: &Node) -> &[usize] {
+    pub fn replica_groups_on(&self, node: &Node) -> &[usize] {
         self.by_node.get(node.name()).map_or(&[], Vec::as_slice)
     }
 
     /// Each once, ascending.
-    pub fn families_under(&self, rule: &Rule, setup: &Setup) -> Vec<usize> {
+    pub fn replica_groups_under(&self, rule: &Rule, setup: &Setup) -> Vec<usize> {
         let nodes = setup
             .nodes
             .iter()
             .filter(|node| !rule.is_ignored_by(&node.meta));
-        let mut families: Vec<usize> = nodes
-            .flat_map(|node| self.families_on(node))
+        let mut replica_groups: Vec<usize> = nodes
+            .flat_map(|node| self.replica_groups_on(node))
             .copied()
             .collect();
-        families.sort_unstable();
-        families.dedup();
-        families
+        replica_groups.sort_unstable();
+        replica_groups.dedup();
+        replica_groups
     }
 
     pub fn static_pods(&self, rule: &Rule) -> impl Iterator<Item = (&'a Node, &'a Pod)> {
@@ -156,7 +156,7 @@ impl<'a> Scope<'a> {
             storage,
             ..
         } = self.snapshot;
-        let pods = || self.families.iter().map(ReplicaGroup::pod);
+        let pods = || self.replica_groups.iter().map(ReplicaGroup::pod);
         let annotated = (pods().map(|it| &it.meta).chain(namespaces))
             .chain(
                 workloads

@@ -38,8 +38,8 @@ pub fn findings<'s, 'a: 's>(
     for setups in by_value.into_values() {
         let pods = setups
             .iter()
-            .flat_map(|setup| scope.families_under(rule, setup))
-            .map(|at| scope.families[at].pod());
+            .flat_map(|setup| scope.replica_groups_under(rule, setup))
+            .map(|at| scope.replica_groups[at].pod());
         let evictable =
             pods.filter(|pod| !pod.is_critical_to_kubelet() && !scope.ignores(rule, pod));
         let longest = evictable.max_by_key(|pod| pod.grace_seconds());

@@ -61,7 +61,7 @@ pub struct Need<'a> {
     pub provider: &'a str,
     pub role: &'a str,
     pub users: String,
-    pub lapse: Option<String>,
+    pub violation: Option<String>,
     pub evidence: &'a str,
 }
 
@@ -137,7 +137,7 @@ fn troubles(node: &Node) -> Vec<(&'static str, String)> {
     let violations = node
         .dependencies
         .iter()
-        .filter(|it| it.lapse.is_some())
+        .filter(|it| it.violation.is_some())
         .map(|it| &it.provider);
     let counted = [
         (
@@ -301,8 +301,9 @@ fn link(dependencies: &[Dependency], places: &Places, rows: &mut [Row], axis: Ax
             }
         });
         for &(row, (_, end)) in users {
-            link.users.push((middle(row), dependency.lapse.is_some()));
-            if dependency.lapse.is_some() && stop < end {
+            link.users
+                .push((middle(row), dependency.violation.is_some()));
+            if dependency.violation.is_some() && stop < end {
                 let span = exposed.entry(row).or_insert((end, end));
                 span.0 = span.0.min(stop);
             }
@@ -311,10 +312,10 @@ fn link(dependencies: &[Dependency], places: &Places, rows: &mut [Row], axis: Ax
     exposed
         .into_iter()
         .for_each(|(row, span)| rows[row].bars.push(axis.bar("exposed", span)));
-    // Lapses are drawn last, on top.
+    // Violations are drawn last, on top.
     links
         .values_mut()
-        .for_each(|link| link.users.sort_by_key(|(_, lapsed)| *lapsed));
+        .for_each(|link| link.users.sort_by_key(|(_, violated)| *violated));
     links.into_values().collect()
 }
 
@@ -322,7 +323,7 @@ fn needs(dependencies: &[Dependency]) -> Vec<Need<'_>> {
     let mut alike = BTreeMap::<_, Vec<&Dependency>>::new();
     dependencies.iter().for_each(|it| {
         alike
-            .entry((it.lapse.is_none(), &it.provider, &it.lapse))
+            .entry((it.violation.is_none(), &it.provider, &it.violation))
             .or_default()
             .push(it)
     });
@@ -330,7 +331,7 @@ fn needs(dependencies: &[Dependency]) -> Vec<Need<'_>> {
     for group in alike.into_values() {
         let first = group[0];
         let longest = seconds(group.iter().filter_map(|it| it.seconds).max().unwrap_or(0));
-        let lapse = first.lapse.as_deref().map(|kind| match kind {
+        let violation = first.violation.as_deref().map(|kind| match kind {
             "before" => format!("stops first: up to {longest} without it"),
             "together" => format!("stops with them: up to {longest} without it"),
             _ => "stops with no time to spare".to_owned(),
@@ -340,7 +341,7 @@ fn needs(dependencies: &[Dependency]) -> Vec<Need<'_>> {
             provider: &first.provider,
             role: &first.role,
             users,
-            lapse,
+            violation,
             evidence: &first.evidence,
         });
     }

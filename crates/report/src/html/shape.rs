@@ -97,7 +97,8 @@ pub struct Dependency {
     pub user: String,
     pub role: String,
     pub evidence: String,
-    pub lapse: Option<String>,
+    #[serde(rename = "lapse")]
+    pub violation: Option<String>,
     pub seconds: Option<i64>,
 }
 

@@ -138,7 +138,7 @@ impl<'c, 'a> Cleared<'c, 'a> {
         self.select_given(&ledger.charge(&self.removed))
     }
 
-    /// Puts back each pod that leaves room, first those whose budget is overdrawn. The rest are the
+    /// Puts back each pod that leaves room, first those that would violate a budget. The rest are the
     /// victims.
     pub fn select_given(&self, violations: &[PdbViolation]) -> Option<Selection<'c, 'a>> {
         let is_protected = |at: &usize| violations.binary_search_by_key(at, |it| it.pod).is_ok();
