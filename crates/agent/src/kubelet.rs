@@ -12,9 +12,11 @@ use winddown_input::Loader;
 /// Every kubelet listens here, whatever its `--root-dir`. A kubelet in a container or a nested
 /// cluster has a `/var/lib/kubelet` of its own, so the listener is this node's, which no search by
 /// name could promise.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/cm/devicemanager/manager.go#L132-L141>
 const SOCKET: &str = "/var/lib/kubelet/device-plugins/kubelet.sock";
 
-/// The start time tells it from a later process with the same id.
+/// The kubelet's process. Its start time tells it apart from a later process with the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pid: i32,
@@ -84,6 +86,8 @@ impl Process {
     }
 
     /// Its flags, merged over the files that they name.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L142-L329>
     pub fn settings(self) -> Result<Arc<KubeletSettings>> {
         let name = format!("/proc/{}/cmdline", self.pid);
         let line = fs::read_to_string(&name).context(name.clone())?;

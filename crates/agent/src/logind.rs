@@ -12,6 +12,8 @@ use crate::backoff::Backoff;
 
 /// Drop-ins apply in the order of their names, whatever their folder. Under `/run` it goes with the
 /// next boot.
+///
+/// Upstream, section `main-conf`: <https://github.com/systemd/systemd/blob/018333725f9d8565a47abc54b7a6e301e8492f39/man/standard-conf.xml>
 const DROP_IN: &str = "/run/systemd/logind.conf.d/zzzz-winddown.conf";
 const WHO: &str = "winddown";
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -49,6 +51,7 @@ impl Logind {
         Ok(self.manager.preparing_for_shutdown().await?)
     }
 
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L84-L103>
     pub async fn take_lock(&self) -> Result<zbus::OwnedFd> {
         self.manager
             .inhibit("shutdown", WHO, "Stopping pods in order", "delay")
@@ -72,11 +75,15 @@ impl Logind {
     }
 
     /// For how many seconds a lock holds a shutdown up.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L65-L80>
     pub async fn limit(&self) -> Result<i64> {
         Ok((self.manager.inhibit_delay_max_usec().await? / 1_000_000) as i64)
     }
 
     /// Returns when the new limit shows, or when it should have.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L117-L133>
     pub async fn raise_limit(&self, seconds: i64) -> Result<()> {
         let text = format!("# Written by winddown agent.\n[Login]\nInhibitDelayMaxSec={seconds}\n");
         let written = Path::new(DROP_IN)
@@ -138,6 +145,7 @@ pub async fn follow(link: watch::Sender<Link>) {
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L137-L170>
 async fn listen(link: &watch::Sender<Link>, backoff: &mut Backoff) -> Result<()> {
     let logind = Logind::connect().await?;
     // Subscribing comes before asking and before locking, so that no announcement falls in between.

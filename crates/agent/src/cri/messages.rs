@@ -5,31 +5,39 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
+/// Upstream, `PodSandboxState`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L667-L670>
 pub const SANDBOX_READY: i32 = 0;
+/// Upstream, `ContainerState`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1408-L1413>
 pub const CONTAINER_RUNNING: i32 = 1;
 
+/// Any request that sets no field, and any reply whose fields are not read.
 #[derive(Clone, Message)]
 pub struct Empty {}
 
 /// Every request that only names a container or a sandbox.
+///
+/// Upstream, such as `StopPodSandboxRequest`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L620-L623>
 #[derive(Clone, Message)]
 pub struct ById {
     #[prost(string, tag = "1")]
     pub id: String,
 }
 
+/// Upstream, `ContainerStateValue`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1416-L1419>
 #[derive(Clone, Message)]
 pub struct StateValue {
     #[prost(int32, tag = "1")]
     pub state: i32,
 }
 
+/// Upstream, `ListPodSandboxResponse`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L757-L760>
 #[derive(Clone, Message)]
 pub struct Sandboxes {
     #[prost(message, repeated, tag = "1")]
     pub items: Vec<Sandbox>,
 }
 
+/// Upstream, `PodSandbox`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L737-L755>
 #[derive(Clone, Message)]
 pub struct Sandbox {
     #[prost(string, tag = "1")]
@@ -42,30 +50,35 @@ pub struct Sandbox {
     pub annotations: BTreeMap<String, String>,
 }
 
+/// Upstream, `PodSandboxStatusResponse`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L697-L709>
 #[derive(Clone, Message)]
 pub struct SandboxStatusReply {
     #[prost(message, optional, tag = "1")]
     pub status: Option<SandboxStatus>,
 }
 
+/// Upstream, `PodSandboxStatus`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L673-L695>
 #[derive(Clone, Message)]
 pub struct SandboxStatus {
     #[prost(message, optional, tag = "5")]
     pub network: Option<Network>,
 }
 
+/// Upstream, `PodSandboxNetworkStatus`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L648-L653>
 #[derive(Clone, Message)]
 pub struct Network {
     #[prost(string, tag = "1")]
     pub ip: String,
 }
 
+/// Upstream, `ListContainersRequest`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1436-L1438>
 #[derive(Clone, Message)]
 pub struct ListContainers {
     #[prost(message, optional, tag = "1")]
     pub filter: Option<ContainerFilter>,
 }
 
+/// Upstream: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1423-L1434>
 #[derive(Clone, Message)]
 pub struct ContainerFilter {
     #[prost(message, optional, tag = "2")]
@@ -74,12 +87,14 @@ pub struct ContainerFilter {
     pub label_selector: BTreeMap<String, String>,
 }
 
+/// Upstream, `ListContainersResponse`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1473-L1476>
 #[derive(Clone, Message)]
 pub struct Containers {
     #[prost(message, repeated, tag = "1")]
     pub items: Vec<Container>,
 }
 
+/// Upstream: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1442-L1471>
 #[derive(Clone, Message)]
 pub struct Container {
     #[prost(string, tag = "1")]
@@ -92,6 +107,7 @@ pub struct Container {
     pub annotations: BTreeMap<String, String>,
 }
 
+/// Upstream: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1488-L1493>
 #[derive(Clone, Message)]
 pub struct ContainerStatusRequest {
     #[prost(string, tag = "1")]
@@ -100,6 +116,7 @@ pub struct ContainerStatusRequest {
     pub verbose: bool,
 }
 
+/// Upstream, `ContainerStatusResponse`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1547-L1555>
 #[derive(Clone, Message)]
 pub struct ContainerStatusReply {
     #[prost(message, optional, tag = "1")]
@@ -109,6 +126,7 @@ pub struct ContainerStatusReply {
     pub info: BTreeMap<String, String>,
 }
 
+/// Upstream: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1496-L1545>
 #[derive(Clone, Message)]
 pub struct ContainerStatus {
     /// In nanoseconds since 1970; 0 while it runs.
@@ -118,6 +136,7 @@ pub struct ContainerStatus {
     pub exit_code: i32,
 }
 
+/// Upstream, `StopContainerRequest`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1391-L1397>
 #[derive(Clone, Message)]
 pub struct StopContainer {
     #[prost(string, tag = "1")]
@@ -126,6 +145,7 @@ pub struct StopContainer {
     pub timeout_seconds: i64,
 }
 
+/// Upstream, `ExecSyncRequest`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1591-L1598>
 #[derive(Clone, Message)]
 pub struct ExecSync {
     #[prost(string, tag = "1")]
@@ -136,6 +156,7 @@ pub struct ExecSync {
     pub timeout_seconds: i64,
 }
 
+/// Upstream, `ExecSyncResponse`: <https://github.com/kubernetes/cri-api/blob/v0.36.2/pkg/apis/runtime/v1/api.proto#L1600-L1615>
 #[derive(Clone, Message)]
 pub struct ExecSyncReply {
     #[prost(int32, tag = "3")]

@@ -21,6 +21,8 @@ use crate::cri::{Container, persist};
 ///
 /// A stop that the kubelet or an earlier agent began keeps its clock. Nothing shows how far the
 /// kubelet got with a hook, so that runs again, as Kubernetes allows.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_container.go#L861-L965>
 pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grace_seconds: i64) {
     let told = run.journal.told(pod);
     let since =
@@ -45,6 +47,7 @@ pub(super) async fn stop(run: &Run, pod: &Pod, mut running: Vec<Container>, grac
             .rev()
             .map(|sidecar| sidecar.name.as_str())
             .collect();
+        // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_termination_order.go#L43-L118>
         let turn_of = |it: &Container| {
             sidecars
                 .iter()

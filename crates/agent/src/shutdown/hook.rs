@@ -1,4 +1,6 @@
 //! Runs a container's preStop hook, which the kubelet leaves in its annotations.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/labels.go#L108-L149>
 
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use crate::{
     cri::{Container, Runtime, value},
 };
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/lifecycle/handlers.go#L77-L111>
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Handler {
@@ -40,6 +43,8 @@ struct Header {
 }
 
 /// `spent` is how long ago the pod's stop began.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_container.go#L781-L808>
 pub async fn pre_stop(
     runtime: &Runtime,
     container: &Container,
@@ -74,6 +79,8 @@ pub async fn pre_stop(
 
 impl HttpGet {
     /// As in the kubelet, any answer will do, and a certificate is not checked.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/lifecycle/handlers.go#L128-L175>
     async fn send(self, runtime: &Runtime, container: &Container) -> Result<()> {
         let host = match self.host.as_str() {
             "" => runtime
@@ -116,6 +123,7 @@ impl HttpGet {
         Ok(())
     }
 
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/probe/util.go#L27-L47>
     fn port_number(&self, container: &Container) -> Option<u64> {
         self.port
             .as_u64()

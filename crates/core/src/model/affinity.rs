@@ -33,6 +33,7 @@ pub struct NodeSelectorTerm {
 }
 
 impl NodeSelector {
+    /// Upstream: <https://github.com/kubernetes/component-helpers/blob/v0.36.2/scheduling/corev1/nodeaffinity/nodeaffinity.go#L84-L103>
     pub fn matches(&self, node: &Node) -> bool {
         self.node_selector_terms.iter().any(
             |NodeSelectorTerm {
@@ -107,6 +108,7 @@ pub struct Toleration {
 }
 
 impl Toleration {
+    /// Upstream: <https://github.com/kubernetes/api/blob/v0.36.2/core/v1/toleration.go#L52-L77>
     pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)

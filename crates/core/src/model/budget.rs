@@ -12,7 +12,7 @@ pub struct Budget {
     #[serde(rename = "metadata")]
     pub meta: Meta,
     pub spec: BudgetSpec,
-    /// The controller's. For a raw manifest, what the controller would write.
+    /// As the disruption controller wrote it. For a raw manifest, what the controller would write.
     pub status: BudgetStatus,
     #[serde(skip)]
     pub origin: Origin,
@@ -49,6 +49,8 @@ pub enum Amount {
 
 impl Amount {
     /// Percentages round up.
+    ///
+    /// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/util/intstr/intstr.go#L182-L198>
     pub fn of(self, total: i32) -> i32 {
         match self {
             Self::Pods(pods) => pods,
@@ -96,6 +98,8 @@ impl Budget {
 
     /// Whether the controller cannot size the pods' owner, which makes the budget refuse every
     /// eviction.
+    ///
+    /// Upstream, `failSafe`: <https://github.com/kubernetes/kubernetes/blob/003e86297d18a8538c9da3619871393f9703bf70/pkg/controller/disruption/disruption.go>
     pub fn sync_failed(&self) -> bool {
         self.status
             .conditions
@@ -104,6 +108,8 @@ impl Budget {
     }
 
     /// The status that the disruption controller would write for these selected pods.
+    ///
+    /// Upstream, `trySync`: <https://github.com/kubernetes/kubernetes/blob/003e86297d18a8538c9da3619871393f9703bf70/pkg/controller/disruption/disruption.go>
     pub fn derive_status(&self, selected: &[&Pod], snapshot: &Snapshot) -> BudgetStatus {
         let mut status = BudgetStatus {
             observed_generation: self.meta.generation,
@@ -142,6 +148,8 @@ impl Budget {
 
 /// The replicas of the pods' controllers, or `None` if one has no scale. A controller that is not
 /// in the input counts as the pods that it has.
+///
+/// Upstream, `getExpectedScale`: <https://github.com/kubernetes/kubernetes/blob/003e86297d18a8538c9da3619871393f9703bf70/pkg/controller/disruption/disruption.go>
 fn total_scale(selected: &[&Pod], snapshot: &Snapshot) -> Option<i32> {
     let mut scales = BTreeMap::new();
     for pod in selected {

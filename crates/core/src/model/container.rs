@@ -66,6 +66,8 @@ pub struct SleepHook {
 
 impl Container {
     /// For an init container: whether it keeps running beside the main ones.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/api/v1/pod/util.go#L392-L397>
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }

@@ -108,12 +108,16 @@ impl Pod {
     }
 
     /// Exempt from node-pressure eviction.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/types/pod_update.go#L158-L169>
     pub fn is_critical_to_kubelet(&self) -> bool {
         self.is_static() || self.priority() >= CRITICAL_PRIORITY
     }
 
     /// The UID in statistics, CRI labels and kubelet logs, which for a static pod is not its
     /// mirror's.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/pod/pod_manager.go#L266-L278>
     pub fn kubelet_uid(&self) -> &str {
         self.static_pod
             .as_ref()

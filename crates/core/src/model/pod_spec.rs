@@ -45,6 +45,8 @@ pub const LONGEST_SECONDS: i64 = 1_000_000_000;
 
 impl PodSpec {
     /// `terminationGracePeriodSeconds`; Kubernetes reads a negative one as 1.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/apis/core/v1/conversion.go#L384-L386>
     pub fn grace_seconds(&self) -> i64 {
         match self
             .termination_grace_period_seconds
@@ -94,6 +96,8 @@ impl PodSpec {
     }
 
     /// Whether `nodeSelector` and the required node affinity hold.
+    ///
+    /// Upstream: <https://github.com/kubernetes/component-helpers/blob/v0.36.2/scheduling/corev1/nodeaffinity/nodeaffinity.go#L323-L333>
     pub fn selects_node(&self, node: &Node) -> bool {
         self.node_selector
             .iter()
@@ -108,6 +112,8 @@ impl PodSpec {
 
     /// The API server's defaults that matter here: a limit stands in for a missing request, and on
     /// the host's network a container's port is a host port.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/apis/core/v1/defaults.go#L164-L210>
     pub fn apply_defaults(&mut self) {
         for container in self.containers.iter_mut().chain(&mut self.init_containers) {
             let ResourceNeeds { requests, limits } = &container.resources;

@@ -5,6 +5,8 @@ use serde::Deserialize;
 use super::{Meta, Origin, PodSpec, Text};
 
 /// The value of `system-cluster-critical`, from which on a pod is critical.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/apis/scheduling/types.go#L30-L32>
 pub const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 pub const NODE_CRITICAL_PRIORITY: i32 = 2_000_001_000;
 /// The most that a class outside `system-` may have.
@@ -118,6 +120,8 @@ impl PriorityClasses {
 
     /// Writes the class's name, value and policy into a new pod, or leaves the pod alone and
     /// refuses it.
+    ///
+    /// Upstream, `admitPod` (an old revision, without the policy): <https://github.com/kubernetes/kubernetes/blob/e4b6dc5a70de2c18b80897d104473342bc5452e5/plugin/pkg/admission/priority/admission.go>
     pub fn admit(&self, spec: &mut PodSpec) -> Result<(), Refusal> {
         let class = match &spec.priority_class_name {
             name if name.is_empty() => self.global_default(),

@@ -23,6 +23,8 @@ impl Quantity {
     }
 
     /// Whole units, rounded up.
+    ///
+    /// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/api/resource/quantity.go#L814-L816>
     pub fn units(self) -> i64 {
         self.in_steps_of(NANOS)
     }
@@ -47,6 +49,7 @@ impl FromStr for Quantity {
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/api/resource/quantity.go#L278-L392>
 fn parse(text: &str) -> Option<Quantity> {
     let (sign, text) = text
         .strip_prefix('-')

@@ -8,6 +8,8 @@ use super::{Labels, Text};
 
 /// All requirements must hold, so an empty selector matches everything. A null selector is
 /// `Option::None`.
+///
+/// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/apis/meta/v1/helpers.go#L36-L74>
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Written")]
 pub struct Selector {
@@ -80,6 +82,8 @@ impl Requirement {
     }
 
     /// `value` is the label's, or `None` if the key is absent.
+    ///
+    /// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/labels/selector.go#L247-L294>
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|wanted| wanted == value));
         let compared = || match &self.values[..] {
@@ -104,6 +108,7 @@ pub struct BadSelector(String);
 impl FromStr for Selector {
     type Err = BadSelector;
 
+    /// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/labels/selector.go#L907-L913>
     fn from_str(text: &str) -> Result<Self, BadSelector> {
         if text.trim().is_empty() {
             return Ok(Self::default());

@@ -1,5 +1,7 @@
 //! What sets a static pod apart: the kubelet reads it from a manifest, and the API holds at most a
 //! mirror.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/config/common.go#L60-L105>
 
 use serde::Serialize;
 
@@ -23,6 +25,8 @@ pub struct StaticPod {
 }
 
 /// What shows the priority that the kubelet sees.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/pod/mirror_client.go#L69-L107>
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Evidence {

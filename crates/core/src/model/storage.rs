@@ -32,6 +32,8 @@ impl Storage {
     }
 
     /// The class that a claim names, or the default class if it leaves the field out.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/volume/util/storageclass.go#L40-L71>
     pub fn class_of(&self, claim: &ClaimSpec) -> Option<&StorageClass> {
         let is_default = |it: &&StorageClass| {
             it.meta

@@ -1,4 +1,7 @@
 //! Kubernetes versions, and the one table of how they differ.
+//!
+//! Each row links to the pull request that made the change, or to the code in the first minor
+//! release that has it.
 
 use std::{fmt, str::FromStr};
 
@@ -29,54 +32,78 @@ macro_rules! behaviours {
 
 behaviours! {
     /// With no `--config`, the kubelet has no default hard eviction thresholds.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.26.7/cmd/kubelet/app/server.go#L337-L360>
     NoEvictionDefaultsWithoutFile: (26, 0);
     /// Only a pod that the scheduler itself preempted keeps a nominated pod from preempting again.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.27.0/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go#L267-L282>
     OnlyPreemptedPodsHoldNomination: (27, 0);
     /// The runtime's timeout is the grace less the time in preStop, and at least 2 s. Before,
     /// preStop could take the pod's whole own grace and the timeout came on top.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.28.0/pkg/kubelet/kuberuntime/kuberuntime_container.go#L705-L758>
     PreStopSpendsGrace: (28, 0);
     /// The kubelet reads `--config-dir`.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.28.0/cmd/kubelet/app/server.go#L312-L339>
     DropIns: (28, 0);
     /// A drop-in is a merge patch. Before, its defaults overwrote earlier values.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.29.0/cmd/kubelet/app/server.go#L314-L345>
     DropInsArePatches: (29, 0);
     /// Sidecars are stopped after the main containers, in reverse order.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.29.0/pkg/kubelet/kuberuntime/kuberuntime_termination_order.go#L40-L84>
     SidecarOrder: (29, 0);
     /// The `containerfs` signals exist.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.29.0/pkg/kubelet/eviction/api/types.go#L47>
     ContainerFs: (29, 0);
     /// `imagefs.inodesFree` has a default hard threshold.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.30.1/pkg/kubelet/eviction/defaults_linux.go#L28>
     ImageFsInodesDefault: (30, 0);
     /// A grace override of 0 means "at once". Before, it was read as unset and the pod got its own
     /// grace.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.31.0/pkg/kubelet/pod_workers.go#L978-L1009>
     ZeroGraceIsImmediate: (31, 0), (30, 7);
     /// Statistics count each pod's processes.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.31.0/pkg/kubelet/stats/cri_stats_provider.go#L586-L593>
     ProcessCounts: (31, 0);
     /// Images may lie on another disk than writable layers.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.31.0/pkg/features/kube_features.go#L1104>
     SplitImageDisk: (31, 0);
     /// A shutdown phase also waits for its pods' volumes to unmount.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.32.0/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go#L192>
     ShutdownAwaitsUnmounts: (32, 0);
     /// `evictionMaxPodGracePeriod` never raises a pod's own grace.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.32.0/pkg/kubelet/eviction/eviction_manager.go#L420-L423>
     SoftGraceIsACap: (32, 0);
     /// Victims are sorted again after budgets have split them.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/pull/128307>
     VictimsSortedAgain: (32, 0), (31, 3), (30, 7), (29, 11);
     /// VolumeAttachments count towards a node's attach limit.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.32.0/pkg/scheduler/framework/plugins/nodevolumelimits/csi.go#L505-L535>
     AttachmentsCount: (32, 0);
     /// `mergeDefaultEvictionSettings` exists.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.33.1/cmd/kubelet/app/server.go#L434-L463>
     MergeEvictionDefaults: (33, 0);
     /// Requests in a container's status count after an in-place resize.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.33.1/pkg/features/kube_features.go#L1385-L1388>
     InPlaceResize: (33, 0);
     /// `spec.resources` replaces the containers' requests.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/features/kube_features.go#L1546-L1549>
     PodLevelResources: (34, 0);
     /// Eviction adds sidecars to a pod's request.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/api/v1/resource/helpers.go#L33-L61>
     EvictionCountsSidecars: (34, 0);
     /// Sidecars' host ports are taken into account.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/scheduler/util/utils.go#L175-L207>
     SidecarPorts: (34, 0);
     /// A request above a node's whole allocatable rules the node out for preemption.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/scheduler/framework/plugins/noderesources/fit.go#L564-L660>
     OversizedIsUnresolvable: (34, 0);
     /// The kubelet refuses a static pod that refers to API objects.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/kubelet/config/common.go#L116-L178>
     StaticPodsMayNotReferenceApi: (34, 0);
     /// No feature gate turns [`Behaviour::SoftGraceIsACap`] off.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.35.0/pkg/features/kube_features.go#L1134-L1138>
     SoftGraceCapIsLocked: (35, 0);
     /// A sidecar is evicted for its own storage limit.
+    /// Upstream: <https://github.com/kubernetes/kubernetes/pull/138462>
     SidecarStorageLimits: (37, 0);
 }
 

@@ -1,4 +1,6 @@
 //! What the kubelet does when logind announces a shutdown.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go#L313-L347>
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -147,6 +149,7 @@ pub fn plan_node<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> No
     plan_pods(node, describe(node), pods)
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go#L80-L112>
 fn describe(node: &Node) -> NodeShutdown {
     let state = |graceful_shutdown, reason| NodeShutdown {
         kubernetes_version: node.version,
@@ -221,6 +224,7 @@ fn describe(node: &Node) -> NodeShutdown {
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go#L129-L219>
 fn plan_pods<'a>(
     node: &Node,
     detail: NodeShutdown,
@@ -258,7 +262,8 @@ fn plan_pods<'a>(
             .iter()
             .map(|pod| plan_pod(pod, band, start_seconds, node.version))
             .collect();
-        // The band's timer cancels nothing: a pod that runs over overlaps the next phase.
+        // When a band's time is up the kubelet moves on without cancelling its stops, so a pod that
+        // runs over overlaps the next phase.
         let longest = pods
             .iter()
             .map(|pod| pod.detail.end_seconds - start_seconds)
@@ -281,12 +286,14 @@ fn plan_pods<'a>(
     }
 }
 
-/// A mirror can still show the end of an earlier boot, while the kubelet runs its static pod again.
+/// A static pod's mirror can still show that it ended in an earlier boot, although the kubelet is
+/// running the pod again.
 fn has_ended(pod: &Pod) -> bool {
     pod.is_finished()
         && !(pod.is_static() && matches!(pod.spec.restart_policy.as_str(), "" | "Always"))
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go#L144-L149>
 fn plan_pod(
     pod: &Pod,
     band: &Band,

@@ -5,10 +5,15 @@ use serde::Serialize;
 
 use crate::model::{Behaviour, Container, LONGEST_SECONDS, Pod, Text, Version};
 
-/// The least timeout that the kubelet sends to the runtime, where preStop spends grace.
+/// The shortest timeout that the kubelet sends to the runtime, in the versions that take the time
+/// spent in preStop out of the grace.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_manager.go#L84>
 const LEAST_RUNTIME_SECONDS: i64 = 2;
 
 /// The pod's grace when the kubelet's own shutdown or eviction overrides it with `seconds`.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/pod_workers.go#L999-L1030>
 pub fn overridden_grace(pod: &Pod, seconds: i64, version: Version) -> i64 {
     let unset = seconds == 0 && !version.has(Behaviour::ZeroGraceIsImmediate);
     (if unset { pod.grace_seconds() } else { seconds }).max(1)
@@ -54,6 +59,8 @@ impl ContainerStop {
 }
 
 /// Main containers first, then the sidecars in the order in which they stop.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_container.go#L861-L926>
 pub fn container_stops(pod: &Pod, grace: i64, version: Version) -> Vec<ContainerStop> {
     let spends = version.has(Behaviour::PreStopSpendsGrace);
     let hook_limit = if spends { grace } else { pod.grace_seconds() };
@@ -85,6 +92,7 @@ pub fn container_stops(pod: &Pod, grace: i64, version: Version) -> Vec<Container
         .iter()
         .map(|container| stop(container, false, 0))
         .collect();
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_termination_order.go#L43-L118>
     for sidecar in pod.spec.sidecars().rev() {
         let others_gone = stops
             .iter()

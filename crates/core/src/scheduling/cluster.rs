@@ -10,7 +10,7 @@ use crate::model::{Node, Pod, Snapshot, Text, Version, VolumeAttachment};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
-    /// The scheduler's: the one stated, else that of the newest kubelet.
+    /// The scheduler's version: the one stated, else that of the newest kubelet.
     pub version: Version,
     pub(super) nodes: Vec<NodeState<'a>>,
     /// By [`Resident::likeness`].
@@ -26,6 +26,7 @@ pub struct Cluster<'a> {
     attachments: OnceLock<FxHashMap<&'a str, Vec<&'a VolumeAttachment>>>,
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/types.go#L166-L214>
 pub(super) struct NodeState<'a> {
     pub node: &'a Node,
     pub cordoned: bool,

@@ -37,6 +37,8 @@ pub enum FilterFailure<'a> {
 
 impl FilterFailure<'_> {
     /// Whether the scheduler thinks that taking pods off the node might help.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/preemption/preemption.go#L174-L196>
     pub fn is_resolvable(self) -> bool {
         match self {
             Self::Resources { oversized, .. } => !oversized,

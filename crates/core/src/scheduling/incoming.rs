@@ -10,6 +10,8 @@ use super::{
 use crate::model::Pod;
 
 /// Up to this many nodes, all are compared, as the scheduler does.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/schedule_one.go#L864-L890>
 const SMALL_CLUSTER: usize = 100;
 /// In a larger cluster, the search ends once this many nodes fit.
 const ENOUGH_NODES: usize = 8;
@@ -24,7 +26,8 @@ pub struct Incoming<'c, 'a> {
     pub(super) attachments: Attachments<'a>,
     pub(super) spread: Spread<'a>,
     pub(super) affinities: Affinities<'a>,
-    /// By likeness, as far as is known: such a pod matters to no filter but that of resources.
+    /// For each likeness (a set of pods that selectors cannot tell apart), whether such a pod is
+    /// known to matter to no filter but that of resources.
     pub(super) only_takes_room: Vec<bool>,
 }
 

@@ -26,6 +26,8 @@ impl Amounts {
     }
 
     /// `resize` is given for a pod that is on a node already.
+    ///
+    /// Upstream: <https://github.com/kubernetes/component-helpers/blob/v0.36.2/resource/helpers.go#L151-L187>
     pub fn requested_by(spec: &PodSpec, resize: Option<&Resize>, version: Version) -> Self {
         let resize = resize.filter(|_| version.has(Behaviour::InPlaceResize));
         let (mut steady, mut sidecars, mut peak) =
@@ -61,6 +63,7 @@ impl Amounts {
         steady
     }
 
+    /// Upstream: <https://github.com/kubernetes/component-helpers/blob/v0.36.2/resource/helpers.go#L299-L304>
     fn held_by(container: &Container, resize: Option<&Resize>) -> Self {
         let asked = Self::of(&container.resources.requests);
         let Some(resize) = resize else { return asked };

@@ -1,4 +1,5 @@
-//! The pods on nodes, kept small: a search over every node is as fast as memory is.
+//! The pods on nodes. Each is kept small, because a search over every node is limited by the speed
+//! of memory.
 
 use super::Amounts;
 use crate::model::{Pod, Resize, Version, VolumeSource};

@@ -73,8 +73,10 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    /// The nodes that have all `keys`, and as asked, that the pod selects and whose taints it
-    /// tolerates.
+    /// The nodes that have every label in `keys`. The caller can narrow them to those that the pod
+    /// selects, and to those whose taints it tolerates.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/common.go#L43-L57>
     pub(super) fn node_set(
         &self,
         spec: &'a PodSpec,

@@ -1,5 +1,7 @@
 //! Runs the filters on one node, in the scheduler's order, while pods are taken off it and put
 //! back.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/apis/config/v1/default_plugins.go#L30-L58>
 
 use super::{
     FilterFailure, Incoming, Resident,
@@ -10,7 +12,8 @@ use super::{
 };
 
 impl<'a> Incoming<'_, 'a> {
-    /// Finds the pods that only take up room, which pays if there is to be a trial on every node.
+    /// Works out in advance which pods matter only through their requests. That saves time if a
+    /// trial is to run on every node.
     pub fn for_many_trials(self) -> Self {
         let Self {
             cluster,
@@ -96,8 +99,10 @@ impl<'t, 'a> Trial<'t, 'a> {
         passes
     }
 
-    /// The pod must fit both with and without the pods of at least its priority that wait for this
-    /// node.
+    /// The pod must fit twice: with the pods of at least its priority that are nominated to this
+    /// node, and without them.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/runtime/framework.go#L1209-L1254>
     pub fn check(&self) -> Result<(), FilterFailure<'a>> {
         let pod = self.incoming.pod;
         let nominated = self.incoming.cluster.nodes[self.node].nominated.iter();

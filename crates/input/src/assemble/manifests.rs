@@ -147,6 +147,8 @@ impl<'a> Maker<'a> {
     }
 
     /// An assumed node takes every pod, short of one for another operating system.
+    ///
+    /// Upstream, a DaemonSet's tolerations: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/controller/daemon/util/daemonset_util.go#L48-L102>
     fn eligible_nodes(&self, pod: &Pod) -> Vec<&'a Node> {
         let is_daemon = pod.is_controlled_by("DaemonSet");
         let admits = |node: &&Node| {

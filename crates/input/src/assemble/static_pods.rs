@@ -9,6 +9,7 @@ use crate::{InputError, objects::respec};
 
 type Manifest = (Origin, Result<Box<Pod>, String>);
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/config/file.go#L160-L196>
 pub(super) fn join(
     snapshot: &mut Snapshot,
     listed: Vec<Pod>,
@@ -220,6 +221,7 @@ impl<'a> Joiner<'a> {
     }
 }
 
+/// Upstream, which checks more: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/api/pod/util.go#L1792-L1862>
 fn api_reference(spec: &PodSpec) -> Option<&'static str> {
     let by_volume = spec.volumes.iter().find_map(|volume| match volume.source {
         VolumeSource::ConfigMap => Some("configmaps"),

@@ -1,6 +1,9 @@
 //! logind's interface on the system bus. It announces no change of its properties.
+//!
+//! Upstream, the kubelet's use of it: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L65-L170>
 
-/// What, who, why, mode, user and process.
+/// A lock as logind lists it: what it holds up, who took it, why, its mode, and the holder's user
+/// and process IDs.
 pub type Inhibitor = (String, String, String, String, u32, u32);
 
 #[zbus::proxy(

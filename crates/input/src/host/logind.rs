@@ -14,9 +14,11 @@ use super::{
 };
 use crate::InputError;
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L178-L199>
 const KUBELET_DROP_IN: &str = "99-kubelet.conf";
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Upstream, `InhibitDelayMaxSec`: <https://github.com/systemd/systemd/blob/0099cd8db2a068fa7f07fb3999eee76b2a880340/man/logind.conf.xml>
 pub fn limit_on_disk(root: &Root) -> Result<Option<LogindLimit>, InputError> {
     let mut limit = None;
     for (name, source) in root.systemd_files("logind.conf")? {

@@ -62,6 +62,8 @@ impl Root {
     /// A systemd file and its drop-ins, in the order in which systemd reads them, each with its
     /// name. `name` is relative to the `systemd` folders, of which an earlier one hides a later
     /// one's file of the same name.
+    ///
+    /// Upstream, section `main-conf`: <https://github.com/systemd/systemd/blob/018333725f9d8565a47abc54b7a6e301e8492f39/man/standard-conf.xml>
     pub fn systemd_files(&self, name: &str) -> Result<Vec<(OsString, Arc<Source>)>, InputError> {
         let places = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"]
             .map(|top| format!("{top}/systemd/{name}"));

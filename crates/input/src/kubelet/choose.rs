@@ -105,6 +105,8 @@ fn source_name<'a>(stack: &[&'a FoundLayer]) -> &'a str {
 
 /// In a drop-in folder the kubelet reads only `*.conf`, and a lone `.conf` elsewhere is a main
 /// file.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L361-L364>
 fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<Assumption>) {
     let folder = |found: &FoundLayer| {
         Path::new(&found.layer.origin.source.name)

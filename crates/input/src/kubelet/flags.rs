@@ -18,6 +18,7 @@ enum Syntax {
     Switch,
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/options/options.go#L333-L517>
 const FLAGS: [(&str, &str, Syntax); 10] = [
     ("eviction-hard", "evictionHard", Syntax::Pairs('<')),
     ("eviction-soft", "evictionSoft", Syntax::Pairs('<')),

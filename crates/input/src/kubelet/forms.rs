@@ -107,6 +107,8 @@ fn without_kind(value: &Value, origin: &Origin) -> Found {
 }
 
 /// Talos turns graceful shutdown on, for each of the two fields that `extraConfig` leaves out.
+///
+/// Upstream: <https://github.com/siderolabs/talos/blob/ad8823176e75b9cd07647ddde13c34f2ab77c663/internal/app/machined/pkg/controllers/k8s/kubelet_spec.go#L400-L406>
 fn talos(kubelet: &Value, origin: &Origin) -> Found {
     let defaults = json!({"shutdownGracePeriod": "30s", "shutdownGracePeriodCriticalPods": "10s"});
     let mut layers = vec![
@@ -179,6 +181,8 @@ fn extra_flags(
 
 /// A worker without `--profile` takes the one named `default`, which exists whether or not it is
 /// written.
+///
+/// Upstream: <https://github.com/k0sproject/k0s/blob/dff90cee9a6e8e22c6d0f3efef0f9a77fc223be4/pkg/component/controller/workerconfig/reconciler.go#L493-L527>
 fn k0s_profiles(config: &Value, origin: &Origin) -> Vec<FoundLayer> {
     let profile = |name: &str, values, origin| FoundLayer {
         profile: name.into(),

@@ -1,4 +1,6 @@
 //! The kubelet's own merge: defaults, then its file, then drop-ins, then flags.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L142-L329>
 
 use serde_json::{Map, Value};
 use winddown_core::model::{
@@ -28,6 +30,7 @@ pub fn merge(layers: &[&FoundLayer], version: Version) -> KubeletSettings {
     for found in file {
         json_patch::merge(&mut merged, &found.layer.values.clone().into());
     }
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L453-L482>
     let lacks_file = file.is_empty() && overlays.iter().any(|found| found.lacks_config_file);
     let fills_gaps = merged["mergeDefaultEvictionSettings"] == true
         && version.has(Behaviour::MergeEvictionDefaults);
@@ -42,6 +45,7 @@ pub fn merge(layers: &[&FoundLayer], version: Version) -> KubeletSettings {
 
     for FoundLayer { layer, .. } in overlays {
         match layer.kind {
+            // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L338-L400>
             LayerKind::DropIn => {
                 json_patch::merge(&mut merged, &layer.values.clone().into());
                 let unset =
@@ -50,6 +54,7 @@ pub fn merge(layers: &[&FoundLayer], version: Version) -> KubeletSettings {
                     json_patch::merge(&mut merged[HARD], &defaults.clone().into());
                 }
             }
+            // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L428-L451>
             LayerKind::Flags => {
                 layer
                     .values

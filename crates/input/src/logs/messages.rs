@@ -28,10 +28,15 @@ macro_rules! messages {
 }
 
 messages! { fields;
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L545>
     "Kubelet version" => fields.get("kubeletVersion").and_then(|it| it.parse().ok()).map(KubeletVersion),
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kubelet_node_status.go#L52-L142>
     "Successfully registered node" | "Node was previously registered" => node(fields),
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go#L106>
     "Creating node shutdown manager" => [created(fields.get(BY_PRIORITY_FIELD).unwrap_or_default())],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kubelet.go#L1845>
     "Failed to start node shutdown manager" => [ManagerFailed(fields.get("err")?.to_owned())],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kubelet.go#L3501>
     "Failed creating a mirror pod" | "Failed creating a mirror pod for" => {
         let (pod, error) = (fields.pod()?, fields.get("err")?.to_owned());
         // The system's classes are missing only for a moment, while a new cluster starts.
@@ -39,34 +44,44 @@ messages! { fields;
             .then_some(MirrorRefused { pod, error })
     },
 
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go#L171-L347>
     "Shutdown manager detected new shutdown event" | "Shutdown manager detected new shutdown event, isNodeShuttingDownNow" =>
         [if matches!(fields.get("event")?, "shutdown" | "true") { ShutdownBegan } else { ShutdownCancelled }],
     "Shutdown manager processing shutdown event" => [ShutdownBegan],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodestatus/setters.go#L547>
     "Node became not ready" => {
         let is_shutdown = fields.get("condition").is_some_and(|it| it.contains("node is shutting down"));
         node(fields).filter(|_| is_shutdown).into_iter().chain(is_shutdown.then_some(NodeShuttingDown))
     },
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go#L129-L219>
     "Shutdown manager killing pod with gracePeriod" => [ShutdownKills { pod: fields.pod()?, grace: grace(fields) }],
     "Shutdown manager finished killing pod" => [ShutdownKilled { pod: fields.pod()? }],
     "Shutdown manager pod killing time out" | "Done waiting for all pods in group to terminate" =>
         [BandEnded { priority: fields.number("priority"), seconds: grace(fields) }],
     "Failed while waiting for all the volumes belonging to Pods in this group to unmount" => [UnmountFailed],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go#L319>
     "Shutdown manager completed processing shutdown event, node will shutdown shortly" => [ShutdownCompleted],
 
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L993>
     "Eviction manager: threshold observed resource" => threshold(fields),
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L248-L446>
     "Eviction manager: attempting to reclaim" | "Eviction manager: must evict pod(s) to reclaim" =>
         [Reclaiming { resource: fields.get("resourceName")?.into() }],
     "Eviction manager: pods ranked for eviction" => [Ranked(fields.pods()?)],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L611-L638>
     "Eviction manager: cannot evict a critical pod" => [TooCriticalToEvict { pod: fields.pod()? }],
     "Evicting pod" => fields.get("podUID").and(fields.pod()).map(|pod| Evicting { pod }),
     "Eviction manager: pod is evicted successfully" => [Evicted { pod: fields.pod()?, gone: true }],
     "Eviction manager: pod failed to evict" => [Evicted { pod: fields.pod()?, gone: false }],
 
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kuberuntime/kuberuntime_container.go#L861-L926>
     "Killing container with a grace period override" => [PodGrace { pod: fields.pod()?, grace: grace(fields) }],
     "Killing container with a grace period" =>
         [ContainerKills { pod: fields.pod()?, container: container(fields)?, grace: grace(fields) }],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/pleg/generic.go#L413>
     "Container exited normally" | "Generic (PLEG): container finished" =>
         [ContainerEnded { container: container(fields)?, exit_code: fields.number("exitCode") }],
+    // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/status/status_manager.go#L1151-L1225>
     "Status for pod updated successfully" =>
         fields.pod().map(|pod| Reported { pod, exit_code: fields.get("status").and_then(exit_code) }),
     "Failed to update status for pod" | "Failed to get status for pod" => {
@@ -74,6 +89,7 @@ messages! { fields;
         let unreached = fields.get("err").is_some_and(|it| it.contains("\"http"));
         fields.pod().filter(|_| unreached).map(|pod| ReportFailed { pod })
     },
+    // Upstream: <https://github.com/kubernetes/client-go/blob/v0.36.2/tools/record/event.go#L389>
     "Event occurred" => {
         let from_kubelet = matches!(fields.get("reason"), Some("Shutdown" | "EvictionThresholdMet"));
         let object = fields.get("object").filter(|_| from_kubelet && fields.get("kind") == Some("Node"));

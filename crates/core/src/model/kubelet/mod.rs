@@ -23,6 +23,8 @@ pub struct KubeletSettings {
 }
 
 /// The fields of a KubeletConfiguration that winddown reads.
+///
+/// Upstream, the defaults: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/apis/config/v1beta1/defaults.go#L61-L326>
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeletConfig {
@@ -159,6 +161,8 @@ impl KubeletSettings {
     }
 
     /// Every reason for which the kubelet would not start with these settings.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/apis/config/validation/validation.go#L47-L410>
     pub fn faults(&self) -> Vec<ConfigFault> {
         let mut faults = self.decoding_faults.clone();
         faults.extend(self.config.shutdown_faults());

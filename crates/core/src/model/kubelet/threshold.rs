@@ -10,6 +10,7 @@ use crate::{
     wording::NotFound,
 };
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/api/types.go#L26>
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Signal {
     Memory,
@@ -72,6 +73,7 @@ pub enum Level {
 }
 
 impl Level {
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/api/types.go#L111-L117>
     pub fn of(self, capacity: i64) -> i64 {
         match self {
             Self::Amount(amount) => amount.units(),
@@ -108,12 +110,16 @@ pub struct Threshold {
 
 impl Threshold {
     /// A soft threshold with a grace period of zero is hard too.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L1142-L1144>
     pub fn is_hard(&self) -> bool {
         self.grace_period == GoDuration::ZERO
     }
 }
 
 /// What `evictionHard` holds when the configuration file leaves it out.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/defaults_linux.go#L22-L28>
 pub fn default_hard_thresholds(version: Version) -> Labels {
     let image_inodes = version
         .has(Behaviour::ImageFsInodesDefault)
@@ -133,6 +139,8 @@ pub fn default_hard_thresholds(version: Version) -> Labels {
 impl KubeletConfig {
     /// The thresholds as written, hard ones first. Those that the kubelet derives from them are not
     /// included.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L128-L168>
     pub fn thresholds(&self) -> Result<Vec<Threshold>, ConfigFault> {
         let periods = by_signal(
             "evictionSoftGracePeriod",
@@ -205,7 +213,9 @@ fn by_signal<T>(
         .collect()
 }
 
-/// `None` for the two spellings that turn a threshold off.
+/// `None` for `0%` and `100%`, which turn a threshold off.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L381-L424>
 fn threshold_level(signal: Signal, text: &str) -> Result<Option<Level>, String> {
     if text == "0%" || text == "100%" {
         return Ok(None);
@@ -224,6 +234,7 @@ fn threshold_level(signal: Signal, text: &str) -> Result<Option<Level>, String> 
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L459-L494>
 fn minimum_reclaim(signal: Signal, text: &str) -> Result<Level, String> {
     match Level::parse(text)? {
         Level::Fraction(..=0.0) => Err(format!(

@@ -8,6 +8,8 @@ use crate::{
 pub const MAX_GRACE_FIELD: &str = "evictionMaxPodGracePeriod";
 
 /// What one kubelet does under one kind of threshold.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L423-L430>
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GraceRule {
     version: Version,

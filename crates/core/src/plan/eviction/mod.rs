@@ -1,4 +1,6 @@
 //! What the kubelet does when its node runs short of memory, disk or processes.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L248-L446>
 
 mod grace;
 mod ranking;
@@ -214,6 +216,8 @@ fn why_spared(pod: &Pod) -> Option<&'static str> {
 }
 
 /// The kubelet evicts one pod at a time, and waits for it.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L188-L223>
 fn phases(ranking: &[Ranked], rule: GraceRule, version: Version) -> Vec<Phase<PodEviction>> {
     let mut end_seconds = 0;
     let phase = |&Ranked {

@@ -36,6 +36,7 @@ pub enum RankKey {
     OnlyPod,
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L680-L803>
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     standing: Standing,
@@ -51,8 +52,10 @@ enum Standing {
     WithinRequest,
 }
 
-/// The pods that can be evicted, the first victim first. Without a summary, each pod is taken to
-/// use something, and no more than a request that it has.
+/// The pods that can be evicted, the first victim first. Without the node's statistics, each pod is
+/// assumed to use a tiny amount: over its request if it has none, and within it otherwise.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L819-L833>
 pub fn rank<'a>(
     pods: impl IntoIterator<Item = &'a Pod>,
     summary: Option<&Summary>,

@@ -9,6 +9,8 @@ use crate::model::{
 };
 
 /// Which disks hold images and containers' writable layers.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L1151-L1194>
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DiskLayout {
@@ -77,6 +79,8 @@ pub(super) fn signed(amount: u64) -> i64 {
 }
 
 /// `None` if the statistics lack the signal, which the kubelet then skips.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L848-L931>
 pub fn observe(summary: &Summary, signal: Signal) -> Option<Observation> {
     let node = &summary.node;
     let memory = |it: Memory| {
@@ -122,6 +126,7 @@ impl Threshold {
         seen.available.saturating_sub(self.level.of(seen.capacity))
     }
 
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L943-L969>
     pub fn is_met(&self, seen: Observation) -> bool {
         self.headroom(seen) < 0
     }
@@ -137,6 +142,8 @@ impl Threshold {
 }
 
 /// The thresholds as written, with those that the kubelet derives from them.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L170-L359>
 pub fn thresholds_in_force(
     config: &KubeletConfig,
     layout: DiskLayout,

@@ -27,6 +27,8 @@ pub struct OverLimit {
 }
 
 /// The first limit that the pod exceeds, in the kubelet's order.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L508-L609>
 pub(super) fn exceeded(
     pod: &Pod,
     stats: &PodStats,

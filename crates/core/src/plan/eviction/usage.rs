@@ -8,8 +8,8 @@ use crate::model::{
 };
 
 impl PodStats {
-    /// By UID, so that a new pod does not inherit the figures of an old one. A manifest has only
-    /// its name.
+    /// Whether these are the pod's statistics. They are matched by UID, so that a new pod does not
+    /// inherit the figures of an old one. A pod from a manifest has no UID, and is matched by name.
     pub fn is_about(&self, pod: &Pod) -> bool {
         match (pod.kubelet_uid(), self.pod.uid.as_str()) {
             ("", _) | (_, "") => pod.meta.sort_key() == (&self.pod.namespace, &self.pod.name),
@@ -45,6 +45,7 @@ pub(super) fn usage(
     })
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/helpers.go#L534-L603>
 fn disk_usage(pod: &Pod, stats: &PodStats, signal: Signal, layout: DiskLayout) -> u64 {
     let (with_layers, with_files) = match (layout, signal) {
         (DiskLayout::ImageDisk, Signal::NodeFs | Signal::NodeFsInodes) => (false, true),
@@ -118,6 +119,8 @@ pub(super) fn peak(pod: &Pod, with_sidecars: bool, of: impl Fn(&Container) -> i6
 }
 
 /// `name` is `memory` or `ephemeral-storage`.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/api/v1/resource/helpers.go#L33-L61>
 pub(super) fn request(pod: &Pod, name: &str, version: Version) -> i64 {
     let (spec, resize) = (
         &pod.spec,

@@ -1,4 +1,6 @@
 //! The scheduler's own accounting of disruption budgets, which differs from the Eviction API's.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go#L419-L465>
 
 use std::borrow::Cow;
 
@@ -91,7 +93,8 @@ pub(super) struct PdbViolation {
 }
 
 impl<'a> Ledger<'_, 'a> {
-    /// The allowance goes to the first pods, even if they are spared in the end.
+    /// Spends each budget's allowed disruptions on the pods in order, and returns those for which
+    /// none is left. A pod spends one even if it is spared in the end.
     pub fn charge(&mut self, pods: &[&Resident<'a>]) -> Vec<PdbViolation> {
         let Budgets {
             all,

@@ -6,6 +6,8 @@ use super::{search::Search, victims::Selection};
 use crate::model::Text;
 
 /// The defaults of `minCandidateNodesAbsolute` and `minCandidateNodesPercentage`.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/apis/config/v1/defaults.go#L179-L186>
 const LEAST_SAMPLE: usize = 100;
 const SAMPLE_PERCENT: usize = 10;
 /// Pods that tie are shuffled this often, on this many of the best nodes.
@@ -37,6 +39,8 @@ pub enum Chance {
 
 impl Search<'_, '_> {
     /// How many candidates the scheduler compares, if that is not all of them.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go#L218-L237>
     pub fn sample_size(&self) -> Option<usize> {
         let wanted = (self.resolvable_nodes() * SAMPLE_PERCENT / 100).max(LEAST_SAMPLE);
         (self.candidates.len() > wanted).then_some(wanted)

@@ -1,4 +1,6 @@
 //! What the default scheduler does for a pod that fits no node, and why.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/preemption/preemption.go#L103-L170>
 
 mod budgets;
 mod chance;
@@ -233,6 +235,8 @@ fn decide<'a>(
 }
 
 /// Why the scheduler does not even try to preempt.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go#L363-L387>
 fn ineligibility(incoming: &Incoming, failures: &[FilterFailure]) -> Option<String> {
     let Incoming { cluster, pod, .. } = *incoming;
     if pod.spec.preemption_policy == "Never" {

@@ -1,4 +1,6 @@
 //! Tries preemption on every node, and ranks the nodes on which it works.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/preemption/preemption.go#L404-L457>
 
 use rayon::prelude::*;
 

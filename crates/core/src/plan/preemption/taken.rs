@@ -113,6 +113,8 @@ impl<'a> Taken<'a> {
 
 /// The scheduler deletes a victim with the pod's own grace, which does not change a stop that is
 /// under way.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/util/utils.go#L181-L183>
 fn grace(pod: &Pod) -> i64 {
     stopping::grace_under_way(pod).unwrap_or(pod.grace_seconds())
 }

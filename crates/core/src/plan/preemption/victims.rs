@@ -20,11 +20,13 @@ pub(super) enum Exclusion<'a> {
     StillFails(FilterFailure<'a>),
 }
 
-/// The scheduler's criteria in its order. The least wins.
+/// The criteria by which the scheduler compares nodes, in its order. The lowest score wins.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/preemption/preemption.go#L311-L397>
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Score {
     pub violations: usize,
-    /// That of the first victim, which in older versions need not be the highest.
+    /// The first victim's priority, which in older versions need not be the highest.
     pub priority: i32,
     /// Each priority is raised by 2^31, so a longer list nearly always loses here.
     pub priority_sum: i64,
@@ -83,6 +85,7 @@ pub(super) struct Selection<'c, 'a> {
     pub score: Score,
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/util/utils.go#L89-L96>
 fn importance(resident: &Resident) -> (Reverse<i32>, i64) {
     (Reverse(resident.priority), resident.started)
 }
@@ -138,8 +141,10 @@ impl<'c, 'a> Cleared<'c, 'a> {
         self.select_given(&ledger.charge(&self.removed))
     }
 
-    /// Puts back each pod that leaves room, first those that would violate a budget. The rest are the
-    /// victims.
+    /// Puts each pod back if the incoming pod still fits beside it, starting with those whose
+    /// removal would violate a budget. The rest are the victims.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go#L251-L353>
     pub fn select_given(&self, violations: &[PdbViolation]) -> Option<Selection<'c, 'a>> {
         let is_protected = |at: &usize| violations.binary_search_by_key(at, |it| it.pod).is_ok();
         let mut trial = self.trial.clone();

@@ -1,4 +1,6 @@
 //! NodeVolumeLimits: how many volumes of one CSI driver a node can attach.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/nodevolumelimits/csi.go#L257-L355>
 
 use rustc_hash::FxHashMap;
 
@@ -113,6 +115,7 @@ impl<'a> Attached<'a> {
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/nodevolumelimits/csi.go#L389-L454>
 fn volumes_of<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = VolumeId<'a>> {
     pod.spec.volumes.iter().filter_map(move |volume| {
         let (name, template) = match &volume.source {

@@ -1,4 +1,6 @@
 //! VolumeBinding: each claim needs a volume that the node can reach, or one that can be made there.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumebinding/binder.go#L283-L387>
 
 use super::volume_zone;
 use crate::{
@@ -168,6 +170,7 @@ impl<'a> Claims<'a> {
 }
 
 impl<'a> Waiting<'a> {
+    /// Upstream: <https://github.com/kubernetes/component-helpers/blob/v0.36.2/storage/volume/pv_helpers.go#L186-L327>
     fn new(
         claim: Option<&'a Claim>,
         spec: &ClaimSpec,
@@ -223,6 +226,7 @@ impl<'a> Waiting<'a> {
         }
     }
 
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumebinding/binder.go#L914-L960>
     fn can_be_made_on(&self, node: &Node) -> bool {
         let holds = |TopologyTerm {
                          match_label_expressions: demands,
@@ -255,6 +259,7 @@ fn provisions(class: &StorageClass) -> bool {
     )
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumebinding/binder.go#L837-L869>
 fn is_reachable(volume: &PersistentVolume, node: &Node) -> bool {
     volume
         .spec

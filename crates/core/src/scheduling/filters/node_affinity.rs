@@ -1,4 +1,6 @@
 //! NodeAffinity: `nodeSelector` and the required node affinity.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go#L218-L239>
 
 use crate::{
     model::{Node, PodSpec},

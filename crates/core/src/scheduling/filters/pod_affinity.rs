@@ -1,5 +1,7 @@
 //! InterPodAffinity: the pod's required affinity and anti-affinity, and that of the pods already
 //! running.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go#L352-L432>
 
 use crate::{
     model::{Pod, PodAffinityTerm, Snapshot},
@@ -19,7 +21,7 @@ pub struct Affinities<'a> {
     wants_itself: bool,
 }
 
-/// What counts for one node.
+/// The pods around one node that count for the affinity and anti-affinity terms.
 #[derive(Clone)]
 pub struct Neighbours {
     /// Wanted pods that the trial has added to the node.
@@ -29,6 +31,7 @@ pub struct Neighbours {
 }
 
 impl<'a> Affinities<'a> {
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go#L274-L309>
     pub fn of(pod: &'a Pod, cluster: &Cluster<'a>) -> Self {
         let snapshot = cluster.snapshot;
         let tally = |term: &'a PodAffinityTerm, all: &[PodAffinityTerm]| {

@@ -1,4 +1,6 @@
 //! NodePorts: two pods on a node may not share a host port.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/nodeports/node_ports.go#L162-L190>
 
 use crate::{
     model::{Behaviour, Pod, Port, Version},
@@ -73,6 +75,7 @@ impl<'a> HostPort<'a> {
     }
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/util/utils.go#L227-L259>
 fn host_ports(pod: &Pod, with_sidecars: bool) -> impl Iterator<Item = HostPort<'_>> {
     let containers = pod
         .spec

@@ -1,4 +1,6 @@
 //! NodeResourcesFit: the pod's request, and one place among the node's pods.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/noderesources/fit.go#L678-L765>
 
 use crate::{
     model::{Behaviour, Version},
@@ -59,6 +61,8 @@ pub fn has_room(request: &Amounts, state: &NodeState) -> bool {
 }
 
 /// How full the node would be: thousandths of its CPU and of its memory together, then its pods.
+///
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/noderesources/least_allocated.go#L30-L47>
 pub fn fullness(request: &Amounts, state: &NodeState) -> (i64, usize) {
     let share = |of: fn(&Amounts) -> i64| {
         let whole = state

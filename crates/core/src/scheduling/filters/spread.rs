@@ -1,4 +1,6 @@
 //! PodTopologySpread: the `DoNotSchedule` constraints.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/filtering.go#L314-L359>
 
 use crate::{
     model::{Pod, SpreadConstraint},
@@ -13,13 +15,15 @@ pub struct Spread<'a> {
 struct Rule<'a> {
     constraint: &'a SpreadConstraint,
     tally: Tally,
-    /// The two smallest counts, which give the smallest outside any one domain.
+    /// The two smallest pod counts among the domains. With both, the smallest count outside any one
+    /// domain needs no further search.
     least: [i32; 2],
     too_few_domains: bool,
     selects_itself: bool,
 }
 
 impl<'a> Spread<'a> {
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/filtering.go#L237-L311>
     pub fn of(pod: &'a Pod, cluster: &Cluster<'a>) -> Self {
         let binding = pod
             .spec
@@ -40,6 +44,7 @@ impl<'a> Spread<'a> {
                         .any(|key| pod.meta.labels.has(key))
             };
             // An empty selector matches every pod, and yet the scheduler counts none.
+            // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/common.go#L145-L160>
             let selector = constraint
                 .label_selector
                 .as_ref()
@@ -90,6 +95,8 @@ impl<'a> Spread<'a> {
     }
 
     /// As in the scheduler, taking off a terminating pod lowers a count that never included it.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/filtering.go#L181-L213>
     pub fn change(&self, counts: &mut [i32], resident: &Resident, sign: i32) {
         for (rule, count) in self.rules.iter().zip(counts) {
             *count += sign * i32::from(selects(rule.constraint, self.pod, resident.pod));

@@ -1,4 +1,6 @@
 //! TaintToleration: each `NoSchedule` and `NoExecute` taint needs a toleration.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go#L119-L132>
 
 use crate::{
     model::{Node, PodSpec},

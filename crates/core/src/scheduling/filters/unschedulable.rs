@@ -1,4 +1,6 @@
 //! NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/nodeunschedulable/node_unschedulable.go#L142-L160>
 
 use crate::{
     model::{PodSpec, Taint},

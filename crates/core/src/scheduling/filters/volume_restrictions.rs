@@ -1,5 +1,7 @@
 //! VolumeRestrictions: inline disks that one node cannot mount twice, and claims that only one pod
 //! may use.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumerestrictions/volume_restrictions.go#L276-L327>
 
 use crate::{
     model::{Disk, Pod, VolumeSource},
@@ -109,6 +111,7 @@ fn disks_of(pod: &Pod) -> impl Iterator<Item = &Disk> {
         })
 }
 
+/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumerestrictions/volume_restrictions.go#L111-L151>
 fn clash(a: &Disk, b: &Disk) -> bool {
     let shareable = a.read_only && b.read_only;
     let in_default_pool = |disk: &Disk| matches!(disk.pool.as_str(), "" | "rbd");

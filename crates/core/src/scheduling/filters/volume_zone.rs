@@ -1,4 +1,6 @@
 //! VolumeZone: a volume's zone and region labels must name the node's.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/volumezone/volume_zone.go#L198-L246>
 
 use crate::model::{Node, PersistentVolume};
 
