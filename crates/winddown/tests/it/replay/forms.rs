@@ -1,7 +1,7 @@
 //! One shutdown, as each distribution logs it and as people save it.
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use winddown_core::{model::Source, plan::observed};
+use winddown_core::{model::Source, plan::observed, rules};
 use winddown_input::logs::{LINE_BYTES, Logs};
 
 use super::*;
@@ -174,7 +174,7 @@ proptest! {
         }
         let mut logs = Logs::default();
         logs.read(Source::default(), &text[..]).unwrap();
-        let replay = observed::replay(&logs.log_files, Default::default());
+        let replay = observed::replay(&logs.log_files, Default::default(), rules::for_shutdown);
         winddown_report::replay::write(&mut Default::default(), &replay);
         let times = replay.nodes.iter().flat_map(|episode| episode.pods()).map(|pod| pod.start_seconds);
         prop_assert!(times.into_iter().all(|time| time.is_finite() && time >= 0.0));
