@@ -1,12 +1,10 @@
 //! The commands, and the flags that all of them take.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use winddown_cluster::Connection;
 
-use crate::{Answer, commands::*};
+use crate::{Answer, cluster_flags::ClusterFlags, commands::*};
 
 /// Predicts, checks and carries out the ways Kubernetes stops pods
 #[derive(Parser)]
@@ -62,57 +60,9 @@ enum Plan {
     Drain(plan_drain::Args),
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-struct ClusterFlags {
-    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-    /// The kubeconfig cluster
-    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
-    cluster: Option<String>,
-    /// The kubeconfig user
-    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
-    user: Option<String>,
-    /// A user to impersonate
-    #[arg(
-        long = "as",
-        global = true,
-        value_name = "USER",
-        hide_short_help = true
-    )]
-    impersonate: Option<String>,
-    /// A group to impersonate; repeats
-    #[arg(
-        long = "as-group",
-        global = true,
-        value_name = "GROUP",
-        hide_short_help = true
-    )]
-    impersonate_groups: Vec<String>,
-}
-
 impl Cli {
     pub fn run(self) -> Result<Answer> {
-        let ClusterFlags {
-            kubeconfig,
-            context,
-            cluster,
-            user,
-            impersonate,
-            impersonate_groups,
-        } = self.cluster;
-        let connection = &Connection {
-            kubeconfig,
-            context,
-            cluster,
-            user,
-            impersonate,
-            impersonate_groups,
-        };
+        let connection = &Connection::from(self.cluster);
         match self.command {
             Command::Plan(Plan::Shutdown(args)) => plan_shutdown::run(args, connection),
             Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),

@@ -2,6 +2,7 @@
 
 mod answer;
 mod cli;
+mod cluster_flags;
 mod commands;
 mod examples;
 mod input;

@@ -6,9 +6,8 @@ mod progress;
 use std::{io, process};
 
 use anyhow::{Context, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-pub use flags::DrainFlags;
-use flags::Switch;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+pub use flags::{DrainFlags, Switch};
 use tokio::signal::unix::{SignalKind, signal};
 use winddown_cluster::{Connection, drain::Drain, read::Wants};
 use winddown_core::{
@@ -21,6 +20,7 @@ use winddown_report::drain_run;
 
 use crate::{
     Answer,
+    cluster_flags::kubectl,
     input::read_cluster,
     output::{Format, OutputFlags},
 };
@@ -48,9 +48,6 @@ pub struct Args {
     /// The page size when a node's pods are listed; 0 is no paging
     #[arg(long, value_name = "N", default_value_t = 500, hide_short_help = true)]
     chunk_size: u32,
-    /// Give up on one eviction or cordon after this long, and try it again
-    #[arg(long, value_name = "DURATION", hide_short_help = true)]
-    request_timeout: Option<GoDuration>,
     /// Nodes have no namespace, but kubectl accepts one
     #[arg(short = 'n', long = "namespace", hide = true)]
     _namespace: Option<String>,
@@ -59,8 +56,11 @@ pub struct Args {
 }
 
 fn dry_run_parser() -> impl TypedValueParser<Value = DryRun> {
-    PossibleValuesParser::new(["none", "client", "server"]).map(|mode| match mode.as_str() {
-        "client" => DryRun::Client,
+    // kubectl still takes the values from when this was a switch.
+    let old = ["true", "false"].map(|it| PossibleValue::new(it).hide(true));
+    let modes = ["none", "client", "server"].map(PossibleValue::new);
+    PossibleValuesParser::new(modes.into_iter().chain(old)).map(|mode| match mode.as_str() {
+        "client" | "true" => DryRun::Client,
         "server" => DryRun::Server,
         _ => DryRun::None,
     })
@@ -74,7 +74,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     let options = args.drain.options()?;
     let mut loader = Loader::default();
     // One client serves the plan and the drain, so a switch of context meanwhile cannot part them.
-    let mut cluster = connection.connect().await?;
+    let cluster = connection.connect().await?;
     read_cluster(&mut loader, &cluster, &Wants::all_objects()).await?;
     let mut snapshot = loader.into_snapshot(&Options::default())?;
     // This command has no such flag, and a node that has not told its version runs no pods.
@@ -97,12 +97,6 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
     screen
         .tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumption_sentences()));
 
-    if let Some(timeout) = args
-        .request_timeout
-        .filter(|timeout| *timeout > GoDuration::ZERO)
-    {
-        cluster = cluster.with_timeout(timeout.unsigned());
-    }
     let drain = Drain {
         cluster: &cluster,
         snapshot: &snapshot,
@@ -142,33 +136,4 @@ fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
         process::exit(1);
     });
     Ok(async { _ = first.await })
-}
-
-/// The words that run kubectl against the same cluster.
-fn kubectl(connection: &Connection) -> Vec<String> {
-    let flags = [
-        (
-            "--kubeconfig",
-            connection
-                .kubeconfig
-                .as_ref()
-                .map(|path| path.display().to_string()),
-        ),
-        ("--context", connection.context.clone()),
-        ("--cluster", connection.cluster.clone()),
-        ("--user", connection.user.clone()),
-        ("--as", connection.impersonate.clone()),
-    ];
-    let groups = connection
-        .impersonate_groups
-        .iter()
-        .map(|group| ("--as-group", Some(group.clone())));
-    let given = flags
-        .into_iter()
-        .chain(groups)
-        .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    ["kubectl".to_owned()]
-        .into_iter()
-        .chain(given.flatten())
-        .collect()
 }

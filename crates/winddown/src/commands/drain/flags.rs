@@ -71,7 +71,7 @@ pub struct DrainFlags {
     concurrency: usize,
 }
 
-pub(super) trait Switch {
+pub trait Switch {
     /// A flag that also takes `=true` or `=false`, as Go's do.
     fn switch(self, _: ()) -> Self;
 }
