@@ -120,7 +120,8 @@ impl Options {
         self
     }
 
-    pub(crate) fn programs_folder(&self) -> PathBuf {
+    /// Where kubectl and the other programs of this version are installed.
+    pub fn programs_folder(&self) -> PathBuf {
         let prefix =
             env::var_os("TESTBED_PREFIX").map_or_else(|| PathBuf::from("/opt"), PathBuf::from);
         prefix.join(format!("k8s-{}/bin", self.version))

@@ -2,6 +2,7 @@
 
 mod agent;
 mod check;
+mod connect;
 mod controller;
 mod drain_plan;
 mod drain_run;
