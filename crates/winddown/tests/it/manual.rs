@@ -80,10 +80,14 @@ fn the_command_reference_is_the_programs_own_help() {
     for command in plans.into_iter().chain(others) {
         // The flags that find the cluster are the same for all, and stand at the top.
         let help = winddown(&format!("{command} --help")).stdout;
+        let mut is_shared = false;
         let sections: Vec<&str> = help
             .trim_end()
             .split("\n\n")
-            .filter(|it| !it.starts_with("Cluster:"))
+            .filter(|it| {
+                is_shared = it.starts_with("Cluster:") || is_shared && it.starts_with(' ');
+                !is_shared
+            })
             .collect();
         page += &format!(
             "\n## {command}\n\n```text\n{}\n```\n",
