@@ -2,20 +2,21 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
-use http::Method;
 use jiff::Timestamp;
-use serde_json::{Value, json};
-use winddown_cluster::{ApiError, Cluster, ErrorKind, StopOptions};
+use kube::{api::ListParams, core::Request};
+use serde_json::Value;
+use winddown_cluster::{
+    ApiError, Cluster, ErrorKind, Event, StopOptions, decode, persist, resource_of,
+};
 use winddown_core::{
-    model::Pod,
+    model::{Meta, Pod},
     plan::observed::{ShutdownOutcome, ShutdownRecord},
     wording::{count, some_of},
 };
-use winddown_input::Converter;
+use winddown_input::{Converter, Kind};
 
 use crate::{
-    api::{get, items, mark, statuses},
-    backoff::Backoff,
+    api::{COMPONENT, items, mark, statuses},
     host::Host,
     store,
 };
@@ -58,20 +59,15 @@ pub async fn tidy(host: Arc<Host>) {
 }
 
 /// After a boot the API may be one of this node's own pods, and take a while.
-async fn until_done<Attempt>(host: &Host, what: &str, attempt: impl Fn(Cluster) -> Attempt)
+async fn until_done<Attempt>(host: &Host, what: &'static str, attempt: impl Fn(Cluster) -> Attempt)
 where
     Attempt: Future<Output = Result<(), ApiError>>,
 {
-    let mut backoff = Backoff::up_to_seconds(5);
-    while let Some(cluster) = host.eventual_api().await {
-        let Err(fault) = attempt(cluster).await else {
-            return;
-        };
-        if backoff.is_fresh() {
-            tracing::warn!("cannot {what} yet: {fault}");
-        }
-        backoff.wait().await;
-    }
+    let with_api = async || match host.eventual_api().await {
+        Some(cluster) => attempt(cluster).await,
+        None => Ok(()),
+    };
+    persist(what, 5, || with_api()).await;
 }
 
 fn killed(record: &ShutdownRecord) -> Vec<&str> {
@@ -112,27 +108,27 @@ fn summary(record: &ShutdownRecord) -> String {
 async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<(), ApiError> {
     let was_clean =
         killed(record).is_empty() && record.pods.iter().all(|pod| pod.exit_time.is_some());
-    let now = Timestamp::now();
-    let event = json!({
-        // The same shutdown always gets the same name, so a retry adds no second event.
-        "metadata": {"name": format!("{}.{:x}", host.node, record.start_time.as_nanosecond())},
-        // kubectl looks a Node's events up with its name for a UID.
-        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": host.node, "uid": host.node},
-        "type": if was_clean { "Normal" } else { "Warning" },
-        "reason": "ShutdownSummary",
-        "message": summary(record),
-        "source": {"component": "winddown-agent", "host": host.node},
-        "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-    });
-    match cluster
-        .send(
-            Method::POST,
-            "/api/v1/namespaces/default/events",
-            "application/json",
-            &event,
-        )
-        .await
-    {
+    // kubectl looks a Node's events up with its name for a UID.
+    let node = Meta {
+        name: host.node.clone(),
+        uid: host.node.clone(),
+        ..Meta::default()
+    };
+    let event = Event::normal(
+        &resource_of(Kind::Node),
+        &node,
+        "ShutdownSummary",
+        summary(record),
+    );
+    let mut event = if was_clean { event } else { event.warning() };
+    // The same shutdown always gets the same name, so a retry adds no second event.
+    event.0.metadata.name = Some(format!(
+        "{}.{:x}",
+        host.node,
+        record.start_time.as_nanosecond()
+    ));
+    event.0.metadata.generate_name = None;
+    match cluster.record(event, COMPONENT, Some(&host.node)).await {
         Err(ApiError {
             code: Some(409), ..
         }) => Ok(()),
@@ -145,9 +141,13 @@ async fn report(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resu
 async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Result<usize, ApiError> {
     let converter = Converter::default();
     let pod_of = |object: &Value| converter.pod(&object.to_string()).ok();
-    let own = get(
-        cluster,
-        &format!("/api/v1/pods?fieldSelector=spec.nodeName={}", host.node),
+    let list = async |namespace: &str, params: ListParams| {
+        let request = Request::new(Kind::Pod.api_path(namespace)).list(&params);
+        decode::<Value>(&cluster.request(request).await?)
+    };
+    let own = list(
+        "",
+        ListParams::default().fields(&format!("spec.nodeName={}", host.node)),
     )
     .await?;
     let dead = items(&own["items"])
@@ -164,19 +164,18 @@ async fn sweep(cluster: &Cluster, host: &Host, record: &ShutdownRecord) -> Resul
             .meta
             .labels
             .iter()
-            .map(|(key, value)| format!("{key}%3D{value}"))
+            .map(|(key, value)| format!("{key}={value}"))
             .collect();
-        let path = format!(
-            "/api/v1/namespaces/{}/pods?labelSelector={}",
-            pod.meta.namespace,
-            labels.join(",")
-        );
         let is_new = |it: &Pod| {
             it.meta.creation_timestamp.map(Timestamp::as_second)
                 >= Some(record.start_time.as_second())
         };
         let replaces = |it: &Pod| it.status.ready && it.meta.owner == pod.meta.owner && is_new(it);
-        let like = get(cluster, &path).await?;
+        let like = list(
+            &pod.meta.namespace,
+            ListParams::default().labels(&labels.join(",")),
+        )
+        .await?;
         let mut replacements = items(&like["items"])
             .iter()
             .filter_map(pod_of)

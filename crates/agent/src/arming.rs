@@ -30,6 +30,8 @@ pub struct Arming {
 pub struct Role {
     pub owner: ShutdownOwner,
     pub why: String,
+    /// A kubelet runs, and could stop pods.
+    pub has_kubelet: bool,
 }
 
 impl Arming {
@@ -46,7 +48,7 @@ impl Arming {
     }
 
     pub async fn role(&mut self, logind: Option<&Logind>) -> Role {
-        let found = kubelet::find().await;
+        let found = kubelet::find(&self.host.path(kubelet::SOCKET)).await;
         if let Ok(Some(process)) = found {
             self.meet(process);
         }
@@ -54,6 +56,7 @@ impl Arming {
             self.limit = logind.limit().await.unwrap_or(self.limit);
             self.kubelet_had_lock |= logind.holders().await.is_ok_and(|holders| holders.kubelet);
         }
+        let has_kubelet = matches!(found, Ok(Some(process)) if !process.is_paused());
         let (owner, why) = match found {
             _ if self.kubelet_had_lock && self.kubelet.is_none_or(Process::is_alive) => (
                 ShutdownOwner::Kubelet,
@@ -69,7 +72,11 @@ impl Arming {
             ),
             Ok(_) => (ShutdownOwner::Agent, String::new()),
         };
-        Role { owner, why }
+        Role {
+            owner,
+            why,
+            has_kubelet,
+        }
     }
 
     /// For a shutdown that logind has not announced: no kubelet acts on it, and logind's limit does

@@ -3,12 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use http::Method;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
-use winddown_cluster::{Cluster, ErrorKind, StopOptions};
+use winddown_cluster::{Cluster, ErrorKind, Event, StopOptions, Trouble, resource_of};
 use winddown_core::{
     model::{
         Pod,
@@ -17,8 +16,9 @@ use winddown_core::{
     },
     plan::{agent::Pressure, eviction::rank},
 };
+use winddown_input::Kind;
 
-use crate::{cri::Runtime, host::Host, inventory::Inventory};
+use crate::{api::COMPONENT, cri::Runtime, host::Host, inventory::Inventory};
 
 /// As often as the kubelet's own eviction looks. Its figures change every 10 to 15 s.
 const CALM_PERIOD: Duration = Duration::from_secs(10);
@@ -36,17 +36,9 @@ struct NodeOnly {
 
 pub async fn watch(host: Arc<Host>) {
     let mut pressure = Pressure::new(host.config.soft_thresholds());
-    let mut last_fault = String::new();
+    let mut trouble = Trouble::with("carry out soft eviction");
     loop {
-        let fault = pass(&host, &mut pressure)
-            .await
-            .err()
-            .map(|fault| format!("{fault:#}"))
-            .unwrap_or_default();
-        if !fault.is_empty() && fault != last_fault {
-            tracing::warn!("soft eviction does nothing: {fault}");
-        }
-        last_fault = fault;
+        trouble.note(pass(&host, &mut pressure).await);
         sleep(if pressure.is_calm() {
             CALM_PERIOD
         } else {
@@ -58,11 +50,8 @@ pub async fn watch(host: Arc<Host>) {
 
 async fn pass(host: &Host, pressure: &mut Pressure) -> Result<()> {
     let cluster = host.api().context("it needs a kubeconfig")?;
-    let path = format!("{}/proxy/stats/summary", host.node_path());
-    let text = cluster
-        .send(Method::GET, &path, "application/json", &Value::Null)
-        .await
-        .context("no statistics")?;
+    let path = format!("/api/v1/nodes/{}/proxy/stats/summary", host.node);
+    let text = cluster.get(&path).await.context("no statistics")?;
     let NodeOnly { node } = serde_json::from_str(&text).context(UNREADABLE)?;
     let of_node = Summary {
         node,
@@ -122,26 +111,15 @@ async fn evict_first<'a>(
     let cause = format!("{} is below {}", threshold.signal, threshold.written);
     for pod in pods.into_iter().filter(|pod| !pod.is_terminating()) {
         let grace = host.config.eviction_grace_seconds(pod);
-        match cluster
-            .evict(
-                pod,
-                StopOptions {
-                    grace_seconds: Some(grace),
-                    dry_run: false,
-                },
-            )
-            .await
-        {
+        match cluster.evict(pod, StopOptions::with_grace(grace)).await {
             Ok(()) => {
                 host.status.evictions.inc();
                 tracing::info!("evicted {} with {grace}s of grace: {cause}", pod.key());
-                _ = report(
-                    cluster,
-                    host,
-                    pod,
-                    format!("Evicted with {grace}s of grace: the node's {cause}."),
-                )
-                .await;
+                let message = format!("Evicted with {grace}s of grace: the node's {cause}.");
+                let event = Event::normal(&resource_of(Kind::Pod), &pod.meta, "Evicted", message);
+                _ = cluster
+                    .record(event.warning(), COMPONENT, Some(&host.node))
+                    .await;
                 return Ok(pod);
             }
             Err(fault)
@@ -161,23 +139,6 @@ async fn evict_first<'a>(
     bail!("{cause}, but no pod can be evicted")
 }
 
-async fn report(cluster: &Cluster, host: &Host, pod: &Pod, message: String) -> Result<String> {
-    let (meta, now) = (&pod.meta, Timestamp::now());
-    let event = json!({
-        "metadata": {"generateName": format!("{}.", meta.uid)},
-        "involvedObject": {
-            "apiVersion": "v1", "kind": "Pod", "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
-        },
-        "type": "Warning", "reason": "Evicted", "message": message,
-        "source": {"component": "winddown-agent", "host": host.node},
-        "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-    });
-    let path = format!("/api/v1/namespaces/{}/events", meta.namespace);
-    Ok(cluster
-        .send(Method::POST, &path, "application/json", &event)
-        .await?)
-}
-
 /// Its memory is free once its containers have ended, and its disk once the kubelet has removed it.
 async fn ended(cluster: &Cluster, runtime: &Runtime, pod: &Pod) {
     while !runtime
@@ -188,8 +149,9 @@ async fn ended(cluster: &Cluster, runtime: &Runtime, pod: &Pod) {
         sleep(Duration::from_millis(500)).await;
     }
     let removed = async {
-        let path = crate::api::pod_path(pod);
-        while crate::api::get(cluster, &path)
+        let object = cluster.pod(&pod.meta.namespace, &pod.meta.name);
+        while object
+            .get::<Value>()
             .await
             .is_ok_and(|it| it["metadata"]["uid"] == pod.meta.uid.as_str())
         {

@@ -3,7 +3,7 @@
 //! SIGSTOP works under any supervisor and leaves nothing for the next boot to undo. The process is
 //! written down before it is signalled, so [`lift`] finds it after a crash at any moment.
 
-use std::{fs, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
@@ -11,22 +11,22 @@ use tokio::{
     sync::{Mutex, watch},
     time::{sleep, timeout},
 };
+use winddown_cluster::persist;
 
 use crate::{
-    backoff::Backoff,
+    host::Host,
     kubelet::{self, Process},
     store,
 };
 
 const CONFIRMATION: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub struct Fence {
+    host: Arc<Host>,
     state: Mutex<State>,
     raised: watch::Sender<bool>,
 }
 
-#[derive(Default)]
 struct State {
     paused: Option<Process>,
     retired: bool,
@@ -34,9 +34,10 @@ struct State {
 
 impl Fence {
     /// Takes over the fence of an agent that crashed.
-    pub fn resume() -> Self {
-        let paused = store::read(store::FENCE);
+    pub fn resume(host: Arc<Host>) -> Self {
+        let paused = store::read(host.path(store::FENCE));
         Self {
+            host,
             raised: watch::Sender::new(paused.is_some()),
             state: Mutex::new(State {
                 paused,
@@ -54,28 +55,24 @@ impl Fence {
         _ = self.raised.subscribe().wait_for(|raised| *raised).await;
     }
 
+    pub fn raise(&self) {
+        self.raised
+            .send_if_modified(|raised| !std::mem::replace(raised, true));
+    }
+
     /// Returns once no kubelet can act, and never after [`Self::retire`]. Call it again now and
     /// then: a supervisor may have replaced or woken the kubelet.
     pub async fn hold(&self) {
-        self.raised
-            .send_if_modified(|raised| !std::mem::replace(raised, true));
-        let mut backoff = Backoff::up_to_seconds(1);
-        loop {
+        self.raise();
+        let attempt = async || {
             let mut state = self.state.lock().await;
             if state.retired {
                 drop(state);
                 return std::future::pending().await;
             }
-            match state.pause().await {
-                Ok(()) => return,
-                Err(fault) if backoff.is_fresh() => {
-                    tracing::warn!("waiting to fence the kubelet: {fault:#}")
-                }
-                Err(_) => {}
-            }
-            drop(state);
-            backoff.wait().await;
-        }
+            state.pause(&self.host).await
+        };
+        persist("fence the kubelet", 1, || attempt()).await;
     }
 
     /// Keeps it from being raised again.
@@ -85,18 +82,18 @@ impl Fence {
 }
 
 impl State {
-    async fn pause(&mut self) -> Result<()> {
+    async fn pause(&mut self, host: &Host) -> Result<()> {
         let process = match self.paused.filter(|known| known.is_alive()) {
             Some(known) if known.is_paused() => return Ok(()),
             Some(known) => known,
-            None => match kubelet::find().await? {
+            None => match kubelet::find(&host.path(kubelet::SOCKET)).await? {
                 // Whoever paused it decides when it goes on.
                 Some(found) if found.is_paused() => return Ok(()),
                 Some(found) => found,
                 None => return Ok(()),
             },
         };
-        store::write(store::FENCE, &process)
+        store::write(host.path(store::FENCE), &process)
             .with_context(|| format!("cannot write {}", store::FENCE))?;
         self.paused = Some(process);
         process.signal(Signal::STOP)?;

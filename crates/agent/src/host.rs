@@ -8,8 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
-use winddown_cluster::Cluster;
-use winddown_cluster::Connection;
+use winddown_cluster::{Cluster, Connection};
 use winddown_core::{
     model::{KubeletSettings, Text},
     plan::agent::AgentConfig,
@@ -27,6 +26,10 @@ const USUAL_SOCKETS: [&str; 4] = [
 
 pub struct Host {
     pub config: AgentConfig,
+    /// Under which its files and the kubelet's socket are. Only tests move it.
+    pub root: PathBuf,
+    /// In place of the one that the configuration names.
+    pub runtime: Option<Runtime>,
     pub node: Text,
     pub boot_id: Text,
     pub connection: Connection,
@@ -34,7 +37,9 @@ pub struct Host {
     pub api: watch::Sender<Option<Cluster>>,
     /// Those of the kubelet that ran last.
     pub kubelet_settings: watch::Sender<Option<Arc<KubeletSettings>>>,
-    pub status: Status,
+    /// Held while a record is written.
+    pub disk: Arc<tokio::sync::Mutex<()>>,
+    pub status: Arc<Status>,
 }
 
 impl Host {
@@ -54,7 +59,10 @@ impl Host {
                 .into(),
             api: watch::Sender::default(),
             kubelet_settings: watch::Sender::default(),
-            status: Status::default(),
+            disk: Arc::default(),
+            status: Arc::default(),
+            root: "/".into(),
+            runtime: None,
             config,
             connection,
         }
@@ -75,8 +83,8 @@ impl Host {
             .clone()
     }
 
-    pub fn node_path(&self) -> String {
-        format!("/api/v1/nodes/{}", self.node)
+    pub fn path(&self, absolute: &str) -> PathBuf {
+        self.root.join(absolute.trim_start_matches('/'))
     }
 
     pub fn static_pod_folder(&self) -> Option<PathBuf> {
@@ -92,6 +100,9 @@ impl Host {
     }
 
     pub fn runtime(&self) -> Result<Runtime> {
+        if let Some(runtime) = &self.runtime {
+            return Ok(runtime.clone());
+        }
         let kubelets = self
             .kubelet_settings
             .borrow()

@@ -91,7 +91,7 @@ fn described(host: &Host) -> Snapshot {
     let mut faults = Vec::new();
     for file in [store::CACHE, store::CLASSES]
         .into_iter()
-        .flat_map(store::files_in)
+        .flat_map(|folder| store::files_in(host.path(folder)))
     {
         faults.extend(loader.read_path(&file).err());
     }

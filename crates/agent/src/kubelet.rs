@@ -14,7 +14,7 @@ use winddown_input::Loader;
 /// name could promise.
 ///
 /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/cm/devicemanager/manager.go#L132-L141>
-const SOCKET: &str = "/var/lib/kubelet/device-plugins/kubelet.sock";
+pub const SOCKET: &str = "/var/lib/kubelet/device-plugins/kubelet.sock";
 
 /// The kubelet's process. Its start time tells it apart from a later process with the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,8 +24,8 @@ pub struct Process {
 }
 
 /// `None` if the kubelet has exited. An error if it cannot be told apart as a process of its own.
-pub async fn find() -> Result<Option<Process>> {
-    let socket = match UnixStream::connect(SOCKET).await {
+pub async fn find(socket: &Path) -> Result<Option<Process>> {
+    let socket = match UnixStream::connect(socket).await {
         Err(fault) if fault.kind() == ErrorKind::ConnectionRefused => return Ok(None),
         socket => socket.with_context(|| format!("no kubelet listens at {SOCKET}"))?,
     };

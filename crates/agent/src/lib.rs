@@ -1,7 +1,7 @@
 //! The node agent: a host service that carries out shutdowns and soft evictions. Internal.
 //!
 //! It has no order of its own. The container runtime says what runs, a cache of the API and the
-//! static manifests say what those pods are (`inventory`), and `winddown_core::order` says what to
+//! static manifests say what those pods are (`inventory`), and `winddown_core::stop` says what to
 //! stop when (`shutdown`).
 //!
 //! It changes three things outside itself, and [`undo`] takes back the last two after any crash: a
@@ -11,7 +11,6 @@
 mod aftermath;
 mod api;
 mod arming;
-mod backoff;
 pub mod config;
 mod cri;
 mod eviction;
@@ -25,5 +24,7 @@ mod shutdown;
 mod status;
 mod store;
 mod systemd;
+#[cfg(test)]
+mod tests;
 
 pub use service::{run, undo};

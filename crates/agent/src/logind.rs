@@ -5,10 +5,9 @@ use std::{fs, path::Path, time::Duration};
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use tokio::{sync::watch, time::sleep};
+use winddown_cluster::Backoff;
 use winddown_input::host::login_manager::ManagerProxy;
 use zbus::{Connection, connection, proxy::CacheProperties};
-
-use crate::backoff::Backoff;
 
 /// Drop-ins apply in the order of their names, whatever their folder. Under `/run` it goes with the
 /// next boot.
@@ -133,7 +132,7 @@ pub async fn follow(link: watch::Sender<Link>) {
     let mut backoff = Backoff::up_to_seconds(5);
     loop {
         let ended = listen(&link, &mut backoff).await;
-        if backoff.is_fresh() {
+        if backoff.failures == 0 {
             let why = ended.map_or_else(
                 |fault| format!("{fault:#}"),
                 |()| "the bus has gone".to_owned(),
@@ -155,7 +154,7 @@ async fn listen(link: &watch::Sender<Link>, backoff: &mut Backoff) -> Result<()>
         logind: Some(logind),
         shutting_down,
     });
-    backoff.reset();
+    backoff.failures = 0;
     while let Some(signal) = signals.next().await {
         let active = signal.args()?.active;
         link.send_modify(|link| link.shutting_down = active);

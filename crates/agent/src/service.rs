@@ -10,7 +10,7 @@ use tokio::{
 };
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
-use winddown_cluster::Connection;
+use winddown_cluster::{Connection, serve::StopSignals};
 use winddown_core::plan::agent::AgentConfig;
 
 use crate::{
@@ -51,7 +51,10 @@ pub fn run(config: AgentConfig, connection: Connection) -> Result<()> {
         tokio::spawn(logind::follow(link));
         tokio::spawn(api::cache::follow(host.clone()));
         if !host.config.listen.is_empty() {
-            tokio::spawn(status::serve(host.clone()));
+            tokio::spawn(status::serve(
+                host.status.clone(),
+                host.config.listen.to_string(),
+            ));
         }
         if !host.config.soft_thresholds().is_empty() {
             tokio::spawn(eviction::watch(host.clone()));
@@ -119,7 +122,7 @@ fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     // The libraries would log each failed attempt, where the agent says it once.
     log.log_internal_errors(false)
         .finish()
-        .with(Targets::new().with_target("winddown_agent", Level::INFO))
+        .with(Targets::new().with_target("winddown", Level::INFO))
         .init();
     _ = rustix::thread::disable_transparent_huge_pages(true);
     rayon::ThreadPoolBuilder::new()
@@ -164,16 +167,12 @@ async fn start(config: AgentConfig, connection: Connection) -> Result<Arc<Host>>
 }
 
 fn endings() -> Result<watch::Receiver<Option<Ending>>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut signals = StopSignals::listen()?;
     let mut hangup = signal(SignalKind::hangup())?;
     let (ending, told) = watch::channel(None);
     tokio::spawn(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = signals.next() => {}
             _ = hangup.recv() => {}
         }
         ending.send_replace(Some(if systemd::machine_is_stopping().await {
@@ -233,7 +232,8 @@ impl Service {
     /// An earlier agent's shutdown may still be under way, and a logind that does not answer has
     /// not called it off.
     async fn await_word_on_earlier_shutdown(&mut self) {
-        let (Some(journal), Some(policy)) = (Journal::find(), self.host.config.policy()) else {
+        let (Some(journal), Some(policy)) = (Journal::find(&self.host), self.host.config.policy())
+        else {
             return;
         };
         let left = Duration::from_secs(policy.bands.total_seconds().unsigned_abs())
@@ -249,7 +249,7 @@ impl Service {
     /// announced.
     async fn wait(&mut self) -> Option<Ending> {
         fence::lift();
-        if let Some(journal) = Journal::find() {
+        if let Some(journal) = Journal::find(&self.host) {
             journal.cancel(&self.host).await;
         }
         self.host.status.shutting_down.set(0);

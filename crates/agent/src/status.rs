@@ -1,19 +1,16 @@
 //! Health and metrics over HTTP.
 
-use std::sync::Arc;
+use std::{future::ready, net::TcpListener, sync::Arc};
 
-use axum::{Router, extract::State, routing::get};
-use http::{StatusCode, header::CONTENT_TYPE};
 use prometheus_client::{
-    encoding::text::encode,
     metrics::{counter::Counter, gauge::Gauge},
     registry::Registry,
 };
-use tokio::{net::TcpListener, sync::watch};
-
-use crate::{backoff::Backoff, host::Host};
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use tokio::sync::watch;
+use winddown_cluster::{
+    persist,
+    serve::{self, Health},
+};
 
 #[derive(Default)]
 pub struct Status {
@@ -36,8 +33,14 @@ impl Status {
     pub fn is_armed(&self) -> bool {
         self.armed.get() == 1
     }
+}
 
-    fn metrics(&self) -> String {
+impl Health for Status {
+    fn readiness(&self) -> (bool, String) {
+        (self.is_armed(), self.state.borrow().clone())
+    }
+
+    fn metrics(&self) -> Registry {
         let mut registry = Registry::with_prefix("winddown_agent");
         for (name, help, gauge) in [
             (
@@ -73,41 +76,14 @@ impl Status {
             "Evictions that the API refused",
             self.refused_evictions.clone(),
         );
-        let mut text = String::new();
-        _ = encode(&mut text, &registry);
-        text
+        registry
     }
 }
 
 /// A port that is taken must not cost the node its shutdown, so this only warns and tries again.
-pub async fn serve(host: Arc<Host>) {
-    let readiness = |State(host): State<Arc<Host>>| async move {
-        let code = if host.status.is_armed() {
-            StatusCode::OK
-        } else {
-            StatusCode::SERVICE_UNAVAILABLE
-        };
-        (code, format!("{}\n", *host.status.state.borrow()))
-    };
-    let metrics = |State(host): State<Arc<Host>>| async move {
-        ([(CONTENT_TYPE, OPEN_METRICS)], host.status.metrics())
-    };
-    let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness));
-    let routes = routes
-        .route("/metrics", get(metrics))
-        .with_state(host.clone());
-    let (address, mut backoff) = (host.config.listen.as_str(), Backoff::up_to_seconds(60));
-    let listener = loop {
-        match TcpListener::bind(address).await {
-            Ok(listener) => break listener,
-            Err(fault) if backoff.is_fresh() => {
-                tracing::warn!("listen: no health or metrics at {address}: {fault}")
-            }
-            Err(_) => {}
-        }
-        backoff.wait().await;
-    };
-    _ = axum::serve(listener, routes).await;
+pub async fn serve(status: Arc<Status>, address: String) {
+    let bind =
+        || ready(TcpListener::bind(&address).map_err(|it| format!("listen: {address}: {it}")));
+    let listener = persist("serve health and metrics", 60, bind).await;
+    _ = serve::plain(listener, serve::health_routes(status)).await;
 }

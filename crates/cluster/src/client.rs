@@ -1,17 +1,18 @@
-//! The requests that change a cluster. None is retried here: the caller knows how long it can wait.
+//! Sends one request. None is retried here: the caller knows how long it can wait.
 
 use std::{sync::Arc, time::Duration};
 
-use http::{Method, Request, header::CONTENT_TYPE};
-use kube::Client;
-use serde_json::{Value, json};
-use winddown_core::model::Pod;
-use winddown_input::Converter;
+use http::Request;
+use kube::{
+    Client, Resource,
+    api::{ApiResource, DynamicObject, GetParams, GroupVersionKind},
+};
+use serde::de::DeserializeOwned;
+use winddown_core::stop::ErrorKind;
+use winddown_input::{Converter, Kind};
 
 use crate::ApiError;
 
-/// On an Eviction: its sender keeps the order itself, so the controller's gate lets it pass.
-pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
 /// A webhook may take 30 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
@@ -23,11 +24,17 @@ pub struct Cluster {
     timeout: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct StopOptions {
-    /// `None` leaves the pod its own.
-    pub grace_seconds: Option<i64>,
-    pub dry_run: bool,
+/// One object of the API, which need not exist.
+pub struct Object<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) collection: kube::core::Request,
+    pub(crate) name: &'a str,
+}
+
+pub fn resource_of(kind: Kind) -> ApiResource {
+    let version = kind.api_version().rsplit('/').next().unwrap_or_default();
+    let name = GroupVersionKind::gvk(kind.group(), version, kind.name());
+    ApiResource::from_gvk_with_plural(&name, kind.plural())
 }
 
 impl Cluster {
@@ -59,81 +66,27 @@ impl Cluster {
         &self.client
     }
 
+    /// The namespace is empty for a kind that has none.
+    pub fn object<'a>(&'a self, kind: &ApiResource, namespace: &str, name: &'a str) -> Object<'a> {
+        let path = DynamicObject::url_path(kind, Some(namespace).filter(|it| !it.is_empty()));
+        Object {
+            cluster: self,
+            collection: kube::core::Request::new(path),
+            name,
+        }
+    }
+
+    pub fn node<'a>(&'a self, name: &'a str) -> Object<'a> {
+        self.object(&resource_of(Kind::Node), "", name)
+    }
+
+    pub fn pod<'a>(&'a self, namespace: &str, name: &'a str) -> Object<'a> {
+        self.object(&resource_of(Kind::Pod), namespace, name)
+    }
+
     /// Gives the answer's text.
     pub async fn get(&self, path: &str) -> Result<String, ApiError> {
-        self.send(Method::GET, path, "application/json", &Value::Null)
-            .await
-    }
-
-    pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), ApiError> {
-        let path = format!(
-            "/api/v1/nodes/{node}{}",
-            if dry_run { "?dryRun=All" } else { "" }
-        );
-        self.patch(&path, &json!({"spec": {"unschedulable": true}}))
-            .await
-            .map(drop)
-    }
-
-    /// Success means that the pod has begun to stop, not that it has gone.
-    pub async fn evict(&self, pod: &Pod, options: StopOptions) -> Result<(), ApiError> {
-        let eviction = json!({
-            "apiVersion": "policy/v1", "kind": "Eviction",
-            "metadata": {"namespace": pod.meta.namespace, "name": pod.meta.name, "annotations": {ORDERED_ANNOTATION: "true"}},
-            "deleteOptions": delete_options(pod, options),
-        });
-        self.send(
-            Method::POST,
-            &format!("{}/eviction", path_of(pod)),
-            "application/json",
-            &eviction,
-        )
-        .await
-        .map(drop)
-    }
-
-    /// Passes every budget.
-    pub async fn delete(&self, pod: &Pod, options: StopOptions) -> Result<(), ApiError> {
-        self.send(
-            Method::DELETE,
-            &path_of(pod),
-            "application/json",
-            &delete_options(pod, options),
-        )
-        .await
-        .map(drop)
-    }
-
-    /// Applies a strategic merge patch to a built-in object, and gives the answer's JSON.
-    pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, ApiError> {
-        self.send(
-            Method::PATCH,
-            path,
-            "application/strategic-merge-patch+json",
-            patch,
-        )
-        .await
-    }
-
-    /// Any request; `null` sends no body. Gives the answer's JSON.
-    pub async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        media_type: &str,
-        body: &Value,
-    ) -> Result<String, ApiError> {
-        let body = if body.is_null() {
-            Vec::new()
-        } else {
-            body.to_string().into_bytes()
-        };
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(CONTENT_TYPE, media_type)
-            .body(body);
-        self.request(request).await
+        self.request(Request::get(path).body(Vec::new())).await
     }
 
     /// Sends a request that kube has built, and gives the answer's text.
@@ -156,18 +109,30 @@ impl Cluster {
     }
 }
 
-fn path_of(pod: &Pod) -> String {
-    format!(
-        "/api/v1/namespaces/{}/pods/{}",
-        pod.meta.namespace, pod.meta.name
-    )
+impl Object<'_> {
+    pub async fn json(&self) -> Result<String, ApiError> {
+        self.cluster
+            .request(self.collection.get(self.name, &GetParams::default()))
+            .await
+    }
+
+    /// `None` if it does not exist.
+    pub async fn find_json(&self) -> Result<Option<String>, ApiError> {
+        match self.json().await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            json => json.map(Some),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        decode(&self.json().await?)
+    }
+
+    pub async fn find<T: DeserializeOwned>(&self) -> Result<Option<T>, ApiError> {
+        self.find_json().await?.as_deref().map(decode).transpose()
+    }
 }
 
-/// The UID keeps a retry from hitting a successor of the same name.
-fn delete_options(pod: &Pod, options: StopOptions) -> Value {
-    json!({
-        "preconditions": {"uid": pod.meta.uid},
-        "gracePeriodSeconds": options.grace_seconds,
-        "dryRun": options.dry_run.then_some(["All"]),
-    })
+pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T, ApiError> {
+    serde_json::from_str(json).map_err(ApiError::unanswered)
 }

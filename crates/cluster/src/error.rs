@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use kube::core::Status;
+use winddown_core::stop::{ErrorKind, Refusal};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -13,23 +14,6 @@ pub struct ApiError {
     pub kind: ErrorKind,
     /// With an expired continue token, the server offers one that goes on from the same place.
     pub(crate) fresh_token: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    /// The object does not exist.
-    NotFound,
-    /// A disruption budget allows none now.
-    Budget,
-    /// A webhook or an admission policy said no, and may say yes later.
-    Admission,
-    /// No answer, throttling, a server error, or a conflict, as when another pod has taken the
-    /// name.
-    Transient,
-    /// The caller lacks the right. An API server that has just started says so too, for a moment.
-    Forbidden,
-    /// Asking again cannot help, as with a pod under several budgets.
-    Permanent,
 }
 
 impl ApiError {
@@ -43,6 +27,24 @@ impl ApiError {
     }
 }
 
+impl From<ApiError> for Refusal {
+    fn from(
+        ApiError {
+            code,
+            message,
+            kind,
+            ..
+        }: ApiError,
+    ) -> Self {
+        Self {
+            kind,
+            message,
+            was_answered: code.is_some(),
+        }
+    }
+}
+
+/// Upstream, the eviction handler: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/registry/core/pod/storage/eviction.go>
 impl From<&Status> for ApiError {
     fn from(status: &Status) -> Self {
         let cause = |reason| {
@@ -102,47 +104,4 @@ pub(crate) fn describe(error: &kube::Error) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn replies_with_one_code_are_told_apart() {
-        let refusal = |code: u16, message: &str, cause: &str| {
-            let status = json!({"code": code, "message": message, "details": {"causes": [{"reason": cause}]}});
-            ApiError::from(&serde_json::from_value::<Status>(status).unwrap()).kind
-        };
-        assert_eq!(
-            refusal(429, "Cannot evict pod", "DisruptionBudget"),
-            ErrorKind::Budget
-        );
-        assert_eq!(refusal(429, "Too many requests", ""), ErrorKind::Transient);
-        assert_eq!(
-            refusal(
-                404,
-                r#"admission webhook "a.b.c" denied the request: no"#,
-                ""
-            ),
-            ErrorKind::Admission
-        );
-        assert_eq!(
-            refusal(403, "unable to create new content", "NamespaceTerminating"),
-            ErrorKind::Transient
-        );
-        assert_eq!(refusal(0, "Service Unavailable", ""), ErrorKind::Transient);
-        assert_eq!(refusal(403, "pods is forbidden", ""), ErrorKind::Forbidden);
-        assert_eq!(
-            refusal(
-                500,
-                "This pod has more than one PodDisruptionBudget, which",
-                ""
-            ),
-            ErrorKind::Permanent
-        );
-        assert_eq!(
-            refusal(500, r#"failed calling webhook "a.b.c""#, ""),
-            ErrorKind::Transient
-        );
-    }
-}
+mod tests;

@@ -1,17 +1,30 @@
-//! Acts on a cluster through its API. Internal.
+//! The one layer through which winddown talks to the Kubernetes API. Internal.
 //!
-//! A [`Cluster`] cordons, evicts, deletes and watches. Each action is one bounded request that is
-//! safe to repeat, and names its pod by UID. [`drain`] carries out the order of
-//! `winddown_core::order` with them.
+//! A [`Connection`] gives a [`Cluster`], which reads, watches and writes. Each write is one bounded
+//! request that is safe to repeat. The parts that every long-running process needs are here too: a
+//! [`Cache`], a [`Backoff`], events, leader election and the health and metrics server.
 
+mod backoff;
+mod cache;
 mod client;
+mod clock;
 mod connect;
-pub mod drain;
 mod error;
+mod event;
+mod lease;
 pub mod read;
+pub mod serve;
 mod watch;
+mod write;
 
-pub use client::{Cluster, ORDERED_ANNOTATION, StopOptions};
+pub use backoff::{Backoff, Trouble, persist};
+pub use cache::{ByKey, Cache, Index, Need};
+pub use client::{Cluster, Object, decode, resource_of};
+pub use clock::Clock;
 pub use connect::Connection;
-pub use error::{ApiError, ErrorKind};
+pub use error::ApiError;
+pub use event::Event;
+pub use lease::Election;
 pub use watch::{Change, Changes, Scope};
+pub use winddown_core::stop::ErrorKind;
+pub use write::{ORDERED_ANNOTATION, StopOptions};

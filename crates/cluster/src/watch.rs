@@ -1,6 +1,6 @@
 //! Endless watches that yield the model's types.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc};
 
 use futures::{
     StreamExt,
@@ -8,19 +8,19 @@ use futures::{
 };
 use kube::{
     Api, Resource,
-    api::{ApiResource, GroupVersionKind, ObjectMeta},
+    api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use winddown_core::model::{Node, Pod};
+use winddown_core::{model::Pod, stop::ErrorKind};
 use winddown_input::Kind;
 
-use crate::{ApiError, Cluster, ErrorKind};
+use crate::{ApiError, Backoff, Cluster, client::decode, resource_of};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A drain is waited for, so a watch does not back off for long.
+const LONGEST_PAUSE_SECONDS: i64 = 2;
 /// Each watch is renewed this often, which bounds how long a connection that died in silence goes
 /// unnoticed.
 const RENEWAL_SECONDS: u32 = 60;
@@ -53,20 +53,23 @@ impl Scope {
             ..Self::default()
         }
     }
+
+    /// A role that lists `resourceNames` allows only such a watch.
+    pub fn named(namespace: Option<&str>, name: &str) -> Self {
+        let field_selector = Some(format!("metadata.name={name}"));
+        Self {
+            namespace: namespace.map(Into::into),
+            field_selector,
+            page_size: None,
+        }
+    }
 }
 
 impl Cluster {
     pub fn watch_pods(&self, scope: &Scope) -> Changes<Pod> {
         let converter = Arc::clone(&self.converter);
-        self.watch_with(Kind::Pod, scope, move |json| {
+        self.watch_with(&resource_of(Kind::Pod), scope, move |json| {
             converter.pod(json).map_err(ApiError::unanswered)
-        })
-    }
-
-    pub fn watch_nodes(&self, scope: &Scope) -> Changes<Node> {
-        let converter = Arc::clone(&self.converter);
-        self.watch_with(Kind::Node, scope, move |json| {
-            converter.node(json).map_err(ApiError::unanswered)
         })
     }
 
@@ -76,30 +79,19 @@ impl Cluster {
         kind: Kind,
         scope: &Scope,
     ) -> Changes<T> {
-        self.watch_with(kind, scope, |json| {
-            serde_json::from_str(json).map_err(ApiError::unanswered)
-        })
-    }
-
-    /// Frees what only departed pods shared. A process that watches for long calls this now and
-    /// then.
-    pub fn forget_unused(&self) {
-        self.converter.forget_unused();
+        self.watch_with(&resource_of(kind), scope, decode)
     }
 
     /// Each object is converted as it arrives, so a long list is never held as JSON.
     pub fn watch_with<T: Send + 'static>(
         &self,
-        kind: Kind,
+        resource: &ApiResource,
         scope: &Scope,
         convert: impl Fn(&str) -> Result<T, ApiError> + Send + 'static,
     ) -> Changes<T> {
-        let version = kind.api_version().rsplit('/').next().unwrap_or_default();
-        let name = GroupVersionKind::gvk(kind.group(), version, kind.name());
-        let resource = ApiResource::from_gvk_with_plural(&name, kind.plural());
         let api: Api<Wire> = match &scope.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
         };
         let mut config = watcher::Config::default().timeout(RENEWAL_SECONDS);
         config.field_selector.clone_from(&scope.field_selector);
@@ -138,40 +130,39 @@ impl Cluster {
     }
 }
 
-/// kube's watcher, with a short pause after each failure: a drain is waited for, so it should not
-/// back off for long.
+/// kube's watcher, with a pause after each failure. Only a watch that delivers ends the backoff: a
+/// list can work while the watch keeps failing.
 fn events(
     api: Api<Wire>,
     config: watcher::Config,
 ) -> BoxStream<'static, Result<Event<Wire>, ApiError>> {
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
-    let first = (start(), FIRST_PAUSE, false);
-    let next = move |(mut events, pause, failed): (
-        BoxStream<'static, watcher::Result<_>>,
-        Duration,
-        bool,
-    )| {
-        let start = start.clone();
-        async move {
-            if failed {
-                tokio::time::sleep(pause).await;
+    let first = (
+        start(),
+        start,
+        Backoff::up_to_seconds(LONGEST_PAUSE_SECONDS),
+        false,
+    );
+    let events = stream::unfold(
+        first,
+        |(mut events, start, mut backoff, has_failed)| async move {
+            if has_failed {
+                backoff.wait().await;
             }
             let event = events.next().await?.map_err(fault_of);
-            if event.as_ref().is_err_and(|fault| {
-                matches!(fault.kind, ErrorKind::Forbidden | ErrorKind::NotFound)
-            }) {
-                events = start();
+            match &event {
+                Ok(Event::Apply(_) | Event::Delete(_)) => backoff.failures = 0,
+                Err(ApiError {
+                    kind: ErrorKind::Forbidden | ErrorKind::NotFound,
+                    ..
+                }) => events = start(),
+                _ => {}
             }
-            let pause = match &event {
-                Ok(Event::Apply(_) | Event::Delete(_)) => FIRST_PAUSE,
-                _ if failed => (pause * 2).min(LONGEST_PAUSE),
-                _ => pause,
-            };
-            let failed = event.is_err();
-            Some((event, (events, pause, failed)))
-        }
-    };
-    stream::unfold(first, next).boxed()
+            let has_failed = event.is_err();
+            Some((event, (events, start, backoff, has_failed)))
+        },
+    );
+    events.boxed()
 }
 
 fn fault_of(error: watcher::Error) -> ApiError {

@@ -1,7 +1,6 @@
 //! The webhook's certificate: how one is made, how it is kept in a Secret, and which one is served.
 
 use std::{
-    collections::BTreeMap,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -12,12 +11,11 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use parking_lot::RwLock;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::{
-    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
-use serde_json::{Value, json};
+use winddown_cluster::serve::crypto;
 
 use crate::NAME;
 
@@ -25,14 +23,6 @@ const HOST_ANNOTATION: &str = "winddown/host";
 const RENEWAL_ANNOTATION: &str = "winddown/renew-after";
 /// For an API server whose clock is behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
-
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, and is what the Kubernetes client uses"
-)]
-pub fn crypto() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
 
 #[derive(Debug)]
 pub struct Certificate {
@@ -85,7 +75,7 @@ impl Certificate {
 
     /// A Secret with a new self-signed certificate. Its bundle also trusts the one that replicas
     /// still serve.
-    pub fn issue(host: &str, lifetime: Duration, outgoing: Option<&Self>) -> Result<Value> {
+    pub fn issue(host: &str, lifetime: Duration, outgoing: Option<&Self>) -> Result<Secret> {
         let (now, key) = (SystemTime::now(), KeyPair::generate()?);
         let mut parameters = CertificateParams::new([host.to_owned()])?;
         parameters.distinguished_name.push(DnType::CommonName, NAME);
@@ -100,10 +90,20 @@ impl Certificate {
             ("ca.crt", bundle),
         ];
         let renew_after = Timestamp::try_from(now + lifetime * 2 / 3)?;
-        Ok(json!({
-            "metadata": {"annotations": {HOST_ANNOTATION: host, RENEWAL_ANNOTATION: renew_after}},
-            "data": BTreeMap::from(data.map(|(key, bytes)| (key, ByteString(bytes)))),
-        }))
+        let data = Some(
+            data.map(|(key, bytes)| (key.into(), ByteString(bytes)))
+                .into(),
+        );
+        let annotations = [
+            (HOST_ANNOTATION, host.into()),
+            (RENEWAL_ANNOTATION, renew_after.to_string()),
+        ];
+        let mut secret = Secret {
+            data,
+            ..Secret::default()
+        };
+        secret.metadata.annotations = Some(annotations.map(|(key, it)| (key.into(), it)).into());
+        Ok(secret)
     }
 }
 

@@ -1,51 +1,41 @@
 //! Gives other drainers winddown's order. Internal.
 //!
-//! Every replica keeps a `cache` of pods and nodes, and answers the API server's eviction reviews:
-//! `server` reads them, and `gate` decides by the `turns` of the pod's node. What a drain has done
-//! so far is its `progress`, which replicas exchange through a ConfigMap (`sharing`). The holder of
-//! the `lease` also keeps the `certificate` and the `registration` current, and evicts on nodes
-//! whose NodePool asks for it (`reserve`).
+//! Every replica keeps a `cache` of the cluster and answers the API server's eviction reviews:
+//! `server` reads them, and `webhook` puts them to `winddown_core::stop`. Replicas exchange each
+//! drain's checkpoint through a ConfigMap (`sharing`). The `leader` also evicts on nodes whose
+//! NodePool asks for it, and keeps the `certificate` and the `registration` current.
 //!
 //! Whatever is slow, missing or unsure lets the eviction pass. The process can be killed at any
 //! moment.
 
 mod cache;
 mod certificate;
-mod config;
-mod drainer;
+mod drains;
 mod events;
-mod gate;
-mod lease;
+mod leader;
 mod metrics;
 mod objects;
 mod pools;
-mod progress;
 mod registration;
-mod reserve;
 mod review;
-mod rules;
 mod self_test;
 mod server;
 mod sharing;
-mod turns;
+#[cfg(test)]
+mod tests;
+mod webhook;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-pub use config::Config;
-pub use gate::Decision;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 pub use registration::WebhookUrl;
-pub use review::Review;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-};
+pub use review::{Decision, Review};
+use tokio::{task::JoinSet, time::sleep};
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
-use winddown_cluster::Cluster;
-use winddown_cluster::Connection;
-use winddown_core::model::{Text, Timestamp};
+use winddown_cluster::{Clock, Cluster, Connection, Election, serve::StopSignals};
+use winddown_core::{drainer::ControllerConfig, model::Text};
 
 /// The name of the Service, the Lease, the Secret, the ConfigMap and the webhook's configuration.
 const NAME: &str = "winddown-controller";
@@ -56,7 +46,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 const SERVICE_LAG: Duration = Duration::from_secs(3);
 
 pub struct Options {
-    pub config: Config,
+    pub config: ControllerConfig,
     /// The first of these that can be bound.
     pub listen: Box<[SocketAddr]>,
     /// Health and metrics without TLS.
@@ -74,22 +64,62 @@ pub struct Options {
 struct Controller {
     options: Options,
     namespace: String,
-    /// Differs between any two runs.
-    identity: String,
     cluster: Cluster,
-    cache: RwLock<cache::Cache>,
+    clock: Clock,
+    cache: cache::Caches,
     /// By node.
-    drains: Mutex<HashMap<Text, turns::Drain>>,
-    lease: Mutex<lease::Standing>,
+    drains: Mutex<HashMap<Text, drains::Drain>>,
+    election: Election,
     served: Arc<certificate::Served>,
     events: events::Queue,
     metrics: metrics::Metrics,
 }
 
+impl Controller {
+    /// Starts every task that needs no port.
+    fn start(
+        options: Options,
+        cluster: Cluster,
+        namespace: String,
+        clock: Clock,
+    ) -> (Arc<Self>, JoinSet<()>) {
+        let (events, outbox) = events::Queue::new();
+        let controller = Arc::new(Self {
+            election: Election::new(cluster.clone(), namespace.clone(), NAME),
+            options,
+            namespace,
+            cluster,
+            clock,
+            cache: cache::Caches::default(),
+            drains: Mutex::default(),
+            served: Arc::default(),
+            events,
+            metrics: metrics::Metrics::default(),
+        });
+        let mut tasks = JoinSet::new();
+        cache::follow(&controller, &mut tasks);
+        tasks.spawn(sharing::exchange(controller.clone()));
+        tasks.spawn(registration::maintain(controller.clone()));
+        tasks.spawn(leader::evict(controller.clone()));
+        tasks.spawn(pools::report_bad_annotations(controller.clone()));
+        tasks.spawn(self_test::repeat(controller.clone()));
+        tasks.spawn(events::send(controller.cluster.clone(), outbox));
+        (controller, tasks)
+    }
+
+    /// A leader registers the webhook, so it has to be able to answer.
+    async fn stand_for_election(&self) {
+        while !self.cache.is_filled() {
+            sleep(Duration::from_millis(50)).await;
+        }
+        self.election.run_leader_election().await;
+    }
+}
+
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(options: Options, connection: &Connection) -> Result<()> {
     // A library's debug lines can hold Secrets, and its warnings repeat ours.
-    let ours = Targets::new().with_target(module_path!(), LevelFilter::INFO);
+    let ours = Targets::new().with_target("winddown", LevelFilter::INFO);
     let log = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)
@@ -100,62 +130,32 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
         .init();
 
     let (cluster, namespace) = connect(connection, options.namespace.clone()).await?;
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.to_owned());
-    let (events, outbox) = events::Queue::new();
-    let controller = Arc::new(Controller {
-        options,
-        namespace,
-        identity: format!(
-            "{host}_{}_{}",
-            std::process::id(),
-            Timestamp::now().as_microsecond()
-        ),
-        cluster,
-        cache: RwLock::default(),
-        drains: Mutex::default(),
-        lease: Mutex::default(),
-        served: Arc::default(),
-        events,
-        metrics: metrics::Metrics::default(),
-    });
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-
-    let mut server = std::pin::pin!(server::Server::bind(&controller)?.serve());
-    let mut tasks = JoinSet::new();
-    cache::follow(&controller, &mut tasks);
-    tasks.spawn(sharing::exchange(controller.clone()));
-    tasks.spawn(registration::maintain(controller.clone()));
-    tasks.spawn(reserve::carry_out(controller.clone()));
-    tasks.spawn(pools::report_bad_annotations(controller.clone()));
-    tasks.spawn(self_test::repeat(controller.clone()));
-    tasks.spawn(events::send(controller.clone(), outbox));
+    let mut signals = StopSignals::listen()?;
+    let server = server::Server::bind(&options)?;
+    let (controller, mut tasks) = Controller::start(options, cluster, namespace, Clock::Calendar);
+    let mut server = std::pin::pin!(server.serve(controller.clone()));
     info!(
-        identity = controller.identity,
+        identity = controller.election.identity,
         namespace = controller.namespace,
         "started"
     );
 
     tokio::select! {
-        () = lease::campaign(&controller) => {}
+        () = controller.stand_for_election() => {}
         served = &mut server => served.context("the server stopped")?,
         Some(ended) = tasks.join_next() => ended.context("a task stopped")?,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = signals.next() => {}
     }
-    let linger = if controller.options.webhook_url.is_none() {
-        SERVICE_LAG
-    } else {
-        Duration::ZERO
+    let linger = SERVICE_LAG * u32::from(controller.options.webhook_url.is_none());
+    let resign = async {
+        if let Err(fault) = controller.election.resign().await {
+            tracing::warn!(%fault, "cannot give up the Lease; it will run out");
+        }
     };
-    let leave = async { tokio::join!(lease::resign(&controller), tokio::time::sleep(linger)) };
     tokio::select! {
-        _ = leave => {}
+        _ = async { tokio::join!(resign, sleep(linger)) } => {}
         _ = server => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = signals.next() => {}
     }
     info!("stopped");
     Ok(())
@@ -175,31 +175,4 @@ async fn connect(connection: &Connection, namespace: Option<String>) -> Result<(
         "{namespace:?} is not the name of a namespace"
     );
     Ok((cluster.with_timeout(REQUEST_TIMEOUT), namespace))
-}
-
-/// Replicas compare instants, so these are milliseconds of the calendar clock.
-fn now() -> i64 {
-    Timestamp::now().as_millisecond()
-}
-
-/// Logs a fault that repeats only once, and then its end.
-struct Trouble {
-    task: &'static str,
-    last: Option<String>,
-}
-
-impl Trouble {
-    fn with(task: &'static str) -> Self {
-        Self { task, last: None }
-    }
-
-    fn note<T>(&mut self, outcome: Result<T, impl std::fmt::Display>) {
-        let fault = outcome.err().map(|fault| format!("{fault:#}"));
-        match &fault {
-            _ if fault == self.last => {}
-            Some(fault) => tracing::warn!(fault, "cannot {}; still trying", self.task),
-            None => info!("can {} again", self.task),
-        }
-        self.last = fault;
-    }
 }

@@ -7,11 +7,15 @@ use std::{str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http::Uri;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret},
+};
 use serde_json::{Value, json};
 use tracing::info;
+use winddown_cluster::Trouble;
 
-use crate::{Controller, NAME, Trouble, certificate::Certificate, objects::Own};
+use crate::{Controller, NAME, certificate::Certificate, objects::kind};
 
 /// The API server wants three parts. The last is reserved, so the name is nobody's domain.
 pub const WEBHOOK_NAME: &str = "eviction-gate.winddown.internal";
@@ -54,7 +58,7 @@ pub async fn maintain(controller: Arc<Controller>) {
     let mut trouble = Trouble::with("keep the certificate and the webhook current");
     let mut may_create = true;
     loop {
-        let leads = controller.lease.lock().leads();
+        let leads = controller.election.leads();
         trouble.note(align(&controller, leads, &mut may_create).await);
         let pause = if controller.served.current().is_some() {
             CHECK_EVERY
@@ -62,7 +66,7 @@ pub async fn maintain(controller: Arc<Controller>) {
             CHECK_EVERY / 6
         };
         let elected = async {
-            while leads || !controller.lease.lock().leads() {
+            while leads || !controller.election.leads() {
                 tokio::time::sleep(GLANCE_EVERY).await;
             }
         };
@@ -71,7 +75,9 @@ pub async fn maintain(controller: Arc<Controller>) {
 }
 
 async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> Result<()> {
-    let registered: Option<Value> = controller.get(Own::Webhook, NAME).await?;
+    let kind = kind::<ValidatingWebhookConfiguration>();
+    let object = controller.cluster.object(&kind, "", NAME);
+    let registered: Option<Value> = object.find().await?;
     // An uninstall removes the webhook a moment before the right to put it back, so a missing one
     // waits a round.
     let may_write = std::mem::replace(may_create, registered.is_none()) || registered.is_some();
@@ -92,8 +98,11 @@ async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> R
         .flatten()
         .all(|(key, value)| webhooks[0][key] == *value);
     if leads && may_write && !is_registered {
-        controller
-            .apply(Own::Webhook, json!({"webhooks": [wanted]}))
+        object
+            .apply(
+                NAME,
+                json!({"apiVersion": kind.api_version, "kind": kind.kind, "webhooks": [wanted]}),
+            )
             .await?;
         *may_create = false;
         info!("registered the webhook");
@@ -106,7 +115,8 @@ async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> R
 async fn certificate(controller: &Controller, leads: bool) -> Result<Option<Arc<Certificate>>> {
     if let Some(name) = &controller.options.certificate_secret {
         let secret = controller
-            .get(Own::Secret, name)
+            .object::<Secret>(name)
+            .find()
             .await?
             .context("it does not exist");
         let certificate = secret.and_then(|secret| Certificate::read(&secret));
@@ -119,7 +129,8 @@ async fn certificate(controller: &Controller, leads: bool) -> Result<Option<Arc<
         None => format!("{NAME}.{}.svc", controller.namespace),
     };
     let stored = controller
-        .get::<Secret>(Own::Secret, NAME)
+        .object::<Secret>(NAME)
+        .find()
         .await?
         .and_then(|secret| Certificate::read(&secret).ok());
     if !leads || stored.as_ref().is_some_and(|it| it.is_good_for(&host)) {
@@ -131,11 +142,12 @@ async fn certificate(controller: &Controller, leads: bool) -> Result<Option<Arc<
         controller.options.certificate_lifetime,
         outgoing.as_deref(),
     )?;
-    controller.apply(Own::Secret, secret.clone()).await?;
+    controller
+        .object::<Secret>(NAME)
+        .apply(NAME, &secret)
+        .await?;
     info!(host, "issued a certificate");
-    Ok(Some(Arc::new(Certificate::read(&serde_json::from_value(
-        secret,
-    )?)?)))
+    Ok(Some(Arc::new(Certificate::read(&secret)?)))
 }
 
 fn webhook(controller: &Controller, certificate: &Certificate) -> Value {

@@ -7,7 +7,43 @@ use serde_json::{Value, json};
 use winddown_cluster::ORDERED_ANNOTATION;
 use winddown_core::model::Text;
 
-use crate::{gate::Decision, self_test};
+pub const SELF_TEST_ANNOTATION: &str = "winddown/self-test";
+/// Replicas of two releases can run side by side, so these words are fixed.
+pub const SELF_TEST_ANSWER: &str = "the gate answers its self-test";
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    /// The self-test is refused, to prove that the webhook was asked.
+    SelfTest,
+    /// Its turn is still to come.
+    Held(String),
+    /// The leader evicts it with a shorter grace. Once a pod is stopping, no later request hurries
+    /// it.
+    TakenOver(String),
+    InTurn,
+    /// Nobody drains its node, or the drain does not take it.
+    NotDrained,
+    /// From winddown, for winddown's own pod, or a dry run.
+    Exempt,
+    UnknownPod,
+    Unsure(String),
+}
+
+impl Decision {
+    /// For metrics.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::SelfTest => "self-test",
+            Self::Held(_) => "held",
+            Self::TakenOver(_) => "taken-over",
+            Self::InTurn => "in-turn",
+            Self::NotDrained => "not-drained",
+            Self::Exempt => "exempt",
+            Self::UnknownPod => "unknown-pod",
+            Self::Unsure(_) => "unsure",
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Eviction {
@@ -104,7 +140,7 @@ impl Review {
             json!({"allowed": false, "status": status})
         };
         let mut response = match decision {
-            Decision::SelfTest => refuse(self_test::ANSWER),
+            Decision::SelfTest => refuse(SELF_TEST_ANSWER),
             Decision::Held(message) | Decision::TakenOver(message) => refuse(message),
             Decision::Unsure(why) => {
                 json!({"allowed": true, "warnings": [format!("winddown keeps no order: {why}")]})
@@ -140,7 +176,7 @@ impl Request {
             is_dry_run: self.dry_run == Some(true)
                 || options.dry_run.is_some_and(|modes| !modes.is_empty()),
             is_ordered: is_marked(ORDERED_ANNOTATION),
-            is_self_test: is_marked(self_test::ANNOTATION),
+            is_self_test: is_marked(SELF_TEST_ANNOTATION),
         })
     }
 }

@@ -1,20 +1,25 @@
-//! Finds out whether the API server really asks the gate, which under `failurePolicy: Ignore`
+//! Finds out whether the API server really calls the webhook, which under `failurePolicy: Ignore`
 //! nothing else shows.
 //!
 //! It sends a dry run of an eviction for a pod that does not exist. Admission comes first, so the
-//! answer is the gate's refusal if the gate was asked, and "not found" if it was skipped.
+//! answer is the webhook's refusal if it was called, and "not found" if it was skipped.
 
 use std::{sync::Arc, time::Duration};
 
-use http::Method;
-use serde_json::json;
+use k8s_openapi::{
+    api::admissionregistration::v1::ValidatingWebhookConfiguration,
+    apimachinery::pkg::apis::meta::v1::DeleteOptions,
+};
 use tracing::info;
 use winddown_core::model::Meta;
 
-use crate::{Controller, NAME, events::Event, registration::WEBHOOK_NAME};
+use crate::{
+    Controller, NAME,
+    objects::kind,
+    registration::WEBHOOK_NAME,
+    review::{SELF_TEST_ANNOTATION, SELF_TEST_ANSWER},
+};
 
-pub const ANNOTATION: &str = "winddown/self-test";
-pub const ANSWER: &str = "the gate answers its self-test";
 const POD: &str = "winddown-self-test";
 const WHILE_PASSING: Duration = Duration::from_secs(10);
 const WHILE_FAILING: Duration = Duration::from_secs(1);
@@ -37,19 +42,19 @@ pub async fn repeat(controller: Arc<Controller>) {
             failures.wrapping_add(1)
         };
         match outcome {
-            Ok(()) if !was_reached => info!("the API server asks the gate"),
+            Ok(()) if !was_reached => info!("the API server calls the webhook"),
             Err(why) if failures % FAILURES_BETWEEN_WARNINGS == FAILURES_BEFORE_WARNING => {
                 let webhook = Meta {
                     name: NAME.into(),
                     ..Meta::default()
                 };
                 let message = format!("Evictions may pass in no order: {why}");
-                controller.events.push(Event::warning(
-                    "ValidatingWebhookConfiguration",
+                controller.events.warning(
+                    &kind::<ValidatingWebhookConfiguration>(),
                     &webhook,
                     "GateSkipped",
                     message,
-                ));
+                );
             }
             _ => {}
         }
@@ -63,18 +68,13 @@ pub async fn repeat(controller: Arc<Controller>) {
 }
 
 async fn probe(controller: &Controller) -> Result<(), String> {
-    let namespace = &controller.namespace;
-    let eviction = json!({
-        "apiVersion": "policy/v1", "kind": "Eviction",
-        "metadata": {"namespace": namespace, "name": POD, "annotations": {ANNOTATION: "true"}},
-    });
-    let path = format!("/api/v1/namespaces/{namespace}/pods/{POD}/eviction?dryRun=All");
-    match controller
-        .cluster
-        .send(Method::POST, &path, "application/json", &eviction)
-        .await
-    {
-        Err(fault) if fault.message.contains(ANSWER) => Ok(()),
+    let options = DeleteOptions {
+        dry_run: Some(vec!["All".into()]),
+        ..DeleteOptions::default()
+    };
+    let pod = controller.cluster.pod(&controller.namespace, POD);
+    match pod.evict(SELF_TEST_ANNOTATION, options).await {
+        Err(fault) if fault.message.contains(SELF_TEST_ANSWER) => Ok(()),
         Err(fault) if fault.code != Some(404) => Err(format!("the self-test failed: {fault}")),
         _ => Err(format!(
             "the API server skips {WEBHOOK_NAME}. Check that it can reach the controller's address; its log names the cause"

@@ -9,112 +9,63 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum::{
-    Router,
     body::{Body, HttpBody},
     extract::State,
     response::{IntoResponse, Response},
-    routing::{get, post},
-};
-use axum_server::{
-    accept::NoDelayAcceptor,
-    tls_rustls::{RustlsAcceptor, RustlsConfig},
+    routing::post,
 };
 use http::{StatusCode, header::CONTENT_TYPE};
-use rustls::ServerConfig;
 use tracing::{info, warn};
+use winddown_cluster::serve;
 use winddown_core::wording::some_of;
 
-use crate::{Controller, certificate::crypto, gate::Decision, review::Review};
+use crate::{
+    Controller, Options,
+    review::{Decision, Review},
+};
 
 /// An object's annotations can take a quarter of this; the rest of a review is about a kilobyte.
 const LARGEST_REVIEW: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(1);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-type Shared = State<Arc<Controller>>;
 
 pub struct Server {
-    controller: Arc<Controller>,
     secure: TcpListener,
     plain: Option<TcpListener>,
 }
 
 impl Server {
-    pub fn bind(controller: &Arc<Controller>) -> Result<Self> {
+    pub fn bind(options: &Options) -> Result<Self> {
         let bind = |addresses: &[SocketAddr]| {
             let listener = TcpListener::bind(addresses)
                 .with_context(|| format!("cannot listen on {}", some_of(addresses)))?;
-            listener.set_nonblocking(true)?;
             info!(address = %listener.local_addr()?, "listening");
             anyhow::Ok(listener)
         };
-        let secure = bind(&controller.options.listen)?;
-        let plain = controller
-            .options
-            .metrics_listen
-            .as_deref()
-            .map(bind)
-            .transpose()?;
+        let secure = bind(&options.listen)?;
         Ok(Self {
-            controller: controller.clone(),
             secure,
-            plain,
+            plain: options.metrics_listen.as_deref().map(bind).transpose()?,
         })
     }
 
-    pub async fn serve(self) -> io::Result<()> {
-        let status = Router::new()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(readiness))
-            .route("/metrics", get(metrics))
-            .with_state(self.controller.clone());
+    pub async fn serve(self, controller: Arc<Controller>) -> io::Result<()> {
+        let (health, certificate) = (
+            serve::health_routes(controller.clone()),
+            controller.served.clone(),
+        );
         // `--webhook-url` may have any path.
-        let all = status
+        let all = health
             .clone()
-            .fallback_service(post(review).with_state(self.controller.clone()));
-
-        let tls = ServerConfig::builder_with_provider(crypto().into())
-            .with_safe_default_protocol_versions();
-        let mut tls = tls
-            .map_err(io::Error::other)?
-            .with_no_client_auth()
-            .with_cert_resolver(self.controller.served.clone());
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let acceptor =
-            RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(tls))).acceptor(NoDelayAcceptor);
-        let secure = axum_server::from_tcp(self.secure)?
-            .acceptor(acceptor)
-            .serve(all.into_make_service());
+            .fallback_service(post(review).with_state(controller));
+        let secure = serve::with_tls(self.secure, certificate, all);
         match self.plain {
-            Some(plain) => tokio::try_join!(
-                secure,
-                axum_server::from_tcp(plain)?.serve(status.into_make_service())
-            )
-            .map(drop),
+            Some(plain) => tokio::try_join!(secure, serve::plain(plain, health)).map(drop),
             None => secure.await,
         }
     }
 }
 
-/// The self-test is left out: it goes through the Service, which has only ready replicas.
-async fn readiness(State(controller): Shared) -> (StatusCode, &'static str) {
-    if !controller.cache.read().is_filled() {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "still reading pods and nodes\n",
-        )
-    } else if controller.served.current().is_none() {
-        (StatusCode::SERVICE_UNAVAILABLE, "no certificate yet\n")
-    } else {
-        (StatusCode::OK, "ok\n")
-    }
-}
-
-async fn metrics(State(controller): Shared) -> impl IntoResponse {
-    ([(CONTENT_TYPE, OPEN_METRICS)], controller.metrics_text())
-}
-
-async fn review(State(controller): Shared, body: Body) -> Response {
+async fn review(State(controller): State<Arc<Controller>>, body: Body) -> Response {
     let began = Instant::now();
     let review = match read(body).await {
         Ok(review) => review,

@@ -3,6 +3,7 @@
 //! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into
 //! phases of pods, and the [`rules`] read both. Nothing here does I/O or reads a clock.
 
+pub mod drainer;
 mod edit;
 mod finding;
 pub mod model;
@@ -12,4 +13,5 @@ pub mod providers;
 pub mod rules;
 pub mod scheduling;
 mod shape;
+pub mod stop;
 pub mod wording;

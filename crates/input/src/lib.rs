@@ -5,6 +5,7 @@
 //! nodes with their kubelets' settings.
 
 mod assemble;
+mod controller_config;
 mod error;
 mod files;
 mod found;
@@ -23,6 +24,7 @@ mod record;
 mod snapshot_file;
 mod stored_assumptions;
 
+pub use controller_config::read_controller_config;
 pub use error::InputError;
 pub use files::read_text;
 pub use kind::Kind;

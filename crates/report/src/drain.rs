@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use winddown_core::{
+    drainer::Drainer,
     plan::{
         Phase, PlannedPod,
-        drain::{Blocker, DrainPlan, Drainer, NodeDrainPlan, PodDrain, Verdict},
+        drain::{Blocker, DrainPlan, NodeDrainPlan, PodDrain, Verdict},
         shutdown::State,
     },
     wording::{count, some_of},

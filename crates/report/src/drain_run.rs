@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use winddown_core::{
-    order::{Cordon, DrainRecord, DryRun, NodeRecord, PodOutcome, PodRun, RunOutcome},
     plan::{PlannedPod, drain::DrainPlan},
+    stop::{Cordon, DrainRecord, DryRun, NodeRecord, PodOutcome, PodRun, RunOutcome},
     wording::some_of,
 };
 

@@ -1,16 +1,16 @@
 //! Keeps on file all that a plan needs from the API, so that it outlasts both the API and the
-//! agent.
+//! agent. The files hold only what a snapshot would.
 
 use std::{collections::BTreeSet, fs, path::PathBuf, sync::Arc};
 
 use futures::StreamExt;
 use serde_json::{Value, json};
-use winddown_cluster::{ApiError, Change, Cluster, Scope};
+use winddown_cluster::{ApiError, Backoff, Change, Cluster, Scope, resource_of};
 use winddown_core::model::{Pod, PodPhase};
-use winddown_input::{Converter, Kind};
+use winddown_input::{Converter, Kind, cut_to_allow_list};
 
-use super::{connect, get};
-use crate::{backoff::Backoff, host::Host, store};
+use super::connect;
+use crate::{host::Host, store};
 
 /// Small pages keep the agent's peak memory low.
 const PAGE_SIZE: u32 = 20;
@@ -20,11 +20,16 @@ pub async fn follow(host: Arc<Host>) {
     let mut backoff = Backoff::up_to_seconds(10);
     while host.connection.kubeconfig.is_some() {
         if let Some(cluster) = host.api() {
-            let Err(fault) = watch(&host, &cluster, &mut backoff).await else {
+            let began = tokio::time::Instant::now();
+            let Err(fault) = watch(&host, &cluster).await else {
                 return;
             };
             host.status.api_connected.set(0);
-            if backoff.is_fresh() {
+            // A list can work while the watch keeps failing, so only a watch that lasted counts.
+            if began.elapsed().as_secs() >= 60 {
+                backoff.failures = 0;
+            }
+            if backoff.failures == 0 {
                 tracing::warn!("working from the cache until the API answers: {fault}");
             }
         }
@@ -35,37 +40,38 @@ pub async fn follow(host: Arc<Host>) {
     }
 }
 
-async fn watch(host: &Host, cluster: &Cluster, backoff: &mut Backoff) -> Result<(), ApiError> {
+async fn watch(host: &Arc<Host>, cluster: &Cluster) -> Result<(), ApiError> {
+    let node_file = file(host, "node", &host.node);
     store::write_or_warn(
-        file("node", &host.node),
-        &get(cluster, &host.node_path()).await?,
+        &node_file,
+        &read(cluster, Kind::Node, "", &host.node).await?,
     );
     let scope = Scope {
         page_size: Some(PAGE_SIZE),
         ..Scope::pods_on(&host.node)
     };
-    let mut changes = cluster.watch_with(Kind::Pod, &scope, |json| Ok(save(json)));
+    let (own, files_of) = (host.clone(), |pod: &Pod| {
+        ["pod", "storage"].map(|kind| file(host, kind, &pod.meta.uid))
+    });
+    let mut changes = cluster.watch_with(&resource_of(Kind::Pod), &scope, move |json| {
+        Ok(save(&own, json))
+    });
     while let Some(change) = changes.next().await {
         match change {
             Change::Listed(pods) => {
-                let kept = pods
-                    .iter()
-                    .flatten()
-                    .flat_map(|pod| files_of(&pod.meta.uid));
-                let kept: BTreeSet<PathBuf> = kept.chain([file("node", &host.node)]).collect();
-                store::files_in(store::CACHE)
-                    .iter()
-                    .filter(|it| !kept.contains(*it))
+                let kept: BTreeSet<PathBuf> = pods.iter().flatten().flat_map(files_of).collect();
+                let files = store::files_in(host.path(store::CACHE)).into_iter();
+                files
+                    .filter(|it| !kept.contains(it) && *it != node_file)
                     .for_each(remove);
                 for pod in pods.iter().flatten() {
-                    save_storage(cluster, pod).await;
+                    save_storage(host, cluster, pod).await;
                 }
                 tracing::info!("watching the pods of {} (now {})", host.node, pods.len());
                 host.status.api_connected.set(1);
-                backoff.reset();
             }
-            Change::Changed(Some(pod)) => save_storage(cluster, &pod).await,
-            Change::Removed(Some(pod)) => files_of(&pod.meta.uid).iter().for_each(remove),
+            Change::Changed(Some(pod)) => save_storage(host, cluster, &pod).await,
+            Change::Removed(Some(pod)) => files_of(&pod).into_iter().for_each(remove),
             Change::Changed(None) | Change::Removed(None) => {}
             Change::Lost(fault) => return Err(fault),
         }
@@ -73,90 +79,80 @@ async fn watch(host: &Host, cluster: &Cluster, backoff: &mut Backoff) -> Result<
     Ok(())
 }
 
-fn file(kind: &str, name: &str) -> PathBuf {
-    format!("{}/{kind}-{name}.json", store::CACHE).into()
+async fn read(
+    cluster: &Cluster,
+    kind: Kind,
+    namespace: &str,
+    name: &str,
+) -> Result<Value, ApiError> {
+    let json = cluster
+        .object(&resource_of(kind), namespace, name)
+        .json()
+        .await?;
+    cut_to_allow_list(kind, &json).map_err(ApiError::unanswered)
 }
 
-fn files_of(uid: &str) -> [PathBuf; 2] {
-    [file("pod", uid), file("storage", uid)]
+fn file(host: &Host, kind: &str, name: &str) -> PathBuf {
+    host.path(store::CACHE).join(format!("{kind}-{name}.json"))
 }
 
-fn remove(file: &PathBuf) {
+fn remove(file: PathBuf) {
     _ = fs::remove_file(file);
 }
 
-fn save(json: &str) -> Option<Pod> {
-    let pod = Converter::default()
-        .pod(json)
+fn save(host: &Host, json: &str) -> Option<Pod> {
+    let pod = Converter::default().pod(json);
+    let pod = pod
         .inspect_err(|fault| tracing::warn!("passed over: {fault}"))
         .ok()?;
-    let mut object: Value = serde_json::from_str(json).ok()?;
-    (object["apiVersion"], object["kind"]) = ("v1".into(), "Pod".into());
-    // No plan reads these, and they can hold secrets.
-    for list in ["containers", "initContainers", "ephemeralContainers"] {
-        let containers = object["spec"]
-            .get_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten();
-        for container in containers.filter_map(Value::as_object_mut) {
-            container.retain(|key, _| !matches!(key.as_str(), "env" | "command" | "args"));
-        }
-    }
-    object["metadata"]["annotations"] = json!(
-        pod.meta
-            .annotations
-            .iter()
-            .collect::<std::collections::BTreeMap<_, _>>()
+    store::write_or_warn(
+        file(host, "pod", &pod.meta.uid),
+        &cut_to_allow_list(Kind::Pod, json).ok()?,
     );
-    store::write_or_warn(file("pod", &pod.meta.uid), &object);
-    save_class(&pod);
-    Some(pod)
-}
-
-fn save_class(pod: &Pod) {
     let name = &pod.spec.priority_class_name;
     if pod.is_static() && !name.is_empty() && !name.starts_with("system-") {
         let class = json!({
             "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
             "metadata": {"name": name}, "value": pod.priority(),
         });
-        let file = format!("{}/{name}.json", store::CLASSES);
+        let file = host.path(store::CLASSES).join(format!("{name}.json"));
         if store::read::<Value>(&file).as_ref() != Some(&class) {
             store::write_or_warn(file, &class);
         }
     }
+    Some(pod)
 }
 
 /// A claim and its volume name the driver that has to outlive the pod. Without them, every driver
 /// does.
-async fn save_storage(cluster: &Cluster, pod: &Pod) {
-    let file = file("storage", &pod.meta.uid);
-    if pod.status.phase != PodPhase::Running || pod.claim_names().next().is_none() || file.exists()
-    {
+async fn save_storage(host: &Host, cluster: &Cluster, pod: &Pod) {
+    let (file, names) = (
+        file(host, "storage", &pod.meta.uid),
+        pod.claim_names().collect::<Vec<_>>(),
+    );
+    if pod.status.phase != PodPhase::Running || names.is_empty() || file.exists() {
         return;
     }
-    let read = async {
+    let read_all = async {
         let mut items = Vec::new();
-        for name in pod.claim_names().collect::<Vec<_>>() {
-            let path = format!(
-                "/api/v1/namespaces/{}/persistentvolumeclaims/{name}",
-                pod.meta.namespace
-            );
-            let claim = get(cluster, &path).await?;
+        for name in names {
+            let claim = read(
+                cluster,
+                Kind::PersistentVolumeClaim,
+                &pod.meta.namespace,
+                &name,
+            )
+            .await?;
             let volume = claim["spec"]["volumeName"].as_str().unwrap_or_default();
             items.extend([
-                get(cluster, &format!("/api/v1/persistentvolumes/{volume}")).await?,
+                read(cluster, Kind::PersistentVolume, "", volume).await?,
                 claim,
             ]);
         }
-        Ok::<_, ApiError>(items)
+        Ok::<_, ApiError>(json!({"apiVersion": "v1", "kind": "List", "items": items}))
     };
-    match read.await {
-        Ok(items) => store::write_or_warn(
-            file,
-            &json!({"apiVersion": "v1", "kind": "List", "items": items}),
-        ),
+    match read_all.await {
+        Ok(list) => store::write_or_warn(file, &list),
         Err(fault) => tracing::warn!("the storage of {} is unknown: {fault}", pod.key()),
     }
 }

@@ -1,11 +1,10 @@
 //! Keeps new pods off a node that is shutting down, with a mark that is plainly the agent's own.
 
 use anyhow::{Result, ensure};
-use http::Method;
 use serde_json::{Value, json};
 use winddown_cluster::{ApiError, Cluster, ErrorKind};
 
-use super::{get, items};
+use super::items;
 use crate::host::Host;
 
 const TAINT: &str = "winddown/shutdown";
@@ -16,7 +15,7 @@ const ATTEMPTS: usize = 5;
 
 /// A taint, or a cordon for a kubelet's identity, which may not change taints.
 pub async fn set(cluster: &Cluster, host: &Host) -> Result<()> {
-    let node = get(cluster, &host.node_path()).await?;
+    let node: Value = cluster.node(&host.node).get().await?;
     let boot_id = node["status"]["nodeInfo"]["bootID"]
         .as_str()
         .unwrap_or_default();
@@ -58,7 +57,7 @@ pub async fn clear(cluster: &Cluster, host: &Host) -> Result<(), ApiError> {
             .then(|| tracing::info!("removing the agent's mark from {}", host.node))
             .map(|()| patch)
     };
-    change(cluster, host, get(cluster, &host.node_path()).await?, undo).await
+    change(cluster, host, cluster.node(&host.node).get().await?, undo).await
 }
 
 fn other_taints(node: &Value) -> Vec<Value> {
@@ -76,16 +75,13 @@ async fn change(
     mut node: Value,
     patch_for: impl Fn(&Value) -> Option<Value>,
 ) -> Result<(), ApiError> {
-    let (path, mut attempts) = (host.node_path(), 1);
+    let (object, mut attempts) = (cluster.node(&host.node), 1);
     while let Some(mut patch) = patch_for(&node) {
         patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
-        match cluster
-            .send(Method::PATCH, &path, "application/merge-patch+json", &patch)
-            .await
-        {
+        match object.merge(patch).await {
             Err(ApiError {
                 code: Some(409), ..
-            }) if attempts < ATTEMPTS => node = get(cluster, &path).await?,
+            }) if attempts < ATTEMPTS => node = object.get().await?,
             patched => return patched.map(drop),
         }
         attempts += 1;

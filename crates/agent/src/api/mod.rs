@@ -5,11 +5,11 @@ pub mod mark;
 pub mod statuses;
 
 use anyhow::{Context, Result};
-use http::Method;
 use serde_json::Value;
-use winddown_cluster::Connection;
-use winddown_cluster::{ApiError, Cluster};
-use winddown_core::model::Pod;
+use winddown_cluster::{Cluster, Connection};
+
+/// The source of its events.
+pub const COMPONENT: &str = "winddown-agent";
 
 /// `None` if no kubeconfig was named. Root's own `~/.kube/config` is not used unasked: it may be
 /// another cluster's.
@@ -22,20 +22,6 @@ pub async fn connect(connection: &Connection) -> Result<Option<Cluster>> {
         .await
         .map(Some)
         .with_context(|| format!("kubeconfig {}", file.display()))
-}
-
-pub async fn get(cluster: &Cluster, path: &str) -> Result<Value, ApiError> {
-    let text = cluster
-        .send(Method::GET, path, "application/json", &Value::Null)
-        .await?;
-    Ok(serde_json::from_str(&text).unwrap_or_default())
-}
-
-pub fn pod_path(pod: &Pod) -> String {
-    format!(
-        "/api/v1/namespaces/{}/pods/{}",
-        pod.meta.namespace, pod.meta.name
-    )
 }
 
 /// The members of a JSON list; none for anything else.

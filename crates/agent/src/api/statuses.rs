@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use winddown_cluster::{ApiError, Cluster, ErrorKind, StopOptions};
 use winddown_core::model::Pod;
 
-use super::{get, items, pod_path};
+use super::items;
 use crate::cri::Exit;
 
 /// The kubelet's own words, so that what reads its shutdowns reads the agent's too.
@@ -19,13 +19,7 @@ pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Resul
     write(cluster, pod, json!({"conditions": conditions})).await?;
     if pod.is_replaced_elsewhere() {
         cluster
-            .delete(
-                pod,
-                StopOptions {
-                    grace_seconds: Some(grace_seconds.max(1)),
-                    dry_run: false,
-                },
-            )
+            .delete(pod, StopOptions::with_grace(grace_seconds.max(1)))
             .await?;
     }
     Ok(())
@@ -41,7 +35,10 @@ pub async fn conclude(
     succeeded: bool,
 ) -> Result<(), ApiError> {
     let concluded = async {
-        let object = get(cluster, &pod_path(pod)).await?;
+        let object: Value = cluster
+            .pod(&pod.meta.namespace, &pod.meta.name)
+            .get()
+            .await?;
         if object["metadata"]["uid"] != pod.meta.uid.as_str() {
             return Ok(());
         }
@@ -61,15 +58,7 @@ pub async fn conclude(
             write(cluster, pod, ended(&object["status"], exits, is_final)).await?;
         }
         if is_deleted && !pod.is_static() {
-            cluster
-                .delete(
-                    pod,
-                    StopOptions {
-                        grace_seconds: Some(0),
-                        dry_run: false,
-                    },
-                )
-                .await?;
+            cluster.delete(pod, StopOptions::with_grace(0)).await?;
         }
         Ok::<(), ApiError>(())
     };
@@ -130,7 +119,7 @@ fn disruption() -> Value {
 async fn write(cluster: &Cluster, pod: &Pod, status: Value) -> Result<(), ApiError> {
     let patch = json!({"metadata": {"uid": pod.meta.uid}, "status": status});
     cluster
-        .patch(&format!("{}/status", pod_path(pod)), &patch)
+        .pod(&pod.meta.namespace, &pod.meta.name)
+        .patch_status(patch)
         .await
-        .map(drop)
 }

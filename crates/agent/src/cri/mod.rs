@@ -1,6 +1,6 @@
 //! A client of the container runtime. It connects again by itself, and retries no call.
 
-mod messages;
+pub mod messages;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,12 +13,12 @@ use prost::Message;
 use serde::Deserialize;
 use tonic::{
     Code, Request, Status,
+    body::Body,
     client::Grpc,
-    transport::{Channel, Endpoint},
+    transport::{Endpoint, Error},
 };
 use tonic_prost::ProstCodec;
-
-use crate::backoff::Backoff;
+use tower::util::BoxCloneSyncService;
 
 pub const POD_UID: &str = "io.kubernetes.pod.uid";
 pub const POD_NAME: &str = "io.kubernetes.pod.name";
@@ -28,8 +28,10 @@ const CALL_SECONDS: u64 = 10;
 /// The kubelet's limit.
 const MESSAGE_BYTES: usize = 16 << 20;
 
+pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Error>;
+
 #[derive(Clone)]
-pub struct Runtime(Grpc<Channel>);
+pub struct Runtime(Grpc<Transport>);
 
 /// How a container ended.
 #[derive(Clone)]
@@ -63,9 +65,11 @@ impl Runtime {
         );
         let channel =
             Endpoint::from_shared(format!("unix://{path}")).context("containerRuntimeEndpoint")?;
-        Ok(Self(
-            Grpc::new(channel.connect_lazy()).max_decoding_message_size(MESSAGE_BYTES),
-        ))
+        Ok(Self::over(Transport::new(channel.connect_lazy())))
+    }
+
+    pub fn over(transport: Transport) -> Self {
+        Self(Grpc::new(transport).max_decoding_message_size(MESSAGE_BYTES))
     }
 
     /// What has gone already gives an empty reply.
@@ -244,17 +248,7 @@ impl Runtime {
 
 /// Repeats a call until the runtime answers it. The shutdown's deadline is what ends this.
 pub async fn persist<T, Attempt: Future<Output = Result<T>>>(
-    mut attempt: impl FnMut() -> Attempt,
+    attempt: impl FnMut() -> Attempt,
 ) -> T {
-    let mut backoff = Backoff::up_to_seconds(1);
-    loop {
-        match attempt().await {
-            Ok(answer) => return answer,
-            Err(fault) if backoff.is_fresh() => {
-                tracing::warn!("asking the container runtime again: {fault:#}")
-            }
-            Err(_) => {}
-        }
-        backoff.wait().await;
-    }
+    winddown_cluster::persist("reach the container runtime", 1, attempt).await
 }

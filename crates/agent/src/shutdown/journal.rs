@@ -1,6 +1,6 @@
 //! The record of the shutdown under way, from which a restarted agent goes on.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
@@ -13,7 +13,8 @@ use winddown_core::{
 
 use crate::{cri::Exit, host::Host, store};
 
-pub struct Journal(watch::Sender<Entry>);
+/// With the path of its file.
+pub struct Journal(watch::Sender<Entry>, PathBuf);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,16 +39,20 @@ impl Journal {
             boot_id: host.boot_id.clone(),
             ..record
         };
-        Self(watch::Sender::new(Entry {
-            started: monotonic_now(),
-            record,
-            is_saved: false,
-        }))
+        Self(
+            watch::Sender::new(Entry {
+                started: monotonic_now(),
+                record,
+                is_saved: false,
+            }),
+            host.path(store::JOURNAL),
+        )
     }
 
     /// That of an earlier agent in this boot.
-    pub fn find() -> Option<Self> {
-        store::read(store::JOURNAL).map(|entry| Self(watch::Sender::new(entry)))
+    pub fn find(host: &Host) -> Option<Self> {
+        let path = host.path(store::JOURNAL);
+        Some(Self(watch::Sender::new(store::read(&path)?), path))
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -180,7 +185,7 @@ impl Journal {
     pub fn save(&self) {
         self.0.send_modify(|entry| {
             if !std::mem::replace(&mut entry.is_saved, true) {
-                store::write_or_warn(store::JOURNAL, entry);
+                store::write_or_warn(&self.1, entry);
             }
         });
     }
@@ -188,11 +193,11 @@ impl Journal {
     /// To the disk, on another thread.
     pub async fn publish(&self, host: &Host) {
         // One write at a time, so that an older state never lands last.
-        static DISK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-        let turn = DISK.lock().await;
+        let turn = host.disk.clone().lock_owned().await;
         let (record, keep) = (self.0.borrow().record.clone(), host.config.keep_records);
+        let folder = host.path(store::RECORDS);
         let write = move || {
-            if let Err(fault) = store::save_record(Path::new(store::RECORDS), &record, keep) {
+            if let Err(fault) = store::save_record(&folder, &record, keep) {
                 tracing::warn!("cannot write the record in {}: {fault}", store::RECORDS);
             }
             drop(turn);
@@ -203,7 +208,7 @@ impl Journal {
     /// The machine goes on running.
     pub async fn cancel(&self, host: &Host) {
         self.close(ShutdownOutcome::Cancelled);
-        _ = fs::remove_file(store::JOURNAL);
+        _ = fs::remove_file(&self.1);
         self.publish(host).await;
     }
 }

@@ -1,6 +1,6 @@
 //! One shutdown, from its announcement to the machine's end or its cancellation.
 //!
-//! `phases` steps through the order and starts a task for each pod; `pod` takes that pod through
+//! `phases` asks `winddown_core::stop` what to do, and starts a task for each pod; `pod` takes that pod through
 //! its stop, by the kubelet or by `containers`. `companion` only watches.
 
 mod companion;
@@ -63,8 +63,6 @@ struct Run {
     /// The last request timed out.
     api_is_silent: AtomicBool,
     marking: Tally,
-    /// Pods that the kubelet is stopping or unmounting.
-    with_kubelet: Tally,
     /// Pods that a kubelet would take for a success, until it no longer can.
     completing: Tally,
 }
@@ -78,7 +76,7 @@ struct Running {
 
 pub struct Shutdown {
     run: Arc<Run>,
-    owner: ShutdownOwner,
+    role: Role,
     /// From the announcement to the deadline.
     seconds: i64,
     deadline: Instant,
@@ -100,7 +98,7 @@ impl Shutdown {
             limit
         };
         let time = Duration::from_secs(seconds.unsigned_abs().min(u32::MAX.into()));
-        let journal = Journal::find().filter(|earlier| earlier.elapsed() < time);
+        let journal = Journal::find(&host).filter(|earlier| earlier.elapsed() < time);
         journal
             .iter()
             .for_each(|journal| journal.note("The agent was restarted, and resumed the shutdown."));
@@ -116,20 +114,19 @@ impl Shutdown {
         let deadline = Instant::now() + time.saturating_sub(journal.elapsed());
         let run = Run {
             runtime: host.runtime()?,
+            fence: Fence::resume(host.clone()),
             host,
-            fence: Fence::resume(),
             journal,
             running: watch::Sender::default(),
             cancelled: watch::Sender::default(),
             api_is_closed: AtomicBool::default(),
             api_is_silent: AtomicBool::default(),
             marking: Tally::default(),
-            with_kubelet: Tally::default(),
             completing: Tally::default(),
         };
         Ok(Self {
             run: Arc::new(run),
-            owner: role.owner,
+            role,
             seconds,
             deadline,
             keepers: JoinSet::new(),
@@ -139,14 +136,15 @@ impl Shutdown {
     /// Returns when the machine may go down: at the deadline, whatever happens.
     pub async fn carry_out(&mut self, logind: Option<Logind>) {
         let run = self.run.clone();
-        self.keepers.spawn(run.clone().poll(self.owner));
+        self.keepers.spawn(run.clone().poll(self.role.owner));
         self.keepers.spawn(run.clone().guard_fence());
         let work = async {
-            match (self.owner, run.host.config.policy()) {
+            match (self.role.owner, run.host.config.policy()) {
                 (ShutdownOwner::Agent, Some(policy)) => {
                     run.mark_node();
                     let spent = run.journal.elapsed().as_secs_f64().round() as i64;
-                    phases::carry_out(&run, policy.compressed_to(self.seconds).after(spent)).await
+                    let policy = policy.compressed_to(self.seconds).after(spent);
+                    phases::carry_out(&run, policy, self.role.has_kubelet).await
                 }
                 (owner, _) => companion::watch(&run, owner, logind).await,
             }

@@ -3,15 +3,16 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{join_all, maybe_done};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 use winddown_cluster::StopOptions;
 use winddown_core::{
     model::Pod,
     order::KUBELET_MARGIN_SECONDS,
     plan::{observed::StoppedBy, stopping},
+    stop::{Reply, StopMethod, StopStage},
 };
 
-use super::{API_TIMEOUT, QUICK_POLL, Run, containers, mounts::Volumes, processes, tally::Counted};
+use super::{API_TIMEOUT, QUICK_POLL, Run, containers, mounts::Volumes, processes};
 use crate::{
     api::statuses,
     cri::{Container, Exit, persist},
@@ -22,17 +23,6 @@ use crate::{
 const API_PATIENCE: Duration = Duration::from_millis(1500);
 const KUBELET_PATIENCE: Duration = Duration::from_secs(KUBELET_MARGIN_SECONDS as u64);
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Progress {
-    Waiting,
-    Asked,
-    Exited,
-    /// Its volumes are unmounted, or flushed.
-    Released,
-    /// Its network is torn down, and the API has been told.
-    Settled,
-}
 
 /// How far the kubelet got with a pod.
 enum Handover {
@@ -46,8 +36,6 @@ pub(super) struct Stop {
     pub run: Arc<Run>,
     pub found: Found,
     pub grace_seconds: i64,
-    /// Until then the fence waits for the pods that the kubelet is stopping.
-    pub fence_by: Instant,
 }
 
 impl Stop {
@@ -55,29 +43,27 @@ impl Stop {
         &self.found.pod
     }
 
-    /// With `with_kubelet`, the kubelet is asked first.
-    pub async fn carry_out(
-        self,
-        mut with_kubelet: Option<Counted>,
-        report: impl Fn(Progress),
-    ) -> Option<()> {
+    pub async fn carry_out(self, method: StopMethod, report: impl Fn(Reply)) -> Option<()> {
         let (run, pod) = (&*self.run, self.pod());
         let volumes = if pod.spec.has_external_volumes() {
             Volumes::of(pod.kubelet_uid())
         } else {
             Volumes::default()
         };
-        let handover = match with_kubelet {
-            Some(_) => run.unless_cancelled(self.by_kubelet()).await?,
-            None => run
-                .unless_cancelled(self.turn_of_fence())
-                .await
-                .map(|()| Handover::LeftToAgent)?,
-        };
-        with_kubelet.take_if(|_| matches!(handover, Handover::LeftToAgent));
+        let mut unreaped = Vec::new();
+        if method == StopMethod::Kubelet {
+            match run.unless_cancelled(self.by_kubelet()).await? {
+                Handover::Ended => {}
+                Handover::Unreaped(containers) => unreaped = containers,
+                Handover::LeftToAgent => {
+                    report(Reply::StillRuns);
+                    return None;
+                }
+            }
+        }
         let _completing = pod.runs_to_completion().then(|| run.completing.count());
         let mut running = Vec::new();
-        if with_kubelet.is_none() {
+        if method == StopMethod::Runtime {
             run.unless_cancelled(run.fence.hold()).await?;
             running = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
         }
@@ -94,24 +80,21 @@ impl Stop {
             () = &mut stopping => {}
             () = processes::end_of(&run.runtime, pod.kubelet_uid(), &running) => {}
         }
-        report(Progress::Exited);
+        report(Reply::Reached(StopStage::Exited));
         if run.is_cancelled() && !pod.runs_to_completion() {
             return None;
         }
         let release = async {
-            if with_kubelet.is_some() {
+            if method == StopMethod::Kubelet {
                 self.unmounting(&volumes).await;
             }
             volumes.flush().await;
-            drop(with_kubelet);
-            report(Progress::Released);
+            report(Reply::Reached(StopStage::Released));
         };
         let record = async {
             stopping.await;
-            if let Handover::Unreaped(containers) = &handover
-                && !containers.is_empty()
-            {
-                run.unless_cancelled(self.end_of(containers)).await;
+            if !unreaped.is_empty() {
+                run.unless_cancelled(self.end_of(&unreaped)).await;
             }
             self.record_end().await
         };
@@ -120,15 +103,8 @@ impl Stop {
             _ = withdrawal.await;
         }
         tokio::join!(self.tear_down_network(), self.conclude(&exits));
-        report(Progress::Settled);
+        report(Reply::Reached(StopStage::Settled));
         Some(())
-    }
-
-    async fn turn_of_fence(&self) {
-        tokio::select! {
-            () = self.run.fence.raised() => {}
-            _ = timeout_at(self.fence_by, self.run.with_kubelet.none_left()) => {}
-        }
     }
 
     async fn by_kubelet(&self) -> Handover {
@@ -161,10 +137,7 @@ impl Stop {
     async fn delete(&self) -> Result<(), String> {
         // Or else its replacement could land here.
         self.run.marking.none_left().await;
-        let options = StopOptions {
-            grace_seconds: Some(self.grace_seconds.max(1)),
-            dry_run: false,
-        };
+        let options = StopOptions::with_grace(self.grace_seconds.max(1));
         let deleted = self
             .run
             .api()

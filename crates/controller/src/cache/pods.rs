@@ -6,13 +6,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use winddown_cluster::ApiError;
+use winddown_cluster::{ApiError, Index};
 use winddown_core::model::{
     Labels, Meta, Origin, Owner, Pod, PodPhase, PodSpec, PodStatus, StaticPod, Text, Timestamp,
 };
 use winddown_input::Converter;
-
-use super::Index;
 
 pub struct Packed {
     /// `namespace/name`.
@@ -30,9 +28,9 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn unpack(&self) -> Arc<Pod> {
+    pub fn unpack(&self) -> Pod {
         let (namespace, name) = self.key.split_once('/').unwrap_or_default();
-        Arc::new(Pod {
+        Pod {
             meta: Meta {
                 namespace: namespace.into(),
                 name: name.into(),
@@ -53,20 +51,20 @@ impl Packed {
             static_pod: self.static_pod.clone(),
             node_assumed: false,
             origin: Origin::default(),
-        })
+        }
     }
 }
 
 /// Pods that pass through one packer share their equal parts.
 #[derive(Default)]
 pub struct Packer {
-    converter: Converter,
+    pub converter: Converter,
     nodes: Mutex<HashSet<Text>>,
 }
 
 impl Packer {
     pub fn pack(&self, json: &str) -> Result<Arc<Packed>, ApiError> {
-        let unreadable = |message: String| ApiError::unanswered(message);
+        let pod = self.converter.pod(json).map_err(ApiError::unanswered)?;
         let Pod {
             meta,
             node,
@@ -74,10 +72,7 @@ impl Packer {
             status,
             static_pod,
             ..
-        } = self
-            .converter
-            .pod(json)
-            .map_err(|fault| unreadable(fault.to_string()))?;
+        } = pod;
         let mut nodes = self.nodes.lock();
         let node = nodes.get(&node).cloned().unwrap_or(node);
         nodes.insert(node.clone());

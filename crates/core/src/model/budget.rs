@@ -91,6 +91,12 @@ impl<'de> Deserialize<'de> for Amount {
 }
 
 impl Budget {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        let selector = self.spec.selector.as_ref();
+        self.meta.namespace == pod.meta.namespace
+            && selector.is_some_and(|it| it.matches(&pod.meta.labels))
+    }
+
     /// As findings name it.
     pub fn object_name(&self) -> String {
         format!("PodDisruptionBudget/{}", self.meta.key())

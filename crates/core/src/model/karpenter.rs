@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Meta, Origin, Pod, Requirement, Taint, Text, duration::GoDuration};
+use super::{Meta, Millis, Origin, Pod, Requirement, Taint, Text, duration::GoDuration};
 
 /// The label that links a node and its NodeClaim to their NodePool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -32,6 +32,22 @@ impl Pod {
                         .parse::<GoDuration>()
                         .is_ok_and(|period| period.nanos / 1_000_000 > age.max(0))
             })
+    }
+
+    /// When a [`DO_NOT_DISRUPT`] duration runs out, if it is running now.
+    pub fn do_not_disrupt_ends(&self, now: Millis) -> Option<Millis> {
+        let period: GoDuration = self.meta.annotations.value(DO_NOT_DISRUPT)?.parse().ok()?;
+        let start = self.status.start_time?.as_millisecond();
+        Some(start + period.nanos / 1_000_000).filter(|end| (start..*end).contains(&now))
+    }
+}
+
+impl NodeClaim {
+    /// Its node's provider ID and name, as far as they are known.
+    pub fn node_keys(&self) -> impl Iterator<Item = &Text> {
+        [&self.status.provider_id, &self.status.node_name]
+            .into_iter()
+            .filter(|key| !key.is_empty())
     }
 }
 

@@ -64,3 +64,6 @@ pub use workload::*;
 
 pub use jiff::Timestamp;
 pub use smol_str::{SmolStr as Text, format_smolstr as format_text};
+
+/// An instant in milliseconds since 1970, or a length of time in milliseconds.
+pub type Millis = i64;

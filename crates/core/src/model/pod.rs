@@ -138,6 +138,21 @@ impl Pod {
             .is_some_and(|owner| owner.kind == kind)
     }
 
+    /// Whether an exit code of 0 would be taken for success.
+    pub fn runs_to_completion(&self) -> bool {
+        matches!(self.spec.restart_policy.as_str(), "Never" | "OnFailure")
+    }
+
+    /// Whether a controller makes another pod when this one is deleted, and not on this node.
+    pub fn is_replaced_elsewhere(&self) -> bool {
+        match self.meta.controller() {
+            _ if self.is_static() => false,
+            Some(owner) if self.runs_to_completion() => owner.kind == "Job",
+            Some(owner) => owner.kind != "DaemonSet",
+            None => false,
+        }
+    }
+
     pub fn grace_seconds(&self) -> i64 {
         self.spec.grace_seconds()
     }

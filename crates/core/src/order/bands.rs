@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::model::{
     CRITICAL_PRIORITY, LONGEST_SECONDS,
     duration::GoDuration,
-    kubelet::{BY_PRIORITY_FIELD, CRITICAL_FIELD, KubeletConfig, TOTAL_FIELD},
+    kubelet::{BY_PRIORITY_FIELD, CRITICAL_FIELD, KubeletConfig, TOTAL_FIELD, band_list_fault},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -89,8 +89,7 @@ impl Bands {
         }
         let band = |pair: &str| {
             let (priority, seconds) = pair.split_once(':')?;
-            let seconds =
-                number(seconds.trim().trim_end_matches('s')).filter(|seconds| *seconds >= 0)?;
+            let seconds = number(seconds.trim().trim_end_matches('s'))?;
             Some(Band {
                 priority: number(priority)?,
                 seconds,
@@ -102,12 +101,8 @@ impl Bands {
             pairs.map(|pair| band(pair).ok_or_else(|| BadBands::Pair(pair.trim().to_owned())));
         let bands = Self::new(bands.collect::<Result<Vec<_>, _>>()?)
             .ok_or_else(|| BadBands::Pair(text.to_owned()))?;
-        match bands
-            .0
-            .windows(2)
-            .find(|pair| pair[0].priority == pair[1].priority)
-        {
-            Some(pair) => Err(BadBands::Repeated(pair[0].priority)),
+        match band_list_fault(bands.iter().map(|band| (band.priority, band.seconds))) {
+            Some(message) => Err(BadBands::List(message)),
             None => Ok(bands),
         }
     }
@@ -155,8 +150,8 @@ impl std::ops::Deref for Bands {
 pub enum BadBands {
     #[error("{0:?} is not PRIORITY:SECONDS, as in 0:60,2000000000:20")]
     Pair(String),
-    #[error("priority {0} is listed twice")]
-    Repeated(i32),
+    #[error("{0}")]
+    List(String),
 }
 
 #[cfg(test)]

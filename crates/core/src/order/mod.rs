@@ -1,26 +1,15 @@
-//! The one order in which winddown stops pods.
+//! Sorts a node's pods into phases, and shares time out among them.
 //!
-//! [`order`] sorts a node's pods into phases under a [`Policy`]. [`step`] then walks a [`State`]
-//! through them: the caller reports what it observes, and is told what to do next. A plan runs it
-//! against a simulated cluster; a drain, the agent and the controller run it against the real one.
+//! [`order`] takes pods and a [`Policy`], and gives an [`Order`]. [`crate::stop`] carries one out.
 
-mod annotations;
 mod bands;
-mod filter;
-mod options;
 mod phases;
 mod policy;
-mod record;
-mod step;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod time;
 
-pub use annotations::*;
 pub use bands::*;
-pub use filter::*;
-pub use options::*;
 pub use phases::*;
 pub use policy::*;
-pub use record::*;
-pub use step::*;
+pub(crate) use time::{Window, time_band, wanted};

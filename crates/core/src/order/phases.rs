@@ -51,7 +51,6 @@ pub struct Member {
     pub grace: Grace,
     /// The user that it was moved behind.
     pub follows: Option<usize>,
-    pub already_stopping: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +113,6 @@ fn order_with(pods: &[&Pod], dependencies: Dependencies, policy: &Policy) -> Ord
             requested_seconds: pod.grace_seconds(),
             grace: time::wanted(pod.grace_seconds(), policy),
             follows: follows[at],
-            already_stopping: pod.is_terminating() && !pod.is_static(),
         });
     }
     let mut order = Order {
@@ -143,6 +141,12 @@ impl Order {
         roles.sort_unstable();
         roles.dedup();
         format!("providers: {}", some_of(roles.into_iter().map(Role::title)))
+    }
+
+    /// Whether the phase stops a provider with one of these roles.
+    pub fn provides(&self, phase: usize, roles: &[Role]) -> bool {
+        let mut providers = self.dependencies.providers.iter();
+        providers.any(|it| self.members[it.pod].phase == phase && roles.contains(&it.role))
     }
 
     /// When everything must be over, in seconds from the start.

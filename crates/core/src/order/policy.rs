@@ -142,13 +142,3 @@ impl Policy {
         }
     }
 }
-
-/// For [`Policy::group_of`]: ordinary, ordinary DaemonSet, critical, critical DaemonSet. Karpenter
-/// reads only the class's name.
-pub fn karpenter_group(pod: &Pod) -> u8 {
-    let critical = matches!(
-        &*pod.spec.priority_class_name,
-        "system-cluster-critical" | "system-node-critical"
-    );
-    2 * u8::from(critical) + u8::from(pod.is_controlled_by("DaemonSet"))
-}

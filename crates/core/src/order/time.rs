@@ -9,7 +9,7 @@ const LEAST_PHASE_MILLIS: i64 = 2_000;
 const LATENESS_MILLIS: i64 = 250;
 
 /// What a pod gets when time is no object.
-pub(super) fn wanted(own: i64, policy: &Policy) -> Grace {
+pub(crate) fn wanted(own: i64, policy: &Policy) -> Grace {
     match policy.grace_override {
         Some((seconds, setting)) => Grace {
             seconds,
@@ -24,7 +24,7 @@ pub(super) fn wanted(own: i64, policy: &Policy) -> Grace {
 
 /// The band whose seconds a phase spends. Under a clock, a band with none shares those of the band
 /// before it.
-pub(super) fn time_band(order: &Order, phase: usize) -> usize {
+pub(crate) fn time_band(order: &Order, phase: usize) -> usize {
     let (band, policy) = (order.phases[phase].slot.band, &order.policy);
     let lender = || (0..=band).rfind(|&at| policy.bands[at].seconds > 0);
     if policy.timing == Timing::Untimed {
@@ -99,8 +99,8 @@ pub(super) fn allot(order: &mut Order) {
 }
 
 /// The time that a phase has. Instants are in milliseconds from the start.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Window {
     /// When the next phase begins at the latest.
     pub closes_at: Option<i64>,
     /// When grace has to be over.
@@ -154,6 +154,23 @@ impl Window {
             grace_ends_at: closes_at,
             most_seconds: None,
             setting: order.policy.bands[0].setting,
+        }
+    }
+
+    /// The same window for a run that began at `start`.
+    pub fn from(self, start: i64) -> Self {
+        Self {
+            closes_at: self.closes_at.map(|at| start + at),
+            grace_ends_at: self.grace_ends_at.map(|at| start + at),
+            ..self
+        }
+    }
+
+    /// The same time, without the cap that the phase's band puts on grace.
+    pub fn uncapped(self) -> Self {
+        Self {
+            most_seconds: None,
+            ..self
         }
     }
 

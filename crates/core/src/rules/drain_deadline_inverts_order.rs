@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
-
 use super::{Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{DO_NOT_DISRUPT, NODE_POOL_LABEL, Node, NodePool, Pod},
-    order::karpenter_group,
+    drainer::karpenter::{self, Membership, Memberships},
+    model::{NODE_POOL_LABEL, Node, NodePool, Pod},
     wording::some_of,
 };
 
@@ -46,47 +44,31 @@ struct Inversion<'a> {
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let snapshot = scope.snapshot;
-    let claims: FxHashMap<_, _> = snapshot
-        .node_claims
-        .iter()
-        .map(|claim| (&*claim.status.node_name, claim))
-        .collect();
+    let memberships = Memberships::new(snapshot);
     let mut by_pool = BTreeMap::<_, (Option<&NodePool>, Vec<Inversion>)>::new();
     for node in scope
         .nodes
         .iter()
         .filter(|node| !RULE.is_ignored_by(&node.meta))
     {
-        let claim = claims.get(node.name());
-        let label = node
-            .meta
-            .labels
-            .get(NODE_POOL_LABEL)
-            .or(claim.and_then(|it| it.meta.labels.get(NODE_POOL_LABEL)));
-        let is_its_pool =
-            |pool: &&NodePool| label.map_or(node.assumed, |name| *name == pool.meta.name);
-        let mut pools: Vec<_> = snapshot
-            .node_pools
-            .iter()
-            .filter(is_its_pool)
-            .map(Some)
-            .collect();
-        pools.extend(pools.is_empty().then_some(None));
+        let membership = memberships.of(node);
+        let mut pools = vec![membership.pool];
+        // Manifests name no node, so their pods could land in any pool.
+        if node.assumed && membership.pool_name().is_none() && !snapshot.node_pools.is_empty() {
+            pools = snapshot.node_pools.iter().map(Some).collect();
+        }
         for pool in pools
             .into_iter()
             .filter(|pool| pool.is_none_or(|pool| !RULE.is_ignored_by(&pool.meta)))
         {
-            // A NodeClaim keeps the period that its pool had when it was made.
-            let spec = claim
-                .map(|claim| &claim.spec)
-                .or(pool.map(|pool| &pool.spec.template.spec));
-            let Some(deadline) = spec.and_then(|spec| spec.termination_grace_period) else {
+            let Some(deadline) = (Membership { pool, ..membership }).termination_grace_period()
+            else {
                 continue;
             };
             let name = pool
-                .map(|pool| &pool.meta.name)
-                .or(label)
-                .map_or("", |name| name);
+                .map(|pool| &*pool.meta.name)
+                .or(membership.pool_name())
+                .unwrap_or_default();
             by_pool
                 .entry(name)
                 .or_insert((pool, Vec::new()))
@@ -115,11 +97,12 @@ fn inversions<'a>(scope: &Scope<'a>, node: &Node, pool: &str, deadline: i64) -> 
         .map(|at| (*at, scope.replica_groups[*at].pod()))
         .filter(is_drained);
     let (critical, ordinary): (Vec<_>, Vec<_>) =
-        pods.partition(|(_, pod)| karpenter_group(pod) >= 2);
+        pods.partition(|(_, pod)| karpenter::group(pod) >= 2);
     // A pod that refuses eviction stays until its own turn at the deadline.
-    let is_held = |pod: &Pod| pod.meta.annotations.value(DO_NOT_DISRUPT) == Some("true");
+    let now = scope.snapshot.taken_at.map(|now| now.as_millisecond());
+    let is_held = |pod: &Pod| pod.must_not_be_disrupted(now);
     let inversion = |(critical, pod): (usize, &Pod)| {
-        let deleted = (deadline - pod.grace_seconds()).max(0);
+        let deleted = karpenter::deletes_at(pod, deadline * 1000).max(0) / 1000;
         let outlives = |other: &&Pod| {
             deleted < other.grace_seconds().min(deadline)
                 || is_held(other) && other.grace_seconds() < pod.grace_seconds()

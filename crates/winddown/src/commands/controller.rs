@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use winddown_cluster::Connection;
-use winddown_controller::{Config, Options, WebhookUrl};
+use winddown_controller::{Options, WebhookUrl};
 use winddown_core::model::duration::GoDuration;
 
 use crate::Answer;
@@ -76,12 +76,7 @@ fn lifetime(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let config = args
-        .config
-        .as_deref()
-        .map(Config::read)
-        .transpose()?
-        .unwrap_or_default();
+    let config = winddown_input::read_controller_config(args.config.as_deref())?;
     // More threads would only idle, and one alone would keep reviews waiting behind a long list.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(4)

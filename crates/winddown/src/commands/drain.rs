@@ -8,13 +8,13 @@ use std::{io, process};
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 pub use flags::{DrainFlags, Switch};
-use tokio::signal::unix::{SignalKind, signal};
-use winddown_cluster::{Connection, drain::Drain, read::Wants};
+use winddown_cluster::{Clock, Connection, read::Wants, serve::StopSignals};
 use winddown_core::{
     model::{Assumption, duration::GoDuration},
-    order::{DryRun, RunOutcome},
     plan::drain::{DrainRequest, plan},
+    stop::{DryRun, RunOutcome},
 };
+use winddown_drain::Drain;
 use winddown_input::{Loader, Options};
 use winddown_report::drain_run;
 
@@ -99,6 +99,7 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
 
     let drain = Drain {
         cluster: &cluster,
+        clock: Clock::steady(),
         snapshot: &snapshot,
         options: &options,
         dry_run: args.dry_run,
@@ -122,17 +123,12 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
 
 /// Resolves at the first SIGINT or SIGTERM. The second ends the process.
 fn interruption() -> io::Result<impl Future<Output = ()> + Send> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut signals = StopSignals::listen()?;
     let (sender, first) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        let mut next =
-            async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-        next().await;
+        signals.next().await;
         _ = sender.send(());
-        next().await;
+        signals.next().await;
         process::exit(1);
     });
     Ok(async { _ = first.await })

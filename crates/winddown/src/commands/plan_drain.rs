@@ -1,11 +1,14 @@
 //! `winddown plan drain`
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
+    drainer::Drainer,
     model::{KubeletDocument, LONGEST_SECONDS, duration::GoDuration},
-    plan::drain::{self, DrainRequest, Drainer},
+    plan::drain::{self, DrainRequest},
 };
 
 use super::drain::DrainFlags;
@@ -25,6 +28,9 @@ pub struct Args {
     /// How long a replacement takes to become Ready
     #[arg(long, value_name = "DURATION", default_value_t = GoDuration::from_seconds(drain::DEFAULT_READY_SECONDS), help_heading = "Plan")]
     ready_after: GoDuration,
+    /// The configuration of `winddown controller`, for NodePools with its annotations
+    #[arg(long, value_name = "FILE", help_heading = "Plan")]
+    controller_config: Option<PathBuf>,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -51,6 +57,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             args.drainer.name()
         );
     }
+    let controller = winddown_input::read_controller_config(args.controller_config.as_deref())?;
     let mut wants = Wants {
         nodes: args.drain.nodes.clone(),
         ..Wants::all_objects()
@@ -69,6 +76,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             drainer: args.drainer,
             rolling: args.rolling,
             ready_seconds,
+            controller,
         },
     );
     args.output

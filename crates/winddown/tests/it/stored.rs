@@ -26,8 +26,9 @@ fn the_first_configuration_files_open() {
     .json();
     assert_eq!(check["findings"].as_array().unwrap().len(), 1);
     let agent = winddown_agent::config::read(&repository().join(STORED).join("agent-1.yaml"));
-    let controller =
-        winddown_controller::Config::read(&repository().join(STORED).join("controller-1.yaml"));
+    let controller = winddown_input::read_controller_config(Some(
+        &repository().join(STORED).join("controller-1.yaml"),
+    ));
     assert!(
         agent.is_ok() && controller.is_ok(),
         "{:?} {:?}",

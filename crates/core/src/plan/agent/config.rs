@@ -99,32 +99,9 @@ impl AgentConfig {
 
     pub fn validate(&self) -> Result<(), ConfigFault> {
         let kubelet = self.as_kubelet();
-        kubelet
-            .shutdown_faults()
-            .into_iter()
-            .next()
-            .map_or(Ok(()), Err)?;
+        kubelet.validate_bands()?;
         kubelet.thresholds()?;
         let refuse = |field, message: &str| Err(ConfigFault::new(field, message));
-        // A kubelet loads these too, and then stops pods with no time at all.
-        let bands = &self.shutdown_grace_period_by_pod_priority;
-        for (at, band) in bands.iter().enumerate() {
-            if band.shutdown_grace_period_seconds < 0 {
-                return refuse(
-                    BY_PRIORITY_FIELD,
-                    &format!("priority {} has negative seconds", band.priority),
-                );
-            }
-            if bands[..at]
-                .iter()
-                .any(|earlier| earlier.priority == band.priority)
-            {
-                return refuse(
-                    BY_PRIORITY_FIELD,
-                    &format!("priority {} is listed twice", band.priority),
-                );
-            }
-        }
         if self
             .policy()
             .is_some_and(|policy| policy.bands.total_seconds() == 0)

@@ -1,13 +1,11 @@
 //! What the node agent does: its configuration, its shutdown and its soft eviction.
 
 mod config;
-mod means;
 mod pressure;
 #[cfg(test)]
 mod tests;
 
 pub use config::AgentConfig;
-pub use means::{StopMethod, means};
 pub use pressure::Pressure;
 
 use super::{
@@ -21,6 +19,7 @@ use crate::{
         kubelet::{CRITICAL_FIELD, TOTAL_FIELD},
     },
     order::{Bands, Policy, order},
+    stop::{StopMethod, stop_methods},
     wording::some_of,
 };
 
@@ -110,10 +109,10 @@ fn plan_node(
     let (ended, pods): (Vec<&Pod>, Vec<&Pod>) =
         snapshot.pods_on(node.name()).iter().partition(has_ended);
     let order = order(&pods, &snapshot.storage, policy);
-    let means = means(&order, &pods);
+    let methods = stop_methods(&order, &pods);
     let mut phases = order.planned(&pods, |at| {
         let (pod, member) = (pods[at], &order.members[at]);
-        let version = if means[at] == StopMethod::Kubelet {
+        let version = if methods[at] == StopMethod::Kubelet {
             node.version
         } else {
             Version::NEWEST
@@ -121,7 +120,7 @@ fn plan_node(
         let unmounts = pod
             .spec
             .has_external_volumes()
-            .then_some(means[at] == StopMethod::Kubelet);
+            .then_some(methods[at] == StopMethod::Kubelet);
         left_mounted.extend((unmounts == Some(false)).then(|| pod.key().to_string()));
         let stops = stopping::has_stages(pod)
             .then(|| stopping::container_stops(pod, member.grace.seconds, version));

@@ -36,7 +36,7 @@ fn with_volume() -> Value {
 
 fn means_of(pods: &[Pod]) -> Vec<StopMethod> {
     let pods: Vec<&Pod> = pods.iter().collect();
-    means(
+    stop_methods(
         &order(&pods, &Default::default(), &three_bands().policy().unwrap()),
         &pods,
     )

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::{pdb_state::PdbState, replacements::Replacements};
 use crate::{
-    model::{Amount, Budget, BudgetOperator, Pod, Snapshot, Text},
+    drainer::karpenter::DEADLINE_FIELD,
+    model::{Amount, Budget, BudgetOperator, DO_NOT_DISRUPT, Pod, Snapshot, Text},
     wording::{count, some_of},
 };
 
@@ -154,6 +155,16 @@ pub(super) fn several_budgets(budgets: &[&Budget]) -> Cause {
         message,
         "narrow the selectors or delete a budget, so that only one matches",
     )
+}
+
+pub(super) fn do_not_disrupt() -> Cause {
+    let message = format!(
+        "Karpenter does not evict a pod with {DO_NOT_DISRUPT}, and the node has no {DEADLINE_FIELD}"
+    );
+    let remedy = format!(
+        "remove the annotation, wait for the pod to finish, or set {DEADLINE_FIELD} on the NodePool"
+    );
+    Cause::new(BlockerClass::Never, message, remedy)
 }
 
 pub(super) fn starting_pods(pdb: &PdbState, pods: &[&Pod]) -> Cause {

@@ -1,7 +1,7 @@
 //! What a drain would do, before anything changes.
 //!
 //! A drainer's [`script`](drainers) says which pods it takes and in which order. The [`simulation`]
-//! runs that through `order::step` against a model of the Eviction API, the controllers and the
+//! runs that through `stop::step` against a model of the Eviction API, the controllers and the
 //! scheduler.
 
 mod blockers;
@@ -23,8 +23,8 @@ use simulation::Simulation;
 
 use super::{Cause, NodePlan, Plan, links::Link, shutdown::NodeShutdownPlan};
 use crate::{
+    drainer::{ControllerConfig, DrainOptions, Drainer},
     model::{Node, Snapshot, Text},
-    order::DrainOptions,
     wording::some_of,
 };
 
@@ -41,6 +41,8 @@ pub struct DrainRequest {
     pub rolling: bool,
     /// How long a replacement takes from being scheduled to being Ready.
     pub ready_seconds: i64,
+    /// For NodePools whose annotations `winddown controller` carries out.
+    pub controller: ControllerConfig,
 }
 
 impl DrainRequest {
@@ -51,29 +53,8 @@ impl DrainRequest {
             drainer: Drainer::Winddown,
             rolling: false,
             ready_seconds: DEFAULT_READY_SECONDS,
+            controller: ControllerConfig::default(),
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Drainer {
-    Winddown,
-    Kubectl,
-    Karpenter,
-    ClusterAutoscaler,
-}
-
-impl Drainer {
-    pub const ALL: [Self; 4] = [
-        Self::Winddown,
-        Self::Kubectl,
-        Self::Karpenter,
-        Self::ClusterAutoscaler,
-    ];
-
-    pub fn name(self) -> &'static str {
-        ["winddown", "kubectl", "karpenter", "cluster-autoscaler"][self as usize]
     }
 }
 
@@ -138,7 +119,7 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
     simulation.run(nodes);
     simulation.require_room();
     let Simulation {
-        lanes,
+        nodes,
         mut blockers,
         mut replacements,
         services,
@@ -160,10 +141,10 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
             Verdict::Drains
         }
     };
-    let plans: Vec<NodeDrainPlan> = (lanes.into_iter())
-        .map(|lane| {
-            let verdict = verdict(blocked.contains(&lane.node.meta.name));
-            lane.into_plan(verdict, snapshot, request.drainer, &mut assumptions)
+    let plans: Vec<NodeDrainPlan> = (nodes.into_iter())
+        .map(|drain| {
+            let verdict = verdict(blocked.contains(&drain.node.meta.name));
+            drain.into_plan(verdict, snapshot, request.drainer, &mut assumptions)
         })
         .collect();
 

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::{DrainRequest, Drainer};
+use super::DrainRequest;
 use crate::{
+    drainer::Drainer,
     model::{NodeSelector, Pod, Snapshot, Text},
     plan::preemption::{Budgets, make_room},
     scheduling::Cluster,

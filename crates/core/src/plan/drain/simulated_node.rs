@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Drainer, NodeDrain, NodeDrainPlan, PodDrain, Verdict, drainers::Script};
+use super::{NodeDrain, NodeDrainPlan, PodDrain, Verdict, drainers::Script};
 use crate::{
-    model::{Node, Pod, Snapshot},
-    order::{Grace, Stage, State},
+    drainer::Drainer,
+    model::{Millis, Node, Pod, Snapshot},
+    order::Grace,
     plan::{NodePlan, Phase, PlannedPod, Spared, links, shutdown, stopping},
     providers::{Dependencies, Span},
+    stop::{Stage, State, Step, View, Wait, step},
 };
 
 pub(super) struct SimulatedNode<'a> {
@@ -17,7 +19,7 @@ pub(super) struct SimulatedNode<'a> {
     pub script: Script<'a>,
     pub state: State,
     /// One for each of the script's pods.
-    pub fates: Vec<SimulatedPod>,
+    pub pods: Vec<SimulatedPod>,
     /// In milliseconds of the simulation.
     pub began: i64,
     pub ended: Option<i64>,
@@ -34,20 +36,66 @@ pub(super) struct SimulatedPod {
     pub out_of_turn: bool,
     /// It has a blocker already.
     pub is_explained: bool,
+    /// It has ended, or the drain is followed further without it.
+    pub is_gone: bool,
 }
 
 impl<'a> SimulatedNode<'a> {
+    pub fn new(
+        node: &'a Node,
+        position: usize,
+        script: Script<'a>,
+        snapshot: &Snapshot,
+        began: Millis,
+    ) -> Self {
+        let mut state = State::new(script.spec.clone());
+        state.observe(&View::of(&script.pods, snapshot), script.start);
+        let pods = vec![SimulatedPod::default(); script.pods.len()];
+        Self {
+            node,
+            position,
+            script,
+            state,
+            pods,
+            began,
+            ended: None,
+            wake: None,
+        }
+    }
+
+    /// The calendar time at this instant of the simulation.
+    pub fn calendar(&self, now: Millis) -> Millis {
+        self.script.start + now - self.began
+    }
+
+    pub fn step(&mut self, snapshot: &Snapshot, now: Millis) -> Step {
+        let pods = self.script.pods.iter().zip(&self.pods);
+        let present: Vec<&Pod> = pods
+            .filter(|(_, it)| !it.is_gone)
+            .map(|(pod, _)| *pod)
+            .collect();
+        let now = self.calendar(now);
+        step(&mut self.state, &View::of(&present, snapshot), now)
+    }
+
     /// The pods whose eviction was refused, and that wait for something to change.
     pub fn refused(&self) -> Vec<usize> {
-        (0..self.fates.len())
-            .filter(|&pod| self.state.stage(pod) == Stage::Refused { retry_at: None })
-            .collect()
+        let is_refused =
+            |&at: &usize| self.state.pods()[at].stage == Stage::Refused { retry_at: None };
+        self.untouched().filter(is_refused).collect()
+    }
+
+    /// Whether Karpenter waits for the pod and will never evict it.
+    pub fn is_protected(&self, at: usize, snapshot: &Snapshot, now: Millis) -> bool {
+        let wait = self
+            .state
+            .wait_of(at, &View::of(&[], snapshot), self.calendar(now));
+        matches!(wait, Some(Wait::DoNotDisrupt { .. }))
     }
 
     /// The pods that are neither told to stop nor given up.
     pub fn untouched(&self) -> impl Iterator<Item = usize> {
-        (0..self.fates.len())
-            .filter(|&pod| self.fates[pod].stop.is_none() && self.state.stage(pod) != Stage::Gone)
+        (0..self.pods.len()).filter(|&at| self.pods[at].stop.is_none() && !self.pods[at].is_gone)
     }
 
     pub fn into_plan(
@@ -66,12 +114,12 @@ impl<'a> SimulatedNode<'a> {
         } = &self.script;
         let order = self.state.order();
         let mut phases = BTreeMap::<_, Phase<PodDrain>>::new();
-        for (at, fate) in self.fates.iter().enumerate() {
-            let Some((grace, detail)) = fate.stop.clone() else {
+        for (at, simulated) in self.pods.iter().enumerate() {
+            let Some((grace, detail)) = simulated.stop.clone() else {
                 continue;
             };
             let phase = order.members[at].phase;
-            let key = if fate.out_of_turn {
+            let key = if simulated.out_of_turn {
                 (None, detail.start_seconds)
             } else {
                 (Some(phase), 0)
@@ -79,7 +127,7 @@ impl<'a> SimulatedNode<'a> {
             let entry = phases.entry(key).or_insert_with(|| Phase {
                 start_seconds: detail.start_seconds,
                 duration_seconds: 0,
-                title: if fate.out_of_turn {
+                title: if simulated.out_of_turn {
                     "deleted out of turn for the deadline".into()
                 } else {
                     title(order, phase)

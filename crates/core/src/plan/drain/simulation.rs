@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Blocker, DrainRequest, PodDrain,
-    drainers::{self, KARPENTER_DEADLINE},
+    Blocker, DrainRequest, PodDrain, drainers,
     pdb_state::{PdbStates, is_replaced, is_replaced_after_exit},
     replacements::{NEW_NODE_SECONDS, Placement, Replacements},
     services::Services,
-    simulated_node::{SimulatedNode, SimulatedPod},
+    simulated_node::SimulatedNode,
 };
 use crate::{
+    drainer::karpenter::DEADLINE_FIELD,
     model::{LONGEST_SECONDS, Node, Pod, PodPhase, Snapshot},
-    order::{Action, Grace, Next, Stage, State, step},
+    order::Grace,
     plan::stopping,
+    stop::{Action, Next, Reply},
 };
 
 pub(super) struct Simulation<'a> {
@@ -24,8 +25,8 @@ pub(super) struct Simulation<'a> {
     pub pdbs: PdbStates<'a>,
     pub replacements: Replacements<'a>,
     pub services: Services<'a>,
-    pub lanes: Vec<SimulatedNode<'a>>,
-    /// The positions of the lanes under way.
+    pub nodes: Vec<SimulatedNode<'a>>,
+    /// The positions of the nodes under way.
     pub active: Vec<usize>,
     /// By time, then in the order in which they were foreseen.
     pub events: BTreeMap<i64, Vec<Event<'a>>>,
@@ -39,7 +40,7 @@ pub(super) struct Simulation<'a> {
 
 pub(super) enum Event<'a> {
     Gone {
-        lane: usize,
+        node_at: usize,
         pod: usize,
         is_replaced_now: bool,
     },
@@ -55,14 +56,14 @@ impl<'a> Simulation<'a> {
         let pdbs = PdbStates::new(snapshot, |pod| {
             replacements.cluster.incoming(pod).best_node().is_some()
         });
-        let (lanes, active, events, readiness, blockers, assumptions) = Default::default();
+        let (nodes, active, events, readiness, blockers, assumptions) = Default::default();
         Self {
             snapshot,
             request,
             pdbs,
             replacements,
             services,
-            lanes,
+            nodes,
             active,
             events,
             readiness,
@@ -72,8 +73,8 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    pub fn run(&mut self, nodes: &[&'a Node]) {
-        let mut waiting = nodes
+    pub fn run(&mut self, selected: &[&'a Node]) {
+        let mut waiting = selected
             .iter()
             .filter_map(|node| Some((*node, self.replacements.cluster.position_of(node.name())?)))
             .collect::<Vec<_>>()
@@ -104,8 +105,9 @@ impl<'a> Simulation<'a> {
             self.active
                 .clone()
                 .into_iter()
-                .for_each(|lane| self.advance(lane));
-            self.active.retain(|&lane| self.lanes[lane].ended.is_none());
+                .for_each(|node_at| self.advance(node_at));
+            self.active
+                .retain(|&node_at| self.nodes[node_at].ended.is_none());
             if self.active.is_empty() && waiting.len() == 0 {
                 break;
             }
@@ -115,7 +117,7 @@ impl<'a> Simulation<'a> {
             let wake = self
                 .active
                 .iter()
-                .filter_map(|&lane| self.lanes[lane].wake)
+                .filter_map(|&node_at| self.nodes[node_at].wake)
                 .min();
             match self
                 .events
@@ -131,7 +133,7 @@ impl<'a> Simulation<'a> {
                     .active
                     .clone()
                     .into_iter()
-                    .for_each(|lane| self.give_up(lane, self.lanes[lane].refused())),
+                    .for_each(|node_at| self.give_up_stuck_pods(node_at)),
             }
         }
         let end = self.now;
@@ -154,37 +156,28 @@ impl<'a> Simulation<'a> {
             .pods_on(node.name())
             .iter()
             .filter(|pod| !self.replacements.is_preempted(pod, position));
-        let present = own.chain(arrivals);
-        let (mut script, order) = drainer.script(node, present.collect(), &mut self.assumptions);
-        let fate = |pod: &&Pod| SimulatedPod {
-            budgets: self.pdbs.of(pod),
-            ..SimulatedPod::default()
-        };
-        let mut fates: Vec<SimulatedPod> = script.pods.iter().map(fate).collect();
-        for (pod, cause) in std::mem::take(&mut script.objections) {
-            script
-                .pods
+        let mut seen = FxHashSet::default();
+        let is_new = |pod: &&'a Pod| seen.insert((pod.kubelet_uid(), pod.meta.sort_key()));
+        let present = own.chain(arrivals).filter(is_new).collect();
+        let script = drainer.script(node, present, self.now, &mut self.assumptions);
+        let mut drain = SimulatedNode::new(node, position, script, self.snapshot, self.now);
+        for (pod, simulated) in drain.script.pods.iter().zip(&mut drain.pods) {
+            simulated.budgets = self.pdbs.of(pod);
+            simulated.is_explained = drain
+                .script
+                .objections
                 .iter()
-                .zip(&mut fates)
-                .for_each(|(other, fate)| fate.is_explained |= std::ptr::eq(*other, pod));
-            self.blockers
-                .push(cause.blocking(pod, node.name(), &[], self.snapshot));
+                .any(|(it, _)| std::ptr::eq(*it, *pod));
         }
-        let lane = self.lanes.len();
-        let (state, began) = (State::new(order), self.now);
-        self.lanes.push(SimulatedNode {
-            node,
-            position,
-            script,
-            state,
-            fates,
-            began,
-            ended: None,
-            wake: None,
-        });
-        self.active.push(lane);
-        for at in 0..self.lanes[lane].fates.len() {
-            let pod = self.lanes[lane].script.pods[at];
+        let objections = std::mem::take(&mut drain.script.objections).into_iter();
+        self.blockers.extend(
+            objections.map(|(pod, cause)| cause.blocking(pod, node.name(), &[], self.snapshot)),
+        );
+        let node_at = self.nodes.len();
+        self.nodes.push(drain);
+        self.active.push(node_at);
+        for at in 0..self.nodes[node_at].pods.len() {
+            let pod = self.nodes[node_at].script.pods[at];
             if pod.is_terminating() {
                 let seconds = pod
                     .meta
@@ -194,7 +187,7 @@ impl<'a> Simulation<'a> {
                 let limited_by =
                     (seconds < pod.grace_seconds()).then_some("deletionGracePeriodSeconds");
                 self.stop(
-                    lane,
+                    node_at,
                     at,
                     Grace {
                         seconds,
@@ -207,37 +200,34 @@ impl<'a> Simulation<'a> {
     }
 
     /// Does all that is due on one node at this instant.
-    fn advance(&mut self, lane: usize) {
-        let deadline_wake = self.delete_for_deadline(lane);
+    fn advance(&mut self, node_at: usize) {
+        let deadline_wake = self.delete_for_deadline(node_at);
         loop {
-            let elapsed = self.now - self.lanes[lane].began;
-            let taken = step(&mut self.lanes[lane].state, elapsed);
-            let mut asked = false;
-            for action in taken.actions {
-                match action {
-                    Action::Evict { pod, grace } => self.evict(lane, pod, grace),
-                    Action::Delete { pod, grace } => self.stop(lane, pod, grace, true),
-                    Action::BeginPhase(_) | Action::EndPhase { .. } => continue,
+            let step = self.nodes[node_at].step(self.snapshot, self.now);
+            for action in &step.actions {
+                match *action {
+                    Action::Evict(request) => self.evict(node_at, request.pod, request.grace),
+                    Action::Delete(request) => self.stop(node_at, request.pod, request.grace, true),
+                    _ => unreachable!("only a shutdown has other actions"),
                 }
-                asked = true;
             }
-            match taken.next {
-                _ if asked => continue,
+            match step.next {
+                _ if !step.actions.is_empty() => continue,
                 Next::Wait(wake) => {
-                    let lane = &mut self.lanes[lane];
-                    let deadline_wake = deadline_wake.filter(|_| lane.untouched().next().is_some());
-                    return lane.wake = wake
+                    let it = &mut self.nodes[node_at];
+                    let deadline_wake = deadline_wake.filter(|_| it.untouched().next().is_some());
+                    let wakes = wake
+                        .map(|at| at - it.script.start)
                         .into_iter()
-                        .chain(deadline_wake)
-                        .min()
-                        .map(|at| lane.began + at);
+                        .chain(deadline_wake);
+                    return it.wake = wakes.min().map(|at| it.began + at);
                 }
-                Next::Failed(_) => self.give_up(lane, self.lanes[lane].untouched().collect()),
+                Next::Failed(_) => self.give_up(node_at, self.nodes[node_at].untouched().collect()),
                 Next::Done => {}
             }
-            self.lanes[lane].ended = Some(self.now);
+            self.nodes[node_at].ended = Some(self.now);
             if self.request.rolling {
-                self.replacements.uncordon(self.lanes[lane].position);
+                self.replacements.uncordon(self.nodes[node_at].position);
                 self.place_pending();
             }
             return;
@@ -246,27 +236,26 @@ impl<'a> Simulation<'a> {
 
     /// Karpenter deletes each pod when its own grace just fits, whatever its turn. Gives the next
     /// such time.
-    fn delete_for_deadline(&mut self, lane: usize) -> Option<i64> {
-        let left =
-            self.lanes[lane].script.deadline_seconds? - (self.now - self.lanes[lane].began) / 1000;
+    fn delete_for_deadline(&mut self, node_at: usize) -> Option<i64> {
+        let left = self.nodes[node_at].script.deadline_seconds?
+            - (self.now - self.nodes[node_at].began) / 1000;
         let asked = |it: &SimulatedNode, pod: usize| it.script.pods[pod].grace_seconds();
-        let (due, later): (Vec<usize>, Vec<usize>) = self.lanes[lane]
+        let (due, later): (Vec<usize>, Vec<usize>) = self.nodes[node_at]
             .untouched()
-            .partition(|&pod| asked(&self.lanes[lane], pod) >= left);
+            .partition(|&pod| asked(&self.nodes[node_at], pod) >= left);
         for pod in due {
-            let it = &mut self.lanes[lane];
+            let it = &mut self.nodes[node_at];
             let members = &it.state.order().members;
-            let earlier_remain = (0..members.len()).any(|other| {
-                members[other].phase < members[pod].phase && it.state.stage(other) != Stage::Gone
-            });
-            it.fates[pod].out_of_turn = earlier_remain && !it.state.is_released(pod);
+            let earlier_remain = (0..members.len())
+                .any(|other| members[other].phase < members[pod].phase && !it.pods[other].is_gone);
+            it.pods[pod].out_of_turn = earlier_remain && !it.state.pods()[pod].is_due;
             let grace = Grace {
                 seconds: left.max(1),
-                limited_by: (asked(it, pod) > left).then_some(KARPENTER_DEADLINE),
+                limited_by: (asked(it, pod) > left).then_some(DEADLINE_FIELD),
             };
-            self.stop(lane, pod, grace, true);
+            self.stop(node_at, pod, grace, true);
         }
-        let it = &self.lanes[lane];
+        let it = &self.nodes[node_at];
         later
             .into_iter()
             .map(|pod| (it.script.deadline_seconds.unwrap_or(0) - asked(it, pod)) * 1000)
@@ -280,24 +269,20 @@ impl<'a> Simulation<'a> {
             .unwrap_or(pod.status.ready && !pod.is_terminating())
     }
 
-    fn evict(&mut self, lane: usize, at: usize, grace: Grace) {
-        let SimulatedNode { script, fates, .. } = &self.lanes[lane];
+    fn evict(&mut self, node_at: usize, at: usize, grace: Grace) {
+        let SimulatedNode { script, pods, .. } = &self.nodes[node_at];
         let pod = script.pods[at];
         let (ready, past_budgets) = (self.is_ready(pod), self.request.options.disable_eviction);
         let running = ready || !pod.is_finished() && pod.status.phase != PodPhase::Pending;
-        if !script.holds.contains_key(&at)
-            && (past_budgets || self.pdbs.allow_eviction(&fates[at].budgets, running, ready))
-        {
-            self.stop(lane, at, grace, past_budgets);
+        if past_budgets || self.pdbs.allow_eviction(&pods[at].budgets, running, ready) {
+            self.stop(node_at, at, grace, past_budgets);
         } else {
-            self.lanes[lane]
-                .state
-                .observe(at, Stage::Refused { retry_at: None });
+            self.nodes[node_at].state.retry_at(at, None);
         }
     }
 
-    pub fn stop(&mut self, lane: usize, at: usize, grace: Grace, deleted: bool) {
-        let pod = self.lanes[lane].script.pods[at];
+    pub fn stop(&mut self, node_at: usize, at: usize, grace: Grace, deleted: bool) {
+        let pod = self.nodes[node_at].script.pods[at];
         let grace = if pod.is_finished() {
             Grace {
                 seconds: 0,
@@ -309,28 +294,31 @@ impl<'a> Simulation<'a> {
         let seconds = if grace.seconds == 0 {
             0
         } else {
-            stopping::worst_case_seconds(pod, grace.seconds, self.lanes[lane].node.version)
+            stopping::worst_case_seconds(pod, grace.seconds, self.nodes[node_at].node.version)
         };
-        let start_seconds = (self.now - self.lanes[lane].began) / 1000;
+        let start_seconds = (self.now - self.nodes[node_at].began) / 1000;
         let detail = PodDrain {
             start_seconds,
             end_seconds: start_seconds + seconds,
             deleted,
             replacement_node: None,
         };
-        self.lanes[lane].fates[at].stop = Some((grace, detail));
-        self.lanes[lane].state.observe(at, Stage::Stopping);
+        self.nodes[node_at].pods[at].stop = Some((grace, detail));
+        let now = self.nodes[node_at].calendar(self.now);
+        self.nodes[node_at]
+            .state
+            .record(at, Reply::Accepted(grace), now);
 
         let is_replaced_later = is_replaced(pod) && is_replaced_after_exit(pod);
         self.count_out(pod);
         self.replacements
             .cluster
-            .remove_from(pod, self.lanes[lane].position);
+            .remove_from(pod, self.nodes[node_at].position);
         if is_replaced(pod) && !is_replaced_later && !pod.is_terminating() {
-            self.replace(lane, at);
+            self.replace(node_at, at);
         }
         let gone = Event::Gone {
-            lane,
+            node_at,
             pod: at,
             is_replaced_now: is_replaced_later,
         };
@@ -356,9 +344,9 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn replace(&mut self, lane: usize, at: usize) {
-        let pod = self.lanes[lane].script.pods[at];
-        match (self.place(pod), &mut self.lanes[lane].fates[at].stop) {
+    fn replace(&mut self, node_at: usize, at: usize) {
+        let pod = self.nodes[node_at].script.pods[at];
+        match (self.place(pod), &mut self.nodes[node_at].pods[at].stop) {
             (Placement::Node(node), Some((_, detail))) => {
                 detail.replacement_node = Some(self.snapshot.nodes[node].meta.name.clone())
             }
@@ -407,13 +395,13 @@ impl<'a> Simulation<'a> {
         for event in self.events.remove(&time).unwrap_or_default() {
             match event {
                 Event::Gone {
-                    lane,
+                    node_at,
                     pod,
                     is_replaced_now,
                 } => {
-                    self.lanes[lane].state.observe(pod, Stage::Gone);
+                    self.nodes[node_at].pods[pod].is_gone = true;
                     if is_replaced_now {
-                        self.replace(lane, pod);
+                        self.replace(node_at, pod);
                     }
                 }
                 Event::Ready(pod) => {
@@ -432,14 +420,14 @@ impl<'a> Simulation<'a> {
     pub fn retry(&mut self, budget: usize) -> Vec<(usize, usize)> {
         let mut retried = Vec::new();
         for &at in &self.active {
-            let lane = &mut self.lanes[at];
-            for pod in lane
+            let it = &mut self.nodes[at];
+            for pod in it
                 .refused()
                 .into_iter()
-                .filter(|&pod| lane.fates[pod].budgets == [budget])
+                .filter(|&pod| it.pods[pod].budgets == [budget])
             {
-                let retry_at = Some(self.now - lane.began + lane.script.retry_seconds * 1000);
-                lane.state.observe(pod, Stage::Refused { retry_at });
+                it.state
+                    .retry_at(pod, Some(it.calendar(self.now) + it.script.retry_millis));
                 retried.push((at, pod));
             }
         }

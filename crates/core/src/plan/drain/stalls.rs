@@ -2,12 +2,12 @@
 //! the rest.
 
 use super::{
-    BlockerClass, Drainer,
+    BlockerClass,
     blockers::{self, Cause},
     simulated_node::SimulatedNode,
     simulation::{Event, Simulation},
 };
-use crate::{model::Pod, order::Stage};
+use crate::{drainer::Drainer, model::Pod};
 
 impl Simulation<'_> {
     /// Nothing is under way. Lets happen what needs no one's help: a pod finds room or starts, or
@@ -16,27 +16,26 @@ impl Simulation<'_> {
         let refused: Vec<(usize, usize)> = self
             .active
             .iter()
-            .flat_map(|&lane| {
-                self.lanes[lane]
+            .flat_map(|&node_at| {
+                self.nodes[node_at]
                     .refused()
                     .into_iter()
-                    .map(move |pod| (lane, pod))
+                    .map(move |pod| (node_at, pod))
             })
             .collect();
         if refused.is_empty() || self.place_pending() {
             return !refused.is_empty();
         }
         let mut loosened = false;
-        for (lane, at) in refused {
+        for (node_at, at) in refused {
             let SimulatedNode {
                 script,
-                fates,
+                pods,
                 state,
                 ..
-            } = &self.lanes[lane];
+            } = &self.nodes[node_at];
             let (pod, grace) = (script.pods[at], state.order().members[at].grace);
-            let (&[budget], false) = (&fates[at].budgets[..], script.holds.contains_key(&at))
-            else {
+            let [budget] = pods[at].budgets[..] else {
                 continue;
             };
             if let Some(started) = self.pdbs.all[budget].await_starting_pods() {
@@ -45,36 +44,54 @@ impl Simulation<'_> {
                     .extend(started.iter().map(|pod| (*pod as *const Pod, true)));
                 self.retry(budget)
                     .into_iter()
-                    .for_each(|(lane, pod)| self.explain(lane, pod, cause.clone()));
+                    .for_each(|(node_at, pod)| self.explain(node_at, pod, cause.clone()));
                 loosened = true;
             } else if let Some(cause) =
                 blockers::operator_budget(&self.pdbs.all[budget], pod, &self.replacements)
                 && !cause.class.blocks()
             {
-                self.explain(lane, at, cause);
-                self.stop(lane, at, grace, false);
+                self.explain(node_at, at, cause);
+                self.stop(node_at, at, grace, false);
                 loosened = true;
             }
         }
         loosened
     }
 
+    /// Nothing is under way, and nothing will change.
+    pub fn give_up_stuck_pods(&mut self, node_at: usize) {
+        let it = &self.nodes[node_at];
+        let protected = it
+            .untouched()
+            .filter(|&at| it.is_protected(at, self.snapshot, self.now));
+        let mut stuck: Vec<usize> = it.refused().into_iter().chain(protected).collect();
+        if stuck.is_empty() {
+            stuck = it.untouched().collect();
+        }
+        self.give_up(node_at, stuck);
+    }
+
     /// These pods stay. The drain is followed further without them, so that every blocker shows at
     /// once.
-    pub fn give_up(&mut self, lane: usize, pods: Vec<usize>) {
-        for at in pods {
-            let SimulatedNode { script, fates, .. } = &self.lanes[lane];
-            let cause = match (script.holds.get(&at), &fates[at].budgets[..]) {
-                (Some(hold), _) => hold.clone(),
+    pub fn give_up(&mut self, node_at: usize, stuck: Vec<usize>) {
+        for at in stuck {
+            let SimulatedNode { script, pods, .. } = &self.nodes[node_at];
+            let cause = match (
+                self.nodes[node_at].is_protected(at, self.snapshot, self.now),
+                &pods[at].budgets[..],
+            ) {
+                (true, _) => blockers::do_not_disrupt(),
                 (_, &[budget]) => {
                     let pdb = &self.pdbs.all[budget];
                     let is_recovering = self.events.values().flatten().any(|event| match event {
                         Event::Ready(pod) => self.pdbs.of(pod).contains(&budget),
                         Event::Gone {
-                            lane,
+                            node_at,
                             pod,
                             is_replaced_now,
-                        } => *is_replaced_now && self.lanes[*lane].fates[*pod].budgets == [budget],
+                        } => {
+                            *is_replaced_now && self.nodes[*node_at].pods[*pod].budgets == [budget]
+                        }
                     });
                     match blockers::operator_budget(pdb, script.pods[at], &self.replacements) {
                         Some(cause) => cause,
@@ -101,26 +118,26 @@ impl Simulation<'_> {
                 ),
             };
             // An earlier hope that the pod would go gives way to the reason why it does not.
-            if self.lanes[lane].fates[at].is_explained {
-                let (key, before) = (self.lanes[lane].script.pods[at].key(), self.blockers.len());
+            if self.nodes[node_at].pods[at].is_explained {
+                let (key, before) = (
+                    self.nodes[node_at].script.pods[at].key(),
+                    self.blockers.len(),
+                );
                 self.blockers
                     .retain(|it| it.class.blocks() || it.pod != key);
-                self.lanes[lane].fates[at].is_explained = self.blockers.len() == before;
+                self.nodes[node_at].pods[at].is_explained = self.blockers.len() == before;
             }
-            self.explain(lane, at, cause);
-            self.lanes[lane].state.observe(at, Stage::Gone);
+            self.explain(node_at, at, cause);
+            self.nodes[node_at].pods[at].is_gone = true;
         }
     }
 
-    fn explain(&mut self, lane: usize, at: usize, cause: Cause) {
+    fn explain(&mut self, node_at: usize, at: usize, cause: Cause) {
         let SimulatedNode {
-            node,
-            script,
-            fates,
-            ..
-        } = &mut self.lanes[lane];
-        if !std::mem::replace(&mut fates[at].is_explained, true) {
-            let budgets: Vec<_> = fates[at]
+            node, script, pods, ..
+        } = &mut self.nodes[node_at];
+        if !std::mem::replace(&mut pods[at].is_explained, true) {
+            let budgets: Vec<_> = pods[at]
                 .budgets
                 .iter()
                 .map(|&it| self.pdbs.all[it].budget)

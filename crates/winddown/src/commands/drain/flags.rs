@@ -7,8 +7,9 @@ use clap::{
     builder::{BoolishValueParser, RangedU64ValueParser},
 };
 use winddown_core::{
+    drainer::{DrainOptions, PHASES_FLAG},
     model::{Node, Selector, Snapshot, duration::GoDuration},
-    order::{Bands, DrainOptions, PHASES_FLAG},
+    order::Bands,
 };
 
 #[derive(clap::Args)]

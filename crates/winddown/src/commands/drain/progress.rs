@@ -8,8 +8,8 @@ use std::{
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use winddown_cluster::drain::Progress;
-use winddown_core::{order::DryRun, wording::count};
+use winddown_core::{stop::DryRun, wording::count};
+use winddown_drain::DrainEvent;
 use winddown_report::{PLAIN, Page, STRONG, drain_run, printable};
 
 use crate::output::print_page;
@@ -36,7 +36,7 @@ impl Screen {
         }
     }
 
-    pub fn show(&self, node: &str, progress: Progress) {
+    pub fn show(&self, node: &str, progress: DrainEvent) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
         let place = if self.names_nodes {
             format!("{node}: ")
@@ -44,10 +44,10 @@ impl Screen {
             String::new()
         };
         match progress {
-            Progress::Cordoned(cordon) => {
+            DrainEvent::Cordoned(cordon) => {
                 self.result(|page| drain_run::write_cordon(page, node, cordon, self.dry_run))
             }
-            Progress::Phase {
+            DrainEvent::Phase {
                 number,
                 of,
                 title,
@@ -65,7 +65,7 @@ impl Screen {
                 bar.set_length(pods as u64);
                 bar.set_prefix(format!("{} {number}/{of}", printable(node)));
             }
-            Progress::Waiting { pods, because } => {
+            DrainEvent::Waiting { pods, because } => {
                 if let Some(bar) = bars.get(node) {
                     let length = bar.length().unwrap_or(0).max(pods as u64);
                     bar.set_length(length);
@@ -73,14 +73,14 @@ impl Screen {
                     bar.set_message(printable(because).into_owned());
                 }
             }
-            Progress::Pod(_) if !self.terminal.is_hidden() => {}
-            Progress::Pod(text) | Progress::Held(text) => {
+            DrainEvent::Pod(_) if !self.terminal.is_hidden() => {}
+            DrainEvent::Pod(text) | DrainEvent::Held(text) => {
                 self.tell(|page| page.line([(PLAIN, &*place), (PLAIN, text)]))
             }
-            Progress::Warning(text) => {
+            DrainEvent::Warning(text) => {
                 self.tell(|page| drain_run::write_warning(page, &format!("{place}{text}")))
             }
-            Progress::Ended(record) => {
+            DrainEvent::Ended(record) => {
                 if let Some(bar) = bars.remove(node) {
                     bar.finish_and_clear();
                     self.terminal.remove(&bar);

@@ -7,4 +7,3 @@ mod karpenter;
 mod reserve;
 mod setup;
 mod stage;
-mod stale_cache;

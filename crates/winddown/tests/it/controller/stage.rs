@@ -96,25 +96,6 @@ impl Replica {
         }
     }
 
-    /// Outside the testbed.
-    pub fn on_loopback(kubeconfig: &Path, [port, metrics_port]: [u16; 2]) -> Self {
-        let addresses = [
-            format!("--listen=127.0.0.1:{port}"),
-            format!("--metrics-listen=127.0.0.1:{metrics_port}"),
-        ];
-        let mut command = Command::new(PROGRAM);
-        command
-            .arg("controller")
-            .args(addresses)
-            .env("KUBECONFIG", kubeconfig)
-            .stderr(Stdio::null());
-        Self {
-            process: command.spawn().unwrap(),
-            port,
-            metrics_port,
-        }
-    }
-
     /// One that registers its own address, and is ready.
     pub fn at_url(bed: &Bed, port: u16, more: &[&str]) -> Self {
         let url = format!("--webhook-url=https://{NODE_IP}:{port}");

@@ -1,6 +1,7 @@
-//! With only the API server, so that the test decides what happens when.
+//! What needs a real API server: signals, RBAC, a webhook and a restart. The `drain` crate's own
+//! tests have the other faults.
 
-use winddown_testbed::{Options, STOP_ANNOTATION, fake_node, uptime};
+use winddown_testbed::{Options, STOP_ANNOTATION, fake_node};
 
 use super::{webhook::Webhook, *};
 
@@ -19,12 +20,12 @@ fn remove(bed: &Bed, name: &str) {
 #[test]
 fn a_drain_rides_out_faults_and_can_be_run_again() {
     winddown_testbed::run(Options::new().fake_kubelets(), |bed| {
-        bed.create_all(&["dry", "broker", "stopped", "volume", "rights", "stuck"].map(fake_node));
+        bed.create_all(&["dry", "broker", "stopped", "rights"].map(fake_node));
         dry_runs_and_filters_change_nothing(bed);
         a_stopped_or_killed_drain_is_resumed(bed);
-        a_phase_waits_for_its_volumes(bed);
+
         kubectls_rights_are_enough(bed);
-        a_pod_that_never_goes_is_given_up_only_when_asked(bed);
+
         a_webhooks_refusal_and_a_restart_of_the_api_server_are_ridden_out(bed);
     });
 }
@@ -111,33 +112,6 @@ fn a_stopped_or_killed_drain_is_resumed(bed: &Bed) {
     );
 }
 
-fn a_phase_waits_for_its_volumes(bed: &Bed) {
-    bed.apply_yaml(
-        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
-          spec: {volumeName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
-    );
-    let attachment = json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "disk"},
-        "spec": {"attacher": "example.org", "nodeName": "volume", "source": {"persistentVolumeName": "disk"}},
-    });
-    bed.create(&attachment);
-    let volumes = |volume| json!([with(volume, &["name"], json!("v"))]);
-    let writer = volumes(json!({"persistentVolumeClaim": {"claimName": "data"}}));
-    let plugin = volumes(json!({"hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}));
-    let pods = [("writer", writer), ("plugin", plugin)];
-    start_all(
-        bed,
-        &pods.map(|(name, volumes)| with(pod(name, "volume"), &["spec", "volumes"], volumes)),
-    );
-
-    let mut drain = Running::start(bed, "drain volume --force --stall-warning-after 1s");
-    drain.wait_says("disk is still attached");
-    let detached = uptime();
-    bed.delete(&bed.path_of(&attachment));
-    assert_ends(&drain.finish(), 0, &["CSI node plugin"]);
-    assert!(stop_of(bed, "plugin").began >= detached);
-}
-
 fn kubectls_rights_are_enough(bed: &Bed) {
     start_all(bed, &[pod("plain", "rights")]);
     let rule = |resource, verbs: &[&str]| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
@@ -164,21 +138,6 @@ fn kubectls_rights_are_enough(bed: &Bed) {
         &[&reading[..], &[rule("pods/eviction", &["create"])]].concat(),
     );
     assert_ends(&run, 0, &["cannot watch pods"]);
-}
-
-fn a_pod_that_never_goes_is_given_up_only_when_asked(bed: &Bed) {
-    start_all(bed, &[never_stopping(pod("orphan", "stuck"))]);
-    let run = finished(
-        bed,
-        "drain stuck --force --grace-period 1 --skip-wait-for-delete-timeout 1 -o json",
-    );
-    assert_ends(&run, 0, &[]);
-    assert_eq!(recorded(&run.json(), "orphan")["outcome"], "not-awaited");
-    assert_ends(
-        &finished(bed, "drain stuck --force --termination-grace-period 1s"),
-        1,
-        &["the deadline passed"],
-    );
 }
 
 fn a_webhooks_refusal_and_a_restart_of_the_api_server_are_ridden_out(bed: &Bed) {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::{BlockerClass, Cause, Script, all_at_once};
 use crate::{
-    model::{Container, Node, Pod, Snapshot, VolumeSource},
-    order::{Bands, Order, Policy, order_by_rank_alone},
+    drainer::Drainer,
+    model::{Container, Millis, Node, Pod, Snapshot, VolumeSource},
+    order::{Bands, Policy},
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-const RETRY_SECONDS: i64 = 10;
 
 /// Its flags, from its own container.
 #[derive(Default)]
@@ -60,9 +60,10 @@ impl<'a> Settings<'a> {
         snapshot: &Snapshot,
         node: &Node,
         pods: Vec<&'a Pod>,
+        start: Millis,
         assumptions: &mut BTreeSet<String>,
-    ) -> (Script<'a>, Order) {
-        let mut script = Script::new(RETRY_SECONDS);
+    ) -> Script<'a> {
+        let mut script = Script::new(Drainer::ClusterAutoscaler, self.policy(assumptions), start);
         for pod in pods {
             let evicts_daemon = || match pod
                 .meta
@@ -86,8 +87,7 @@ impl<'a> Settings<'a> {
                 }
             }
         }
-        let order = order_by_rank_alone(&script.pods, &self.policy(assumptions));
-        (script, order)
+        script
     }
 
     fn policy(&self, assumptions: &mut BTreeSet<String>) -> Policy {
@@ -163,19 +163,7 @@ impl<'a> Settings<'a> {
                 .split(',')
                 .any(|name| name == volume.name)
         });
-        let has_budget = || {
-            let mut near = snapshot
-                .budgets
-                .iter()
-                .filter(|budget| budget.meta.namespace == pod.meta.namespace);
-            near.any(|budget| {
-                budget
-                    .spec
-                    .selector
-                    .as_ref()
-                    .is_some_and(|it| it.matches(&pod.meta.labels))
-            })
-        };
+        let has_budget = || snapshot.budgets.iter().any(|budget| budget.selects(pod));
         if is_pinned_node {
             keeps(
                 BlockerClass::Never,

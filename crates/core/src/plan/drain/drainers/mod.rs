@@ -4,45 +4,48 @@
 mod autoscaler;
 mod karpenter;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-pub(super) use karpenter::DEADLINE_FIELD as KARPENTER_DEADLINE;
-
-use super::{BlockerClass, DrainRequest, Drainer, blockers::Cause};
+use super::{BlockerClass, DrainRequest, blockers::Cause};
 use crate::{
-    model::{Node, Pod, Snapshot},
-    order::{Band, Bands, Objection, Order, Policy, Selection, order, order_by_rank_alone},
+    drainer::{DrainOptions, Drainer, Objection, Selection, karpenter::Memberships},
+    model::{Millis, Node, Pod, Snapshot},
+    order::{Band, Bands, Order, Policy},
+    stop::{Actor, Spec},
 };
 
-/// kubectl sleeps this long after a refusal.
-const KUBECTL_RETRY_SECONDS: i64 = 5;
-
 pub(super) struct Script<'a> {
+    pub spec: Spec,
     /// The pods that it stops.
     pub pods: Vec<&'a Pod>,
     /// Those that it leaves running, and why.
     pub left: Vec<(&'a Pod, &'static str)>,
     /// Why it would not even begin.
     pub objections: Vec<(&'a Pod, Cause)>,
-    /// Pods, by position, that it waits for and never evicts.
-    pub holds: BTreeMap<usize, Cause>,
-    /// Karpenter's, at which it deletes what is left.
+    /// The calendar time at which the node's drain begins, as far as the input tells.
+    pub start: Millis,
+    /// Karpenter's, counted from the start, at which it deletes what is left.
     pub deadline_seconds: Option<i64>,
     /// The longest that it takes to notice a freed budget.
-    pub retry_seconds: i64,
+    pub retry_millis: Millis,
     pub title: fn(&Order, usize) -> String,
 }
 
 impl Script<'_> {
-    fn new(retry_seconds: i64) -> Self {
-        let (pods, left, objections, holds) = Default::default();
+    fn new(drainer: Drainer, policy: Policy, start: Millis) -> Self {
+        let (pods, left, objections) = Default::default();
         Self {
+            spec: Spec {
+                policy,
+                actor: Actor::Other(drainer),
+                start,
+            },
             pods,
             left,
             objections,
-            holds,
+            start,
             deadline_seconds: None,
-            retry_seconds,
+            retry_millis: drainer.retry_millis(),
             title: Order::title,
         }
     }
@@ -53,6 +56,7 @@ pub(super) struct Setup<'a> {
     snapshot: &'a Snapshot,
     request: &'a DrainRequest,
     autoscaler: autoscaler::Settings<'a>,
+    memberships: Memberships<'a>,
     /// How many nodes it drains at a time.
     pub concurrency: usize,
 }
@@ -76,59 +80,59 @@ impl<'a> Setup<'a> {
             snapshot,
             request,
             autoscaler,
+            memberships: Memberships::new(snapshot),
             concurrency: concurrency.max(1),
         }
     }
 
+    /// For a node whose turn comes this long after the snapshot was taken.
     pub fn script(
         &self,
         node: &'a Node,
         pods: Vec<&'a Pod>,
+        elapsed: Millis,
         assumptions: &mut BTreeSet<String>,
-    ) -> (Script<'a>, Order) {
-        let options = &self.request.options;
-        match self.request.drainer {
+    ) -> Script<'a> {
+        let DrainRequest {
+            options, drainer, ..
+        } = self.request;
+        let start = self.snapshot.taken_at.map_or(0, |it| it.as_second() * 1000) + elapsed;
+        match drainer {
             Drainer::Winddown => {
-                let script = self.filter_as_kubectl(pods, 0);
-                // A timeout that only the worst case reaches is no verdict.
-                let order = order(
-                    &script.pods,
-                    &self.snapshot.storage,
-                    &Policy {
-                        timeout_millis: None,
-                        ..options.policy()
-                    },
-                );
-                (script, order)
+                // The filters have been applied, and a timeout that only the worst case reaches is
+                // no verdict.
+                let options = DrainOptions {
+                    force: true,
+                    delete_emptydir_data: true,
+                    skip_wait_for_delete_timeout: 0,
+                    timeout: Default::default(),
+                    ..options.clone()
+                };
+                let script = Script::new(*drainer, all_at_once(), start);
+                let spec = Spec::of_drain(&options, false, start);
+                self.filter_as_kubectl(Script { spec, ..script }, pods)
             }
             Drainer::Kubectl => {
-                let script = self.filter_as_kubectl(pods, KUBECTL_RETRY_SECONDS);
-                let order = order_by_rank_alone(
-                    &script.pods,
-                    &Policy {
-                        grace_override: options.policy().grace_override,
-                        ..all_at_once()
-                    },
-                );
-                (
-                    Script {
-                        title: |_, _| "all at once".to_owned(),
-                        ..script
-                    },
-                    order,
-                )
+                let policy = Policy {
+                    grace_override: options.policy().grace_override,
+                    ..all_at_once()
+                };
+                let script = Script {
+                    title: |_, _| "all at once".to_owned(),
+                    ..Script::new(*drainer, policy, start)
+                };
+                self.filter_as_kubectl(script, pods)
             }
-            Drainer::Karpenter => karpenter::script(self.snapshot, node, pods, assumptions),
+            Drainer::Karpenter => self.as_karpenter(node, pods, start, assumptions),
             Drainer::ClusterAutoscaler => {
                 self.autoscaler
-                    .script(self.snapshot, node, pods, assumptions)
+                    .script(self.snapshot, node, pods, start, assumptions)
             }
         }
     }
 
     /// A pod that needs a flag is followed as if the flag were given.
-    fn filter_as_kubectl(&self, pods: Vec<&'a Pod>, retry_seconds: i64) -> Script<'a> {
-        let mut script = Script::new(retry_seconds);
+    fn filter_as_kubectl(&self, mut script: Script<'a>, pods: Vec<&'a Pod>) -> Script<'a> {
         for pod in pods {
             match self
                 .request

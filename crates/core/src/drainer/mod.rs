@@ -1,0 +1,91 @@
+//! The tools that drain nodes: how each shows itself, which pods it takes, and how long it waits.
+
+mod annotations;
+mod config;
+mod filter;
+pub mod karpenter;
+mod options;
+#[cfg(test)]
+mod tests;
+
+pub use annotations::*;
+pub use config::ControllerConfig;
+pub use filter::*;
+pub use options::*;
+use serde::Serialize;
+
+use crate::model::{KARPENTER_TAINT, Millis, Node, Pod};
+
+pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// Karpenter stops waiting for a pod this long after its grace has ended. No other drainer gains by
+/// waiting longer.
+const STUCK_MILLIS: Millis = 60_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Drainer {
+    Winddown,
+    /// Also whatever is built on kubectl's library.
+    Kubectl,
+    Karpenter,
+    ClusterAutoscaler,
+}
+
+impl Drainer {
+    pub const ALL: [Self; 4] = [
+        Self::Winddown,
+        Self::Kubectl,
+        Self::Karpenter,
+        Self::ClusterAutoscaler,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["winddown", "kubectl", "karpenter", "cluster-autoscaler"][self as usize]
+    }
+
+    /// Who drains the node, told by its taint. A cordon is taken to be kubectl's.
+    pub fn of(node: &Node) -> Option<Self> {
+        let has = |key| node.taints.iter().any(|taint| taint.key == key);
+        if has(KARPENTER_TAINT) {
+            Some(Self::Karpenter)
+        } else if has(AUTOSCALER_TAINT) {
+            Some(Self::ClusterAutoscaler)
+        } else {
+            node.unschedulable.then_some(Self::Kubectl)
+        }
+    }
+
+    /// Why a drain by this tool does not wait for the pod, whatever its flags. Only flags decide on
+    /// a DaemonSet's pod, unless the drainer is Karpenter, so `takes_daemons` has to say.
+    pub fn skips(self, pod: &Pod, takes_daemons: bool, now: Millis) -> Option<Skip> {
+        let deletion = pod.meta.deletion_timestamp;
+        if pod.is_finished() {
+            Some(Skip::Finished)
+        } else if pod.is_static() || pod.is_controlled_by("Node") {
+            Some(Skip::Static)
+        } else if deletion.is_some_and(|due| now > due.as_millisecond() + STUCK_MILLIS) {
+            Some(Skip::Stuck)
+        } else if self == Self::Karpenter {
+            pod.tolerates_karpenter()
+                .then_some(Skip::ToleratesKarpenter)
+        } else {
+            (pod.is_controlled_by("DaemonSet") && !takes_daemons).then_some(Skip::DaemonSet)
+        }
+    }
+
+    /// The longest that it takes to notice that a budget has room again.
+    pub fn retry_millis(self) -> Millis {
+        match self {
+            // It watches the budget.
+            Self::Winddown => 0,
+            Self::Kubectl => 5_000,
+            Self::Karpenter | Self::ClusterAutoscaler => 10_000,
+        }
+    }
+
+    /// How long the webhook may hold a pod. cluster-autoscaler abandons a drain after two minutes
+    /// of refusals.
+    pub fn patience_millis(self) -> Option<Millis> {
+        (self == Self::ClusterAutoscaler).then_some(90_000)
+    }
+}

@@ -1,0 +1,2 @@
+mod drain;
+mod webhook;

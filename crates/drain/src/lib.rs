@@ -1,0 +1,166 @@
+//! Carries out a drain. Internal. `winddown_core::stop` decides what to stop and when.
+//!
+//! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be
+//! dropped or killed at any point and run again. It never uncordons.
+
+mod events;
+mod node;
+mod requests;
+#[cfg(test)]
+mod tests;
+mod watches;
+
+use std::time::Duration;
+
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+    stream,
+};
+use tokio::time::Instant;
+use winddown_cluster::{ApiError, Backoff, Clock, Cluster};
+use winddown_core::{
+    drainer::DrainOptions,
+    model::{Node, Snapshot},
+    plan::{Cause, NodePlan, Plan},
+    stop::{Cordon, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary},
+};
+
+pub use crate::events::DrainEvent;
+
+const CONCURRENT_CORDONS: usize = 8;
+/// Without `--timeout`, how long a cordon is tried. Little has changed yet, so giving up is cheap.
+const CORDON_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Drain<'a> {
+    pub cluster: &'a Cluster,
+    pub clock: Clock,
+    /// The cluster as the plan saw it. Pods are read afresh.
+    pub snapshot: &'a Snapshot,
+    pub options: &'a DrainOptions,
+    pub dry_run: DryRun,
+    pub page_size: u32,
+    /// A pod that is held up for this long raises a warning.
+    pub stall_after: Duration,
+    /// Is told of each step, with the node's name.
+    pub report: &'a (dyn Fn(&str, DrainEvent) + Sync),
+}
+
+type Interrupt<'a> = Shared<BoxFuture<'a, ()>>;
+
+impl Drain<'_> {
+    /// Cordons every node before any is drained, so that no replacement lands on one that is next.
+    /// A node that fails does not stop the others. When `interrupt` resolves, no further request is
+    /// sent.
+    pub async fn run(
+        &self,
+        nodes: &[&Node],
+        interrupt: impl Future<Output = ()> + Send,
+    ) -> DrainRecord {
+        let interrupt = interrupt.boxed().shared();
+        let cordons = stream::iter(nodes).map(|node| self.cordon(node, interrupt.clone()));
+        let cordons: Vec<_> = cordons.buffered(CONCURRENT_CORDONS).collect().await;
+        let all_cordoned = cordons.iter().all(Result::is_ok);
+
+        let limiter = requests::RequestLimiter::new(self.snapshot);
+        let drain_one =
+            async |(at, (node, cordon)): (usize, (&&Node, Result<Cordon, ApiError>))| {
+                let skipped =
+                    |cordon, why: &str| untouched(node, RunOutcome::NotStarted, cordon, why.into());
+                let record = match cordon {
+                    Err(error) => {
+                        let why = format!("cannot cordon it: {error}");
+                        untouched(node, RunOutcome::Failed, Cordon::NotCordoned, why)
+                    }
+                    Ok(cordon) if interrupt.clone().now_or_never().is_some() => {
+                        skipped(cordon, "interrupted before its turn")
+                    }
+                    Ok(cordon) if !all_cordoned => {
+                        skipped(cordon, "another node could not be cordoned")
+                    }
+                    Ok(cordon) => {
+                        node::drain(self, node.name(), cordon, &limiter, interrupt.clone()).await
+                    }
+                };
+                (self.report)(node.name(), DrainEvent::Ended(&record));
+                (at, record)
+            };
+        let runs = stream::iter(nodes.iter().zip(cordons).enumerate()).map(drain_one);
+        let mut records: Vec<_> = runs
+            .buffer_unordered(self.options.concurrency.max(1))
+            .collect()
+            .await;
+        records.sort_by_key(|(at, _)| *at);
+
+        let outcome = match records
+            .iter()
+            .map(|(_, record)| record.detail.outcome)
+            .max()
+        {
+            None | Some(RunOutcome::Drained) => RunOutcome::Drained,
+            Some(_) if interrupt.now_or_never().is_some() => RunOutcome::Interrupted,
+            Some(_) => RunOutcome::Failed,
+        };
+        let records = records.into_iter().map(|(_, record)| record).collect();
+        Plan::new(
+            Cause::Drain,
+            RunSummary {
+                outcome,
+                dry_run: self.dry_run,
+            },
+            records,
+            Vec::new(),
+        )
+    }
+
+    async fn cordon(&self, node: &Node, interrupt: Interrupt<'_>) -> Result<Cordon, ApiError> {
+        if !node.unschedulable && self.dry_run != DryRun::Client {
+            self.send_cordon(node.name(), interrupt).await?;
+        }
+        let cordon = if node.unschedulable {
+            Cordon::AlreadyCordoned
+        } else {
+            Cordon::Cordoned
+        };
+        (self.report)(node.name(), DrainEvent::Cordoned(cordon));
+        Ok(cordon)
+    }
+
+    /// A request that has left is seen through, so that the record tells truly which nodes are
+    /// cordoned.
+    async fn send_cordon(&self, node: &str, interrupt: Interrupt<'_>) -> Result<(), ApiError> {
+        let patience = Some(self.options.timeout.unsigned())
+            .filter(|it| !it.is_zero())
+            .unwrap_or(CORDON_PATIENCE);
+        let (give_up, mut backoff) = (Instant::now() + patience, Backoff::up_to_seconds(5));
+        while interrupt.clone().now_or_never().is_none() {
+            let Err(error) = self
+                .cluster
+                .cordon(node, self.dry_run == DryRun::Server)
+                .await
+            else {
+                return Ok(());
+            };
+            if !error.kind.may_pass(backoff.failures + 1) || Instant::now() >= give_up {
+                return Err(error);
+            } else if backoff.failures == 0 {
+                (self.report)(
+                    node,
+                    DrainEvent::Held(&format!("cannot cordon yet: {error}")),
+                );
+            }
+            tokio::select! { () = backoff.wait() => {}, () = interrupt.clone() => {} }
+        }
+        Err(ApiError::unanswered("interrupted"))
+    }
+}
+
+fn untouched(node: &Node, outcome: RunOutcome, cordon: Cordon, reason: String) -> NodeRecord {
+    let detail = NodeRun::new(outcome, reason, cordon, 0);
+    NodePlan {
+        name: node.meta.name.clone(),
+        detail,
+        phases: Vec::new(),
+        spared: Vec::new(),
+    }
+}
