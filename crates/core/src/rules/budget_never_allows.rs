@@ -19,17 +19,21 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-A budget that needs as many pods as there are blocks every drain of their nodes. Percentages round up, so
-`minAvailable: 80%` of four pods needs all four. Add a replica, or allow one disruption:
+If a PodDisruptionBudget (PDB) requires all of its pods to be available, no node that runs one of them can be
+drained. Percentages round up, so `minAvailable: 80%` of four pods requires all four. Add a replica, or allow one
+disruption:
 
 ```yaml
 spec:
   maxUnavailable: 1
 ```
 
-It is a warning when the budget blocks only at an autoscaler's minimum, or when the manifest leaves `replicas` out.
-Budgets that an operator lifts after a cordon, such as those of CloudNativePG, Longhorn, Rook and Strimzi, are
-passed over. There is no automatic fix, as each choice costs money or availability.";
+The finding is only a warning if the PDB blocks drains just when an autoscaler is at its minimum, or if the manifest
+does not set `replicas`. The rule skips PDBs that an operator relaxes after a cordon, such as those of
+CloudNativePG, Longhorn, Rook and Strimzi.
+
+There is no automatic fix, because you have to choose between paying for another replica and accepting less
+availability.";
 
 /// Labels on pods that their operator moves away when a drain starts: Zalando's PostgreSQL, and
 /// KubeVirt.

@@ -20,12 +20,13 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The scheduler avoids breaking a budget before it looks at priority. A budget with no room on pods of low priority
-therefore turns preemption on pods of higher priority. Add replicas or loosen the budget; the finding says by how
-much.
+When the scheduler chooses pods to preempt, it avoids violating a PodDisruptionBudget (PDB) before it considers
+priority. For example, if a batch pod's PDB allows no disruption, the scheduler can preempt a web pod of higher
+priority instead. Add replicas or relax the PDB. The finding says by how much.
 
-The rule plans the preemption of pods that wait for a node, and of one more replica of running workloads, which is a
-note. It tries the 16 most important ones, and needs Node objects for their sizes.";
+The rule simulates preemption for pods that are waiting to be scheduled, and for one extra replica of each running
+workload. A finding about an extra replica is only a note. The rule tries at most 16 pods: those that are waiting
+first, and then by highest priority. It needs Node objects in the input, for their allocatable resources.";
 
 /// Each try can search every node.
 const TRIED_PODS: usize = 16;

@@ -21,10 +21,10 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The Eviction API refuses a pod that more than one budget selects, whatever the budgets allow, and `kubectl drain`
-fails. An empty selector, `{}`, takes every pod of its namespace.
+The Eviction API refuses to evict a pod that more than one PodDisruptionBudget (PDB) selects, even if they all allow
+a disruption. `kubectl drain` then fails. An empty selector, `{}`, selects every pod in its namespace.
 
-Delete one of the budgets, or narrow its selector:
+Delete one of the PDBs, or narrow its selector:
 
 ```yaml
 spec:

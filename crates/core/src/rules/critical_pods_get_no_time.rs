@@ -17,16 +17,17 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-`shutdownGracePeriodCriticalPods` is the part of the total that is kept for critical pods, and it defaults to zero.
-The kubelet then signals etcd, the network plugin and the storage drivers, and lets the machine power off in the
-same instant. An entry of 0 s in `shutdownGracePeriodByPodPriority` does the same.
+`shutdownGracePeriodCriticalPods` is the part of `shutdownGracePeriod` that is reserved for critical pods, and it
+defaults to zero. The kubelet then tells etcd, the network plugin and the storage drivers to stop, and lets the
+machine power off without waiting for them. An entry of 0 s in `shutdownGracePeriodByPodPriority` has the same
+effect. Reserve some time:
 
 ```yaml
 shutdownGracePeriod: 60s
 shutdownGracePeriodCriticalPods: 20s
 ```
 
-`--fix` gives critical pods a third of the total.";
+`--fix` gives critical pods a third of `shutdownGracePeriod`.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     scope.setups(&RULE).filter_map(finding).collect()

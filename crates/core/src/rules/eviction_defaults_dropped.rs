@@ -20,17 +20,17 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-`evictionHard` replaces the defaults as a whole. A file that sets only `memory.available` leaves the node with no
-disk threshold, and the reverse leaves it to the OOM killer. List every signal or, since Kubernetes 1.33, ask for
-the rest:
+Setting `evictionHard` replaces all of the default thresholds. If you set only `memory.available`, the node has no
+disk threshold. If you set only a disk threshold, memory is left to the kernel's OOM killer. List every signal or,
+since Kubernetes 1.33, tell the kubelet to keep the other defaults:
 
 ```yaml
 evictionHard: {memory.available: 500Mi}
 mergeDefaultEvictionSettings: true
 ```
 
-Write `0%` to turn a threshold off on purpose. The `imagefs` thresholds are not asked for, as most nodes have one
-disk. `--fix` adds the missing defaults.";
+To turn a threshold off on purpose, set it to `0%`. The rule does not require the `imagefs` thresholds, because most
+nodes have only one disk. `--fix` adds the missing defaults.";
 
 const FIELD: &str = "evictionHard";
 

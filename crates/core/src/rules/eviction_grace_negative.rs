@@ -14,14 +14,15 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet's help says that a negative value defers to each pod's own grace. No version does that: a pod evicted
-under a soft threshold gets 2 s, or 1 s before Kubernetes 1.28. Write the cap that you mean:
+The kubelet's help says that a negative `evictionMaxPodGracePeriod` gives each pod its own grace period, but no
+version does that. A pod evicted at a soft threshold gets 2 s, or 1 s before Kubernetes 1.28. Set a positive limit
+instead:
 
 ```yaml
 evictionMaxPodGracePeriod: 60
 ```
 
-`--fix` writes the longest grace that an evictable pod asks for, kept between 30 s and 300 s.";
+`--fix` uses the longest grace period of any evictable pod, but at least 30 s and at most 300 s.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let is_negative = |setup: &&Setup| setup.config().eviction_max_pod_grace_period < 0;

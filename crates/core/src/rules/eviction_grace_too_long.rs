@@ -20,15 +20,16 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet evicts one pod at a time and waits for it. Meanwhile it acts on no threshold, not even a hard one, so
-the kernel's OOM killer or a full disk may come first. The rule fires when one pod can take more than 300 s.
+The kubelet evicts one pod at a time, and waits for it to stop. While it waits it evicts nothing else, even at a
+hard threshold, so the node can run out of memory or disk space. The rule warns if one eviction can take more than
+300 s. `--fix` lowers the limit to that:
 
 ```yaml
 evictionMaxPodGracePeriod: 300
 ```
 
-Before Kubernetes 1.32 every pod gets this time, even one that asked for less. `--fix` lowers it to 300 s.
-A shorter value that is still more than every pod asks for is a note there.";
+Before Kubernetes 1.32, this value replaces each pod's grace period, even if the pod's own is shorter. On those
+versions the rule also gives a note if the value is within 300 s but longer than any pod's own grace period.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let is_long = |setup: &&Setup| {

@@ -14,8 +14,9 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-`evictionSoftGracePeriod` is how long a threshold must be met before the kubelet acts. The time that the pod then
-gets is `evictionMaxPodGracePeriod`, which defaults to 0. Since Kubernetes 1.30.7 that means 2 s.
+`evictionSoftGracePeriod` is not the time that a pod gets to stop. It is how long a threshold must be met before the
+kubelet evicts. The pod's time comes from `evictionMaxPodGracePeriod`, which defaults to 0. Since Kubernetes 1.30.7,
+that default gives the pod 2 s. Set both:
 
 ```yaml
 evictionSoft: {memory.available: 1Gi}
@@ -23,7 +24,7 @@ evictionSoftGracePeriod: {memory.available: 1m}
 evictionMaxPodGracePeriod: 60
 ```
 
-`--fix` writes the longest grace that an evictable pod asks for, kept between 30 s and 300 s.";
+`--fix` uses the longest grace period of any evictable pod, but at least 30 s and at most 300 s.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let is_abrupt = |setup: &&Setup| {

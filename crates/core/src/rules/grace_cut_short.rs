@@ -24,17 +24,17 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-In a shutdown a pod gets its `terminationGracePeriodSeconds` or the length of its phase, whichever is less. Ordinary
-pods have `shutdownGracePeriod` less `shutdownGracePeriodCriticalPods`. Lengthen the phase, lower the pod's grace,
-or drain the node first. For a pod that asks for 300 s:
+In a shutdown, a pod gets its `terminationGracePeriodSeconds` or the length of its phase, whichever is shorter. The
+phase for ordinary pods lasts `shutdownGracePeriod` minus `shutdownGracePeriodCriticalPods`. Lengthen the phase,
+shorten the pod's grace period, or drain the node before you shut it down. For a pod that needs 300 s:
 
 ```yaml
 shutdownGracePeriod: 320s
 shutdownGracePeriodCriticalPods: 20s
 ```
 
-The default grace of 30 s is not taken as a request, unless the pod's preStop hook sleeps through the whole phase or
-the phase lasts 0 s.";
+The rule does not report a pod with the default grace period of 30 s, since that value was probably not chosen. It
+does report such a pod if its preStop hook sleeps for the whole phase, or if the phase lasts 0 s.";
 
 /// The pods that one phase is too short for.
 struct Cut<'s, 'a> {

@@ -14,16 +14,19 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The feature gate is on by default, but both periods default to zero, which turns the feature off. Pods are then
-killed with the rest of the system: no preStop hook, no order, and the API shows them as Running on a dead node.
+Graceful node shutdown is off unless you give it time: its feature gate is on by default, but both of its durations
+default to zero. Pods are then killed with the rest of the system, in no particular order and without running their
+preStop hooks. The API still shows them as Running after the node is off. To turn it on:
 
 ```yaml
 shutdownGracePeriod: 30s
 shutdownGracePeriodCriticalPods: 10s
 ```
 
-`--fix` writes these values. Before you go above 30 s, see `logind-limit-too-low`. Where `winddown agent` stops the
-pods in the kubelet's place, `--host` sees its lock and stays quiet; elsewhere, ignore this rule for those nodes.";
+`--fix` writes these values. Before you set more than 30 s, read `logind-limit-too-low`.
+
+If `winddown agent` runs the shutdown instead of the kubelet, `check --host` sees the agent's inhibitor lock and
+does not report this rule. Without `--host`, winddown cannot see the agent, so ignore the rule for those nodes.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     if scope.host.is_some_and(|host| host.has_lock_of("winddown")) {

@@ -17,12 +17,13 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet validates its settings after it has merged its file, drop-ins and flags, and exits on the first fault. A
-running kubelet does not reload, so the node is lost at its next restart, long after the edit.
+The kubelet validates its settings after merging its configuration file, drop-ins and flags, and exits at the first
+error. A running kubelet does not reload its settings, so the node fails at the kubelet's next restart, which can be
+long after the edit.
 
-The usual causes are a critical period longer than the total, the priority list together with the two durations, a
-duration without a unit, and a soft threshold without a grace period. A drop-in that adds the list must also zero
-the durations:
+Common causes are a `shutdownGracePeriodCriticalPods` longer than `shutdownGracePeriod`, a duration without a unit,
+and a soft eviction threshold without a grace period. Another is setting `shutdownGracePeriodByPodPriority` together
+with those two durations. A drop-in that adds the list must also set both durations to zero:
 
 ```yaml
 shutdownGracePeriod: 0s
@@ -32,7 +33,7 @@ shutdownGracePeriodByPodPriority:
 - {priority: 2000000000, shutdownGracePeriodSeconds: 10}
 ```
 
-Only shutdown and eviction settings are validated. Other rules pass over a configuration until it is valid.";
+This rule validates only shutdown and eviction settings. Other rules skip a configuration until it is valid.";
 
 const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 

@@ -19,15 +19,16 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-An unknown key costs one line in the kubelet's log, and the setting keeps its default. Keys are case-sensitive.
+If a key is misspelt, the kubelet logs one line and starts anyway, and the setting that you meant keeps its default.
+Keys are case-sensitive.
 
 ```yaml
 shutdownGracePeriodSeconds: 60  # ignored
 shutdownGracePeriod: 60s        # read
 ```
 
-A key that resembles no known one is a note, as it may come from a newer Kubernetes. `--fix` renames a key that is a
-slip of one or two letters.";
+If the key resembles no known key, the finding is only a note, because the key may belong to a newer Kubernetes.
+`--fix` renames a key that differs from a known one by one or two letters.";
 
 /// The top-level fields of a KubeletConfiguration, in any known version.
 const FIELDS: &str = include_str!("kubelet_fields.txt");

@@ -13,12 +13,13 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet raises logind's `InhibitDelayMaxSec` in a drop-in named `99-kubelet.conf`. If a drop-in that sorts later
-sets less, the kubelet gives up, and graceful shutdown is off while the node looks healthy. The package
-unattended-upgrades of Debian and Ubuntu ships such a file, with 30 s.
+logind delays a shutdown for at most `InhibitDelayMaxSec`. The kubelet raises that limit in a drop-in named
+`99-kubelet.conf`, but a drop-in whose name sorts later overrides it. If the limit stays too low, the kubelet turns
+graceful shutdown off, and the node still looks healthy. On Debian and Ubuntu, the package unattended-upgrades
+installs such a drop-in, with a limit of 30 s.
 
-Write a file that sorts last, such as `/etc/systemd/logind.conf.d/zz-kubelet.conf`, reload logind and restart the
-kubelet:
+Create a drop-in whose name sorts last, such as `/etc/systemd/logind.conf.d/zz-kubelet.conf`. Then reload logind and
+restart the kubelet.
 
 ```ini
 [Login]

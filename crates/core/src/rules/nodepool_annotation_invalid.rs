@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The controller passes over a NodePool whose annotations it cannot use, so Karpenter drains those nodes with no time
-kept for critical pods. Write one of these:
+The winddown controller ignores a NodePool's annotations if they are invalid. Karpenter then drains that pool's
+nodes with no time reserved for critical pods. Use one of these two annotations, not both:
 
 ```yaml
 metadata:

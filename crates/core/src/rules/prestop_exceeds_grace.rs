@@ -14,8 +14,9 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The hook's time counts against `terminationGracePeriodSeconds`. When that runs out, the hook is cut off and the
-container has 2 s between SIGTERM and SIGKILL. Leave time for both:
+Time spent in a preStop hook counts towards `terminationGracePeriodSeconds`. If the grace period ends during the
+hook, the container gets only 2 s between SIGTERM and SIGKILL. Allow time for both the hook and the container's own
+shutdown:
 
 ```yaml
 spec:
@@ -27,8 +28,8 @@ spec:
         sleep: {seconds: 45}
 ```
 
-Sleep actions count, and so does each `sleep` that a command is sure to run. A sleep that equals the grace is a
-warning. `--fix` sets the grace to the sleep plus 30 s.";
+The rule counts `sleep` actions, and each `sleep` that an `exec` command is certain to run. If the sleep exactly
+equals the grace period, the finding is a warning. `--fix` sets the grace period to the sleep plus 30 s.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     // A workload that is scaled to zero has no pod, and the same fault.

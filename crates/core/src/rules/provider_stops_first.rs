@@ -24,21 +24,24 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet orders a shutdown by priority alone. A network plugin, storage driver, log shipper or path to the API
-that stops before its users, or together with them, leaves networks that cannot be torn down, volumes that cannot be
-unmounted and logs that are never sent. Give it a later phase:
+A provider is a pod that other pods on its node need while they stop: the network plugin, a storage driver, a log
+shipper or a local load balancer for the API server. The kubelet orders a shutdown only by priority, so a provider
+can stop before those pods, or at the same time. Their networks then cannot be torn down, their volumes cannot be
+unmounted, or their last logs are lost. Raise the provider's priority so that it stops in a later phase:
 
 ```yaml
 spec:
   priorityClassName: system-node-critical
 ```
 
-The rule also fires when a user's grace fills its whole phase, so that no time is left to unmount its volumes before
-the driver stops.
+The rule also reports a pod whose grace period fills its whole phase, because that leaves no time to unmount its
+volumes before the storage driver stops.
 
-It is an error when the provider stops first or data is at risk, and a note at most when both pods are critical
-already. `--fix` sets the class where that parts the two. The annotations `winddown/provides`, `winddown/needs` and
-`winddown/does-not-need` correct what is inferred.";
+The finding is an error if the provider stops first, or if it serves volumes and stops at the same time. For a log
+shipper it is at most a warning, and if both pods are already critical it is at most a note.
+
+`--fix` sets the class if that moves the provider to a later phase. If winddown infers a dependency wrongly, correct
+it with the annotation `winddown/provides`, `winddown/needs` or `winddown/does-not-need`.";
 
 /// A violation between two replica groups.
 struct Case {

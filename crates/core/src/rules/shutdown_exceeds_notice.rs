@@ -17,16 +17,17 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-A cloud takes a spot machine back after a fixed notice: 120 s on AWS, 30 s on Google Cloud and Azure. Critical pods
-stop last, so theirs is the time that is lost. Keep the sum of all phases within the notice:
+A cloud provider reclaims a spot instance after a fixed notice period: 120 s on AWS, and 30 s on Google Cloud and
+Azure. If the shutdown takes longer, the critical pods lose their time, because they stop last. Keep the whole
+shutdown within the notice period. For example, on AWS:
 
 ```yaml
 shutdownGracePeriod: 110s
 shutdownGracePeriodCriticalPods: 30s
 ```
 
-Spot nodes are known by the labels of Karpenter, EKS, GKE, AKS and kOps, and by NodePools that ask for the capacity
-type `spot`. Where the cloud is unknown, the notice is taken as 120 s.";
+winddown recognises spot nodes by the labels that Karpenter, EKS, GKE, AKS and kOps set, and by NodePools that
+request the capacity type `spot`. If it cannot tell which cloud a node is on, it assumes 120 s.";
 
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 const SPOT_LABELS: [(&str, &str); 11] = [

@@ -13,9 +13,11 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet takes its inhibitor lock once, when it starts. If that failed, or the settings were written later, the
-machine powers off without waiting for it. `systemd-inhibit --list` shows the locks. Look for \"Failed to start node
-shutdown manager\" in the kubelet's log, and restart the kubelet.
+The kubelet delays a shutdown by holding a logind inhibitor lock, which it takes only when it starts. If that
+failed, or if you turned graceful shutdown on afterwards, the machine powers off without waiting for the pods.
+
+`systemd-inhibit --list` shows the locks. Look for \"Failed to start node shutdown manager\" in the kubelet's log,
+and restart the kubelet.
 
 This rule needs `--host` on a running node.";
 

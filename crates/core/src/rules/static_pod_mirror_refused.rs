@@ -23,9 +23,9 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-Priority admission refuses a pod whose `priority` is not the value of its class, or whose class does not exist. The
-kubelet runs the static pod all the same, but kubectl does not list it and the scheduler gives its resources to
-others. The two fields must agree:
+The API server rejects a pod if its `priority` differs from the value of its PriorityClass, or if that class does
+not exist. For a static pod, it rejects only the mirror pod. The kubelet still runs the pod, but kubectl does not
+list it, and the scheduler counts its resources as free. The two fields must agree:
 
 ```yaml
 spec:
@@ -33,7 +33,7 @@ spec:
   priority: 2000000000
 ```
 
-`--fix` writes the missing or wrong field where a class fits, which restarts the pod.";
+If a suitable class exists, `--fix` sets the missing or wrong field, which restarts the pod.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let snapshot = scope.snapshot;

@@ -20,9 +20,9 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The API server turns `priorityClassName` into a number, and a static pod never passes through it. The kubelet ranks
-the pod at 0 and stops it with the ordinary pods, while kubectl shows the mirror pod at the class's value. Write
-both fields:
+Only the API server turns `priorityClassName` into a number, and the kubelet reads a static pod straight from its
+manifest. So the kubelet gives the pod priority 0 and stops it with the ordinary pods, although kubectl shows the
+class's value on the mirror pod. Set both fields:
 
 ```yaml
 spec:
@@ -30,8 +30,8 @@ spec:
   priority: 2000001000
 ```
 
-This is a warning where no shutdown phase tells the two values apart. `--fix` adds the number, which restarts the
-pod.";
+The finding is only a warning if the pod would stop in the same shutdown phase at either priority. `--fix` adds
+`priority`, which restarts the pod.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
     let default_class = scope

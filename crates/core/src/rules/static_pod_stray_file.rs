@@ -16,11 +16,12 @@ pub const RULE: Rule = Rule {
 };
 
 const EXPLANATION: &str = "\
-The kubelet loads every file in the folder whose name does not start with a dot, whatever its ending. With
-`etcd.yaml.bak` beside `etcd.yaml`, two files describe one pod, and an edit to the real one may have no effect. A
-manifest renamed to `.disabled` keeps running.
+The kubelet loads every file in its manifest folder, whatever the extension, unless the name starts with a dot. If
+`etcd.yaml.bak` is next to `etcd.yaml`, both define the same pod, and an edit to `etcd.yaml` may have no effect.
+Likewise, renaming a manifest to `etcd.yaml.disabled` does not stop its pod.
 
-Move such files out of the folder. `--fix` never moves or deletes a file. A file that holds no pod is a note.";
+Move such files out of the folder yourself, because `--fix` never moves or deletes a file. If the file defines no
+pod, the finding is only a note.";
 
 const BACKUP_WORDS: [&str; 14] = [
     "bak", "backup", "bk", "bkp", "copy", "disabled", "dpkg", "off", "old", "orig", "rpmnew",
