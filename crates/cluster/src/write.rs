@@ -49,6 +49,7 @@ fn encode(object: &impl Serialize) -> Vec<u8> {
 }
 
 impl Cluster {
+    /// Upstream: <https://github.com/kubernetes/kubectl/blob/v0.36.2/pkg/drain/cordon.go>
     pub async fn cordon(&self, node: &str, dry_run: bool) -> Result<(), ApiError> {
         let patch = Patch::Strategic(json!({"spec": {"unschedulable": true}}));
         let params = PatchParams {

@@ -3,50 +3,31 @@
 //! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be
 //! dropped or killed at any point and run again. It never uncordons.
 
-mod events;
+mod narrator;
 mod node;
 mod requests;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod watches;
 
 use std::time::Duration;
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, Shared},
-    stream,
-};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::time::Instant;
-use winddown_cluster::{ApiError, Backoff, Clock, Cluster};
+use winddown_cluster::{ApiError, Backoff};
 use winddown_core::{
-    drainer::DrainOptions,
-    model::{Node, Snapshot},
+    model::Node,
     plan::{Cause, NodePlan, Plan},
     stop::{Cordon, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary},
 };
 
-pub use crate::events::DrainEvent;
+use crate::setup::Interrupt;
+pub use crate::setup::{Drain, DrainEvent};
 
 const CONCURRENT_CORDONS: usize = 8;
 /// Without `--timeout`, how long a cordon is tried. Little has changed yet, so giving up is cheap.
 const CORDON_PATIENCE: Duration = Duration::from_secs(60);
-
-pub struct Drain<'a> {
-    pub cluster: &'a Cluster,
-    pub clock: Clock,
-    /// The cluster as the plan saw it. Pods are read afresh.
-    pub snapshot: &'a Snapshot,
-    pub options: &'a DrainOptions,
-    pub dry_run: DryRun,
-    pub page_size: u32,
-    /// A pod that is held up for this long raises a warning.
-    pub stall_after: Duration,
-    /// Is told of each step, with the node's name.
-    pub report: &'a (dyn Fn(&str, DrainEvent) + Sync),
-}
-
-type Interrupt<'a> = Shared<BoxFuture<'a, ()>>;
 
 impl Drain<'_> {
     /// Cordons every node before any is drained, so that no replacement lands on one that is next.

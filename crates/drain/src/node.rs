@@ -6,9 +6,9 @@ use winddown_core::stop::{
 };
 
 use crate::{
-    Drain, Interrupt,
-    events::Narrator,
+    narrator::Narrator,
     requests::{RequestLimiter, Requests},
+    setup::{Drain, Interrupt},
     watches::Watches,
 };
 

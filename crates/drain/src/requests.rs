@@ -13,7 +13,7 @@ use winddown_core::{
     stop::{Action, DryRun, Reply, State},
 };
 
-use crate::Drain;
+use crate::setup::Drain;
 
 /// Each takes a connection. More would spend on handshakes what they save in waiting.
 const CONCURRENT_REQUESTS: usize = 32;

@@ -2,7 +2,9 @@
 
 use parking_lot::Mutex;
 use serde_json::json;
+use winddown_cluster::Clock;
 use winddown_core::{
+    drainer::DrainOptions,
     model::duration::GoDuration,
     order::Bands,
     plan::drain::{DrainRequest, plan},
@@ -158,7 +160,7 @@ async fn a_dry_run_changes_nothing_and_waits_for_no_terminating_pod() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pod_goes_as_soon_as_its_budget_allows_and_is_not_asked_for_meanwhile() {
+async fn a_pod_goes_as_soon_as_its_budget_allows_and_is_tried_every_ten_seconds_meanwhile() {
     let api = Api::with([node(), pod("db", 0, 5), budget("db", 0)]);
     let ran = run_beside(&api, async {
         api.at(600).await;
@@ -167,7 +169,7 @@ async fn a_pod_goes_as_soon_as_its_budget_allows_and_is_not_asked_for_meanwhile(
     ran.await
         .assert_drained(&["stalled for 20 s on default/db"]);
     assert_eq!(second_of(&api, "db"), 600);
-    assert!(api.calls(|call| call.evicts("db")).len() < 30);
+    assert!((60..65).contains(&api.calls(|call| call.evicts("db")).len()));
 }
 
 #[tokio::test(start_paused = true)]

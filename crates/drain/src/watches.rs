@@ -12,7 +12,7 @@ use winddown_core::{
 };
 use winddown_input::Kind;
 
-use crate::Drain;
+use crate::setup::Drain;
 
 pub(crate) struct Watches<'a> {
     drain: &'a Drain<'a>,

@@ -95,7 +95,7 @@ impl Store {
         let changes = self.history[since..].iter();
         let lines = changes
             .filter(|(_, key, object)| selects(call, key, object))
-            .map(|(change, _, object)| format!("{}\n", json!({"type": change, "object": object})));
+            .map(|(change, _, object)| format!("{{\"type\":\"{change}\",\"object\":{object}}}\n"));
         (lines.collect(), self.history.len())
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use winddown_cluster::Connection;
 use winddown_core::model::duration::GoDuration;
 
-use crate::commands::drain::Switch;
+use crate::switch::Switch;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]

@@ -7,6 +7,7 @@ mod commands;
 mod examples;
 mod input;
 mod output;
+mod switch;
 
 use std::{io, process::ExitCode};
 

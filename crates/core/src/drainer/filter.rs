@@ -92,6 +92,8 @@ pub fn tolerates_cordon(pod: &Pod) -> bool {
 
 impl DrainOptions {
     /// When `--skip-wait-for-delete-timeout` gives the pod up. kubectl counts whole seconds.
+    ///
+    /// Upstream, `shouldSkipPod`: <https://github.com/kubernetes/kubectl/blob/v0.36.2/pkg/drain/filters.go>
     pub fn gives_up_at(&self, pod: &Pod) -> Option<Millis> {
         let seconds = Some(self.skip_wait_for_delete_timeout).filter(|it| *it > 0)?;
         let due = pod.meta.deletion_timestamp?.as_second();
@@ -100,6 +102,8 @@ impl DrainOptions {
 
     /// A DaemonSet counts as missing only if DaemonSets were collected. With no `now`, no pod is
     /// long deleted.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubectl/blob/v0.36.2/pkg/drain/filters.go>
     pub fn select(&self, pod: &Pod, snapshot: &Snapshot, now: Option<Timestamp>) -> Selection {
         if self
             .pod_selector

@@ -18,6 +18,8 @@ pub const GROUP_TITLES: [&str; 4] = [
 ];
 
 /// A position in [`GROUP_TITLES`]. Karpenter reads only the name of the priority class.
+///
+/// Upstream, `groupPodsByPriority`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/controllers/node/termination/terminator/terminator.go>
 pub fn group(pod: &Pod) -> u8 {
     let class = &*pod.spec.priority_class_name;
     let is_critical = matches!(class, "system-cluster-critical" | "system-node-critical");
@@ -25,6 +27,8 @@ pub fn group(pod: &Pod) -> u8 {
 }
 
 /// Karpenter deletes a pod, whatever its group and its budget, when only its own grace is left.
+///
+/// Upstream: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/controllers/node/termination/terminator/terminator.go>
 pub fn deletes_at(pod: &Pod, deadline: Millis) -> Millis {
     deadline - pod.grace_seconds() * 1000
 }
@@ -91,6 +95,7 @@ impl<'a> Membership<'a> {
             .map(Timestamp::as_millisecond)
     }
 
+    /// Upstream, `nodeTerminationTime`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/controllers/node/termination/controller.go>
     pub fn stated_deadline(&self) -> Option<Millis> {
         let text = self.claim?.meta.annotations.value(DEADLINE_ANNOTATION)?;
         text.parse().ok().map(Timestamp::as_millisecond)

@@ -57,6 +57,8 @@ impl Drainer {
 
     /// Why a drain by this tool does not wait for the pod, whatever its flags. Only flags decide on
     /// a DaemonSet's pod, unless the drainer is Karpenter, so `takes_daemons` has to say.
+    ///
+    /// Upstream, Karpenter's `IsWaitingEviction`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/utils/pod/scheduling.go>
     pub fn skips(self, pod: &Pod, takes_daemons: bool, now: Millis) -> Option<Skip> {
         let deletion = pod.meta.deletion_timestamp;
         if pod.is_finished() {

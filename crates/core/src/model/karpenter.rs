@@ -19,6 +19,8 @@ impl Pod {
 
     /// Whether [`DO_NOT_DISRUPT`] is in force: `true`, or a duration from the pod's start that has
     /// not run out.
+    ///
+    /// Upstream, `IsDoNotDisruptActive`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/utils/pod/scheduling.go>
     pub fn must_not_be_disrupted(&self, now_millis: Option<i64>) -> bool {
         let age = now_millis
             .zip(self.status.start_time)

@@ -59,6 +59,8 @@ impl Bands {
     }
 
     /// The bands of a valid configuration. `None` means that graceful shutdown is off.
+    ///
+    /// Upstream, `migrateConfig`: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go>
     pub fn of_kubelet(config: &KubeletConfig) -> Option<Self> {
         if config.gate("GracefulNodeShutdown") == Some(false) {
             return None;
@@ -108,6 +110,8 @@ impl Bands {
     }
 
     /// The first band of equal priority, else the last one below, else the lowest.
+    ///
+    /// Upstream, `groupByPriority`: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/nodeshutdown_manager.go>
     pub fn position_of(&self, priority: i32) -> usize {
         let at = self.0.partition_point(|band| band.priority < priority);
         if self.0.get(at).is_some_and(|band| band.priority == priority) {

@@ -5,6 +5,8 @@ use crate::model::Millis;
 
 const FIRST_PAUSE_MILLIS: Millis = 250;
 /// kubectl's pause between two evictions of a pod.
+///
+/// Upstream, `evictPods`: <https://github.com/kubernetes/kubectl/blob/v0.36.2/pkg/drain/drain.go>
 const LONGEST_PAUSE_MILLIS: Millis = 5_000;
 /// About four seconds, in which an API server that has just started has read its roles.
 const FORBIDDEN_ATTEMPTS: u32 = 5;

@@ -7,7 +7,7 @@ use std::{io, process};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-pub use flags::{DrainFlags, Switch};
+pub use flags::DrainFlags;
 use winddown_cluster::{Clock, Connection, read::Wants, serve::StopSignals};
 use winddown_core::{
     model::{Assumption, duration::GoDuration},
@@ -23,6 +23,7 @@ use crate::{
     cluster_flags::kubectl,
     input::read_cluster,
     output::{Format, OutputFlags},
+    switch::Switch,
 };
 
 #[derive(clap::Args)]

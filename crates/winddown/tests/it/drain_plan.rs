@@ -333,6 +333,32 @@ fn do_not_disrupt_holds_karpenter_until_its_deadline() {
 }
 
 #[test]
+fn a_termination_timestamp_on_the_node_claim_is_karpenters_deadline() {
+    let claim = "---\n{apiVersion: karpenter.sh/v1, kind: NodeClaim, status: {nodeName: a},
+        spec: {terminationGracePeriod: 1h}, metadata: {name: c, deletionTimestamp: '2026-01-01T00:00:00Z',
+        annotations: {karpenter.sh/nodeclaim-termination-timestamp: '2026-01-01T00:00:20Z'}}}\n";
+    let input = [two_nodes(8), replicas(&["a"]), claim.into()];
+    let plan = plan(&input, "a --drainer karpenter");
+    assert_eq!(phases(&plan), [(0, "default/web-0=20".into())]);
+}
+
+#[test]
+fn under_the_controller_a_phase_that_a_budget_holds_ends_at_its_timeout() {
+    let pool = "---\n{apiVersion: karpenter.sh/v1, kind: NodePool,
+        metadata: {name: p, annotations: {winddown/priority-phases: '0:60,1000:30'}}}\n";
+    let input = [
+        two_nodes(8),
+        replicas(&["a"]),
+        budget("web", "maxUnavailable: 0"),
+        class("high", 1000, ""),
+        replica("dns", 0, "a", "priorityClassName: high"),
+        pool.into(),
+    ];
+    let phases = phases(&plan(&input, "a --drainer karpenter"));
+    assert_eq!(phases, [(300, "default/dns-0=30".into())]);
+}
+
+#[test]
 fn the_autoscaler_follows_its_own_flags() {
     let container = "containers: [{name: cluster-autoscaler, args: [--drain-priority-config, '0:5,2000000000:20']}]";
     let input = [

@@ -150,6 +150,7 @@ impl<'a> PdbStates<'a> {
         self.index.matching(&pod.meta.namespace, &pod.meta.labels)
     }
 
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/registry/core/pod/storage/eviction.go>
     pub fn allow_eviction(&self, budgets: &[usize], running: bool, ready: bool) -> bool {
         match budgets {
             [] => true,

@@ -2,15 +2,14 @@
 //! included.
 
 use anyhow::{Result, bail};
-use clap::{
-    Arg, ArgAction,
-    builder::{BoolishValueParser, RangedU64ValueParser},
-};
+use clap::builder::RangedU64ValueParser;
 use winddown_core::{
     drainer::{DrainOptions, PHASES_FLAG},
     model::{Node, Selector, Snapshot, duration::GoDuration},
     order::Bands,
 };
+
+use crate::switch::Switch;
 
 #[derive(clap::Args)]
 pub struct DrainFlags {
@@ -70,29 +69,6 @@ pub struct DrainFlags {
     /// How many nodes to drain at a time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     concurrency: usize,
-}
-
-pub trait Switch {
-    /// A flag that also takes `=true` or `=false`, as Go's do.
-    fn switch(self, _: ()) -> Self;
-}
-
-impl Switch for Arg {
-    fn switch(self, (): ()) -> Self {
-        let valued = self
-            .action(ArgAction::Set)
-            .num_args(0..=1)
-            .require_equals(true)
-            .value_name("BOOL");
-        let parsed = valued
-            .value_parser(BoolishValueParser::new())
-            .hide_possible_values(true);
-        parsed
-            .default_missing_value("true")
-            .default_value("false")
-            .hide_default_value(true)
-            .required(false)
-    }
 }
 
 fn not_negative(text: &str) -> Result<GoDuration> {

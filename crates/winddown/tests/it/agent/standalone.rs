@@ -34,7 +34,7 @@ fn a_kubelet_with_no_kubeconfig_is_shut_down_within_a_limit_that_stays_low() {
             agent.wait_to_say("cannot reach logind");
             bed.stop_containerd();
             bed.logind().announce_shutdown();
-            agent.wait_to_say("asking the container runtime again");
+            agent.wait_to_say("cannot reach the container runtime");
             bed.start_containerd();
             bed.wait_for_release();
 

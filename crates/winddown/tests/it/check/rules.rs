@@ -247,6 +247,20 @@ fn a_long_critical_grace_inverts_a_drain_with_a_short_deadline() {
 }
 
 #[test]
+fn a_pod_that_is_not_to_be_disrupted_outlives_a_critical_one() {
+    let agent = daemon("agent", &format!("{CRITICAL}, {}", grace(60)));
+    let pool = node_pool("", "terminationGracePeriod: 24h");
+    for (value, expected) in [
+        ("'true'", "warning drain-deadline-inverts-order"),
+        ("48h", "warning drain-deadline-inverts-order"),
+        ("'false'", ""),
+    ] {
+        let annotations = format!("annotations: {{karpenter.sh/do-not-disrupt: {value}}}");
+        gives(expected, &[&pool, &agent, &pod("job", &annotations, "")]);
+    }
+}
+
+#[test]
 fn a_node_pools_annotation_must_be_usable() {
     let pool = |value| {
         node_pool(

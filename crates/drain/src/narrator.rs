@@ -4,34 +4,11 @@ use rustc_hash::FxHashSet;
 use winddown_core::{
     drainer::Skip,
     model::{Millis, Pod},
-    stop::{Cordon, NodeRecord, Notice, PodOutcome, State, TrackedPod, View},
+    stop::{Notice, PodOutcome, State, TrackedPod, View},
     wording::some_of,
 };
 
-use crate::Drain;
-
-#[derive(Debug)]
-pub enum DrainEvent<'a> {
-    Cordoned(Cordon),
-    /// Counted from 1. Late arrivals can add phases.
-    Phase {
-        number: usize,
-        of: usize,
-        title: &'a str,
-        pods: usize,
-    },
-    /// How many pods the phase still waits for, and why one of them is held up.
-    Waiting {
-        pods: usize,
-        because: &'a str,
-    },
-    /// An ordinary step of one pod.
-    Pod(&'a str),
-    /// Why a pod cannot go yet. It is said once for each reason.
-    Held(&'a str),
-    Warning(&'a str),
-    Ended(&'a NodeRecord),
-}
+use crate::setup::{Drain, DrainEvent};
 
 pub(crate) struct Narrator<'a> {
     drain: &'a Drain<'a>,
