@@ -19,6 +19,16 @@ config: {}
 # If empty, the controller makes and renews its own certificate.
 certificateSecret: ""
 
+# The API server must be able to reach this port on the pods. A private GKE cluster allows only 443 and 10250.
+webhookPort: 9443
+metricsPort: 8080
+# For an API server that cannot reach the pod network, as on EKS with Calico or Cilium. Both ports must then be free
+# on the nodes.
+hostNetwork: false
+
+# Register as a mutating webhook, so that Strimzi and KubeVirt do not act on an eviction that is being held.
+mutatingWebhook: false
+
 resources:
   requests:
     cpu: 20m

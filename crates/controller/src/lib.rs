@@ -58,6 +58,8 @@ pub struct Options {
     /// A TLS Secret that someone else keeps.
     pub certificate_secret: Option<String>,
     pub certificate_lifetime: Duration,
+    /// The API server calls a mutating webhook first, so no other sees an eviction that it holds.
+    pub is_mutating: bool,
 }
 
 /// What the tasks of one replica share.
@@ -162,9 +164,13 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
 }
 
 /// Removes what a controller has left in the cluster, and names each object that was there.
-pub async fn uninstall(connection: &Connection, namespace: Option<String>) -> Result<Vec<String>> {
+pub async fn uninstall(
+    connection: &Connection,
+    namespace: Option<String>,
+    is_mutating: bool,
+) -> Result<Vec<String>> {
     let (cluster, namespace) = connect(connection, namespace).await?;
-    objects::remove_all(&cluster, &namespace).await
+    objects::remove_all(&cluster, &namespace, is_mutating).await
 }
 
 async fn connect(connection: &Connection, namespace: Option<String>) -> Result<(Cluster, String)> {

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::{
-    admissionregistration::v1::ValidatingWebhookConfiguration,
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     coordination::v1::Lease,
     core::v1::{ConfigMap, Secret},
 };
@@ -16,6 +16,13 @@ pub fn kind<K: Resource<DynamicType = ()>>() -> ApiResource {
     ApiResource::erase::<K>(&())
 }
 
+pub fn webhook_kind(is_mutating: bool) -> ApiResource {
+    match is_mutating {
+        true => kind::<MutatingWebhookConfiguration>(),
+        false => kind::<ValidatingWebhookConfiguration>(),
+    }
+}
+
 impl Controller {
     /// In its own namespace.
     pub fn object<'a, K: Resource<DynamicType = ()>>(&'a self, name: &'a str) -> Object<'a> {
@@ -23,8 +30,12 @@ impl Controller {
     }
 }
 
-pub async fn remove_all(cluster: &Cluster, namespace: &str) -> Result<Vec<String>> {
-    let webhook = (kind::<ValidatingWebhookConfiguration>(), "");
+pub async fn remove_all(
+    cluster: &Cluster,
+    namespace: &str,
+    is_mutating: bool,
+) -> Result<Vec<String>> {
+    let webhook = (webhook_kind(is_mutating), "");
     let others = [kind::<Secret>(), kind::<ConfigMap>(), kind::<Lease>()].map(|it| (it, namespace));
     let mut removed = Vec::new();
     for (kind, namespace) in [webhook].into_iter().chain(others) {

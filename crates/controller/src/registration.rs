@@ -7,18 +7,19 @@ use std::{str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http::Uri;
-use k8s_openapi::{
-    ByteString,
-    api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret},
-};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
 use tracing::info;
 use winddown_cluster::Trouble;
 
-use crate::{Controller, NAME, certificate::Certificate, objects::kind};
+use crate::{Controller, NAME, certificate::Certificate, objects::webhook_kind};
 
 /// The API server wants three parts. The last is reserved, so the name is nobody's domain.
 pub const WEBHOOK_NAME: &str = "eviction-gate.winddown.internal";
+/// Without it, AKS rewrites a webhook so that it sees nothing in kube-system.
+///
+/// Upstream: <https://github.com/Azure/AKS/issues/1771>
+const AKS_EXEMPTION: &str = "admissions.enforcer/disabled";
 const SERVICE_PATH: &str = "/evictions";
 /// How long each eviction waits for a replica that has hung.
 const TIMEOUT_SECONDS: u32 = 3;
@@ -75,7 +76,7 @@ pub async fn maintain(controller: Arc<Controller>) {
 }
 
 async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> Result<()> {
-    let kind = kind::<ValidatingWebhookConfiguration>();
+    let kind = webhook_kind(controller.options.is_mutating);
     let object = controller.cluster.object(&kind, "", NAME);
     let registered: Option<Value> = object.find().await?;
     // An uninstall removes the webhook a moment before the right to put it back, so a missing one
@@ -97,11 +98,15 @@ async fn align(controller: &Controller, leads: bool, may_create: &mut bool) -> R
         .into_iter()
         .flatten()
         .all(|(key, value)| webhooks[0][key] == *value);
-    if leads && may_write && !is_registered {
+    let is_exempt = registered
+        .as_ref()
+        .is_some_and(|it| it["metadata"]["annotations"][AKS_EXEMPTION] == "true");
+    if leads && may_write && !(is_registered && is_exempt) {
+        let metadata = json!({"annotations": {AKS_EXEMPTION: "true"}});
         object
             .apply(
                 NAME,
-                json!({"apiVersion": kind.api_version, "kind": kind.kind, "webhooks": [wanted]}),
+                json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "webhooks": [wanted]}),
             )
             .await?;
         *may_create = false;

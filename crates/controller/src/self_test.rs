@@ -6,16 +6,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{
-    api::admissionregistration::v1::ValidatingWebhookConfiguration,
-    apimachinery::pkg::apis::meta::v1::DeleteOptions,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use tracing::info;
 use winddown_core::model::Meta;
 
 use crate::{
     Controller, NAME,
-    objects::kind,
+    objects::webhook_kind,
     registration::WEBHOOK_NAME,
     review::{SELF_TEST_ANNOTATION, SELF_TEST_ANSWER},
 };
@@ -50,7 +47,7 @@ pub async fn repeat(controller: Arc<Controller>) {
                 };
                 let message = format!("Evictions may pass in no order: {why}");
                 controller.events.warning(
-                    &kind::<ValidatingWebhookConfiguration>(),
+                    &webhook_kind(controller.options.is_mutating),
                     &webhook,
                     "GateSkipped",
                     message,

@@ -27,6 +27,7 @@ impl Replica {
             namespace: None,
             certificate_secret: Some("kept-by-others".into()),
             certificate_lifetime: Duration::ZERO,
+            is_mutating: false,
         };
         let (controller, mut tasks) =
             Controller::start(options, api.cluster(), "winddown".into(), clock);

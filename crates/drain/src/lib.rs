@@ -3,6 +3,7 @@
 //! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be
 //! dropped or killed at any point and run again. It never uncordons.
 
+mod cordon;
 mod narrator;
 mod node;
 mod requests;
@@ -15,11 +16,13 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use tokio::time::Instant;
-use winddown_cluster::{ApiError, Backoff};
+use winddown_cluster::{ApiError, Backoff, Change, Scope};
 use winddown_core::{
-    model::Node,
+    model::{Node, Text, Timestamp},
     plan::{Cause, NodePlan, Plan},
-    stop::{Cordon, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary},
+    stop::{
+        Availability, Cordon, DrainRecord, DryRun, NodeRecord, NodeRun, RunOutcome, RunSummary,
+    },
 };
 
 use crate::setup::Interrupt;
@@ -38,7 +41,58 @@ impl Drain<'_> {
         nodes: &[&Node],
         interrupt: impl Future<Output = ()> + Send,
     ) -> DrainRecord {
-        let interrupt = interrupt.boxed().shared();
+        let start = self.clock.now();
+        let at_risk = if self.dry_run == DryRun::None {
+            nodes
+        } else {
+            &[]
+        };
+        let mut availability = Availability::new(self.snapshot, at_risk, start);
+        let (outcome, records) = tokio::select! {
+            biased;
+            () = self.follow(&mut availability) => unreachable!("a watch never ends"),
+            ran = self.drain_all(nodes, interrupt.boxed().shared()) => ran,
+        };
+        let (end, time) = (self.clock.now(), |at| {
+            Timestamp::from_millisecond(at).unwrap_or_default()
+        });
+        let summary = RunSummary {
+            outcome,
+            dry_run: self.dry_run,
+            start_time: time(start),
+            end_time: time(end),
+            outages: availability.into_outages(end),
+        };
+        Plan::new(Cause::Drain, summary, records, Vec::new())
+    }
+
+    async fn follow(&self, availability: &mut Availability<'_>) {
+        let watch = |namespace: Text| {
+            let scope = Scope {
+                namespace: Some(namespace.to_string()),
+                ..Scope::default()
+            };
+            self.cluster
+                .watch_pods(&scope)
+                .map(move |it| (namespace.clone(), it))
+        };
+        let watches = stream::select_all(availability.namespaces().into_iter().map(watch));
+        let mut changes = watches.chain(stream::pending());
+        while let Some((namespace, change)) = changes.next().await {
+            match change {
+                Change::Listed(pods) => availability.see_all(&namespace, &pods, self.clock.now()),
+                Change::Changed(pod) => availability.see(&pod, false, self.clock.now()),
+                Change::Removed(pod) => availability.see(&pod, true, self.clock.now()),
+                Change::Lost(_) => {}
+            }
+        }
+    }
+
+    async fn drain_all(
+        &self,
+        nodes: &[&Node],
+        interrupt: Interrupt<'_>,
+    ) -> (RunOutcome, Vec<NodeRecord>) {
         let cordons = stream::iter(nodes).map(|node| self.cordon(node, interrupt.clone()));
         let cordons: Vec<_> = cordons.buffered(CONCURRENT_CORDONS).collect().await;
         let all_cordoned = cordons.iter().all(Result::is_ok);
@@ -82,15 +136,9 @@ impl Drain<'_> {
             Some(_) if interrupt.now_or_never().is_some() => RunOutcome::Interrupted,
             Some(_) => RunOutcome::Failed,
         };
-        let records = records.into_iter().map(|(_, record)| record).collect();
-        Plan::new(
-            Cause::Drain,
-            RunSummary {
-                outcome,
-                dry_run: self.dry_run,
-            },
-            records,
-            Vec::new(),
+        (
+            outcome,
+            records.into_iter().map(|(_, record)| record).collect(),
         )
     }
 

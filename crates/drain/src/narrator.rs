@@ -68,7 +68,8 @@ impl<'a> Narrator<'a> {
                     "{} arrived during the drain",
                     key(at)
                 ))),
-                Notice::Accepted(at) => self.tell_acceptance(&state.pods()[at]),
+                Notice::OutOfTurn(at) => self.warn(format!("evicting {} before its phase, because an earlier phase cannot end without that", key(at))),
+Notice::Accepted(at) => self.tell_acceptance(&state.pods()[at]),
                 Notice::Refused(at) => self.report(DrainEvent::Held(&format!(
                     "{} has to wait: {}",
                     key(at),

@@ -1,5 +1,7 @@
 //! One node's drain: observe, decide, act, record.
 
+use std::time::Duration;
+
 use winddown_cluster::ApiError;
 use winddown_core::stop::{
     self, Cordon, DryRun, Failure, Next, NodeRecord, NodeRun, RunOutcome, Spec, State,
@@ -14,6 +16,9 @@ use crate::{
 
 /// How often the clock alone is looked at, for stall warnings. It causes no request.
 const TICK_MILLIS: i64 = 1000;
+
+/// For the last look at the cordon, which the watch has nearly always shown already.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a node is not drained.
 enum DrainError {
@@ -54,7 +59,7 @@ pub(crate) async fn drain<'a>(
         }
         let now = clock.now();
         wake = now + TICK_MILLIS;
-        if !watches.is_listed {
+        if !watches.is_listed || !watches.cordon.has_looked && now < start + TICK_MILLIS {
             if state
                 .order()
                 .limit_millis()
@@ -79,14 +84,32 @@ pub(crate) async fn drain<'a>(
         match step.next {
             // A reply can trail the watch, and the record needs it.
             Next::Done if requests.are_under_way() => {}
-            Next::Done => break None,
+            Next::Done if drain.dry_run != DryRun::None => break None,
+            Next::Done => {
+                watches
+                    .cordon
+                    .confirm(&drain.cluster.with_timeout(CONFIRM_TIMEOUT), node)
+                    .await;
+                let is_lifted = watches.cordon.lifted_by.is_some();
+                break is_lifted.then_some(DrainError::Failed(Failure::Uncordoned));
+            }
             Next::Failed(failure) => break Some(DrainError::Failed(failure)),
             Next::Wait(until) => wake = until.map_or(wake, |until| until.min(wake)),
         }
     };
     let (outcome, reason) = match error {
         None => (RunOutcome::Drained, String::new()),
-        Some(DrainError::Failed(failure)) => (RunOutcome::Failed, state.explain(failure)),
+        Some(DrainError::Failed(failure)) => {
+            let by = watches
+                .cordon
+                .lifted_by
+                .as_ref()
+                .map(|who| format!(" by {who}"));
+            (
+                RunOutcome::Failed,
+                state.explain(failure) + &by.unwrap_or_default(),
+            )
+        }
         Some(DrainError::CannotList(error)) => {
             (RunOutcome::Failed, format!("cannot list its pods: {error}"))
         }

@@ -1,4 +1,4 @@
-//! Watches a node's pods, and its budgets and volumes once they matter.
+//! Watches a node's pods and its cordon, and its budgets and volumes once they matter.
 
 use futures::{
     FutureExt, StreamExt,
@@ -12,7 +12,7 @@ use winddown_core::{
 };
 use winddown_input::Kind;
 
-use crate::setup::Drain;
+use crate::{cordon::CordonWatch, setup::Drain};
 
 pub(crate) struct Watches<'a> {
     drain: &'a Drain<'a>,
@@ -20,6 +20,7 @@ pub(crate) struct Watches<'a> {
     pod_changes: Changes<Pod>,
     pods: ByKey<Pod>,
     pub is_listed: bool,
+    pub cordon: CordonWatch,
     budget_changes: SelectAll<BoxStream<'static, (Text, Change<Budget>)>>,
     budgets: Budgets,
     watched_namespaces: FxHashSet<Text>,
@@ -42,6 +43,10 @@ impl<'a> Watches<'a> {
             pod_changes: drain.cluster.watch_pods(&scope),
             pods: ByKey::default(),
             is_listed: false,
+            cordon: match drain.dry_run {
+                DryRun::None => CordonWatch::of(drain.cluster, node),
+                _ => CordonWatch::idle(),
+            },
             budget_changes: SelectAll::new(),
             budgets: Budgets::default(),
             watched_namespaces: FxHashSet::default(),
@@ -64,6 +69,7 @@ impl<'a> Watches<'a> {
             snapshot,
             budgets,
             attached: attached.as_deref(),
+            is_uncordoned: self.cordon.lifted_by.is_some(),
         })
     }
 
@@ -104,6 +110,7 @@ impl<'a> Watches<'a> {
     pub async fn observe(&mut self) -> Result<Option<String>, ApiError> {
         let mut warning = tokio::select! {
             biased;
+            () = self.cordon.observe() => None,
             Some(change) = self.pod_changes.next() => self.see_pods(change)?,
             Some((namespace, change)) = self.budget_changes.next() => self.see_budgets(&namespace, change),
             Some(change) = self.attachment_changes.next() => self.see_attachments(change),

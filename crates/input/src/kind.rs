@@ -57,6 +57,7 @@ kinds! {
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations" false;
     NodePool "karpenter.sh/v1" "nodepools" false;
     NodeClaim "karpenter.sh/v1" "nodeclaims" false;
+    VirtualMachineInstance "kubevirt.io/v1" "virtualmachineinstances" true;
 }
 
 impl Kind {

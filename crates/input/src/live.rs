@@ -1,6 +1,8 @@
 //! Takes in what a live cluster answers. `winddown_cluster::read` makes the requests.
 
-use winddown_core::model::{Assumption, KubeletDocument, ListFailure, Source, Text, Timestamp};
+use winddown_core::model::{
+    ApiKind, Assumption, KubeletDocument, ListFailure, Source, Text, Timestamp,
+};
 
 use crate::{InputError, Kind, Loader, parse::Input, record::UnseenDocument};
 
@@ -24,7 +26,7 @@ impl Loader {
     }
 
     /// The API did not list these kinds, so there may be any number of them.
-    pub fn note_not_listed(&mut self, kinds: &[Kind], why: ListFailure) {
+    pub fn note_not_listed(&mut self, kinds: &[impl Into<ApiKind> + Copy], why: ListFailure) {
         let kinds = kinds.iter().map(|kind| (*kind).into()).collect();
         self.found
             .record
@@ -34,6 +36,15 @@ impl Loader {
 
     pub fn node_names(&self) -> impl Iterator<Item = &Text> {
         self.found.snapshot.nodes.iter().map(|node| &node.meta.name)
+    }
+
+    /// An autoscaler manages only such nodes.
+    pub fn has_node_with_provider_id(&self) -> bool {
+        self.found
+            .snapshot
+            .nodes
+            .iter()
+            .any(|it| !it.provider_id.is_empty())
     }
 
     pub fn count_nodes_and_pods(&self) -> usize {

@@ -322,6 +322,8 @@ impl Loader {
             Item::Webhooks(webhooks) => snapshot.webhooks.push(*webhooks),
             Item::NodePool(pool) => snapshot.node_pools.push(*pool),
             Item::NodeClaim(claim) => snapshot.node_claims.push(*claim),
+            Item::AutoscalerStatus(status) => snapshot.autoscaler_status = Some(*status),
+            Item::VirtualMachine(machine) => snapshot.virtual_machines.push(*machine),
             Item::Unread | Item::Other => {}
         }
     }

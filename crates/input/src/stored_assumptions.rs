@@ -38,6 +38,8 @@ fn recognise(sentence: &str) -> Option<Assumption> {
 }
 
 fn kind_of(plural: &str) -> Option<ApiKind> {
-    let kind = Kind::ALL.iter().find(|kind| kind.plural() == plural)?;
-    Some((*kind).into())
+    let kinds = Kind::ALL.iter().map(|kind| (*kind).into());
+    kinds
+        .chain([ApiKind::CONFIG_MAP])
+        .find(|kind| kind.plural == plural)
 }

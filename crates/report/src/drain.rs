@@ -6,9 +6,10 @@ use winddown_core::{
     drainer::Drainer,
     plan::{
         Phase, PlannedPod,
-        drain::{Blocker, DrainPlan, NodeDrainPlan, PodDrain, Verdict},
+        drain::{Blocker, DrainPlan, NodeDrainPlan, PodDrain, Verdict, WorkloadOutage},
         shutdown::State,
     },
+    rules::{Finding, Severity},
     wording::{count, some_of},
 };
 
@@ -40,23 +41,14 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
             GOOD.bold(),
             format!("ends within {}", seconds(answer.duration_seconds)),
         ),
-        Verdict::Blocked => (
-            BAD,
-            format!(
-                "blocked by {}",
-                count(
-                    answer
-                        .blockers
-                        .iter()
-                        .filter(|it| it.class.blocks())
-                        .count(),
-                    "pod"
-                )
-            ),
-        ),
+        Verdict::Unknown => (WARY.bold(), "unknown whether it ends".to_owned()),
+        Verdict::Blocked => {
+            let pods = answer.blockers.iter().filter(|it| it.blocks()).count();
+            (BAD, format!("blocked by {}", count(pods, "pod")))
+        }
     };
     page.text(0, style, &format!("Drain of {subject}{by}: {verdict}"));
-    write_blockers(page, plan);
+    write_reasons(page, plan);
     if plan.nodes.len() > TIMELINES {
         write_schedule(page, &plan.nodes);
     } else {
@@ -93,22 +85,104 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
         "Services that lose their last ready pod",
         shortened(outages),
     );
+    let workloads = answer
+        .workload_outages
+        .iter()
+        .map(|it| format!("{}, {}", it.workload, how_long(it)));
+    page.list("Workloads that have no Ready pod", shortened(workloads));
+    page.list(
+        "Jobs that lose the work of a running pod",
+        shortened(answer.lost_jobs.iter().cloned()),
+    );
     page.list("Webhooks that may refuse an eviction", &answer.webhooks);
     findings::write(page, &plan.findings);
     findings::assumptions(page, &plan.assumptions);
 }
 
-/// Pods with one cause share an entry.
-pub fn write_blockers(page: &mut Page, plan: &DrainPlan) {
-    let mut by_cause = BTreeMap::<_, Vec<&Blocker>>::new();
-    for blocker in &plan.answer.blockers {
-        by_cause
-            .entry((blocker.class, &blocker.message, &blocker.remedy))
-            .or_default()
-            .push(blocker);
+pub(crate) fn how_long(outage: &WorkloadOutage) -> String {
+    match outage.seconds {
+        Some(longest) => format!("for about {}", seconds(longest)),
+        None => "and none comes back".to_owned(),
     }
+}
+
+/// Why the verdict is what it is.
+pub fn write_reasons(page: &mut Page, plan: &DrainPlan) {
+    write_blockers(page, plan);
+    for unknown in plan.answer.unknowns.iter().filter(|it| !it.is_blocker) {
+        page.gap();
+        page.paragraph((WARY, "unknown: "), PLAIN, &unknown.message);
+        page.paragraph((ACCENT, "  help: "), PLAIN, &unknown.remedy);
+    }
+}
+
+/// Pods with one cause share an entry.
+pub(crate) fn by_cause(plan: &DrainPlan) -> Vec<Vec<&Blocker>> {
+    let mut by_cause = BTreeMap::<_, Vec<&Blocker>>::new();
+    for it in &plan.answer.blockers {
+        by_cause
+            .entry((it.class, &it.message, &it.remedy))
+            .or_default()
+            .push(it);
+    }
+    by_cause.into_values().collect()
+}
+
+pub(crate) fn label(blocker: &Blocker) -> String {
+    let doubt = if blocker.uncertain {
+        " (uncertain)"
+    } else {
+        ""
+    };
+    format!("{}{doubt}", blocker.class.name())
+}
+
+/// Its blockers, named by their classes, and what is unknown.
+pub fn as_findings(plan: &DrainPlan) -> Vec<Finding> {
+    let of_blockers = by_cause(plan).into_iter().map(|blockers| {
+        let first = blockers[0];
+        let severity = match first.uncertain {
+            true => Severity::Warning,
+            false if first.blocks() => Severity::Error,
+            false => Severity::Note,
+        };
+        let message = format!(
+            "{}: {}",
+            some_of(blockers.iter().map(|it| &it.pod)),
+            first.message
+        );
+        Finding {
+            objects: blockers
+                .iter()
+                .map(|it| format!("Pod/{}", it.pod))
+                .collect(),
+            help: first.remedy.clone(),
+            places: vec![first.place.clone()],
+            ..Finding::new(first.class.name(), severity, message)
+        }
+    });
+    let unknowns = plan
+        .answer
+        .unknowns
+        .iter()
+        .filter(|it| !it.is_blocker)
+        .map(|it| Finding {
+            help: it.remedy.clone(),
+            ..Finding::new("unknown", Severity::Warning, it.message.clone())
+        });
+    of_blockers
+        .chain(unknowns)
+        .chain(plan.findings.iter().cloned())
+        .collect()
+}
+
+fn write_blockers(page: &mut Page, plan: &DrainPlan) {
+    let by_cause = by_cause(plan);
     let hidden = by_cause.len().saturating_sub(LONGEST_LIST);
-    for ((class, message, remedy), blockers) in by_cause.into_iter().take(LONGEST_LIST) {
+    for blockers in by_cause.into_iter().take(LONGEST_LIST) {
+        let first @ Blocker {
+            message, remedy, ..
+        } = blockers[0];
         let nodes: BTreeSet<_> = blockers.iter().map(|it| &it.node).collect();
         let place = if plan.nodes.len() > 1 {
             format!(" on {}", some_of(nodes))
@@ -119,8 +193,8 @@ pub fn write_blockers(page: &mut Page, plan: &DrainPlan) {
         page.gap();
         page.paragraph(
             (
-                if class.blocks() { BAD } else { WARY },
-                &format!("{}: ", class.name()),
+                if first.blocks() { BAD } else { WARY },
+                &format!("{}: ", label(first)),
             ),
             STRONG,
             &pods,
@@ -216,10 +290,10 @@ fn write_schedule(page: &mut Page, nodes: &[NodeDrainPlan]) {
         );
         page.line([
             (PLAIN, &*row),
-            if node.detail.verdict == Verdict::Blocked {
-                (BAD, "blocked")
-            } else {
-                (GOOD, "drains")
+            match node.detail.verdict {
+                Verdict::Blocked => (BAD, "blocked"),
+                Verdict::Unknown => (WARY, "unknown"),
+                Verdict::Drains => (GOOD, "drains"),
             },
         ]);
     }

@@ -1,6 +1,6 @@
 //! What a drain did, as text. The lines about a node are kubectl's, which scripts look for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use winddown_core::{
     plan::{PlannedPod, drain::DrainPlan},
@@ -8,7 +8,11 @@ use winddown_core::{
     wording::some_of,
 };
 
-use crate::{page::*, timeline::write_spared};
+use crate::{
+    drain::{by_cause, how_long, label},
+    page::*,
+    timeline::write_spared,
+};
 
 pub fn write_warning(page: &mut Page, text: &str) {
     page.line([(WARY, "warning"), (PLAIN, ": "), (PLAIN, text)]);
@@ -16,18 +20,16 @@ pub fn write_warning(page: &mut Page, text: &str) {
 
 /// For a drain that is not started.
 pub fn write_refusal(page: &mut Page, plan: &DrainPlan) {
-    let blocking = plan
-        .answer
-        .blockers
-        .iter()
-        .filter(|blocker| blocker.class.blocks());
-    let pods = some_of(blocking.map(|blocker| &blocker.pod));
+    let blocking = plan.answer.blockers.iter().filter(|it| it.blocks());
+    let why = match some_of(blocking.map(|blocker| &blocker.pod)) {
+        pods if pods.is_empty() => {
+            "it is unknown whether the drain ends, and --strict is set".to_owned()
+        }
+        pods => format!("the drain cannot end because of {pods}"),
+    };
     page.line([
         (BAD, "error"),
-        (
-            PLAIN,
-            &format!(": the drain cannot end because of {pods}; nothing was changed"),
-        ),
+        (PLAIN, &format!(": {why}; nothing was changed")),
     ]);
     page.line([(PLAIN, "To go ahead all the same, add --ignore-blockers.")]);
 }
@@ -36,17 +38,37 @@ pub fn write_refusal(page: &mut Page, plan: &DrainPlan) {
 /// cluster.
 pub fn write_forewarnings(page: &mut Page, plan: &DrainPlan, unseen: &[String]) {
     let answer = &plan.answer;
-    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-    answer.blockers.iter().for_each(|it| {
-        by_cause
-            .entry((it.class, &it.message))
-            .or_default()
-            .push(&it.pod)
-    });
-    for ((class, message), pods) in by_cause {
+    for blockers in by_cause(plan) {
+        let (first, pods) = (blockers[0], some_of(blockers.iter().map(|it| &it.pod)));
         write_warning(
             page,
-            &format!("{}: {}: {message}", class.name(), some_of(pods)),
+            &format!("{}: {pods}: {}", label(first), first.message),
+        );
+        if first.class.blocks() || first.uncertain {
+            page.line([(ACCENT, "  help: "), (PLAIN, &first.remedy)]);
+        }
+    }
+    for unknown in answer.unknowns.iter().filter(|it| !it.is_blocker) {
+        write_warning(
+            page,
+            &format!("unknown whether the drain ends: {}", unknown.message),
+        );
+        page.line([(ACCENT, "  help: "), (PLAIN, &unknown.remedy)]);
+    }
+    for outage in &answer.workload_outages {
+        write_warning(
+            page,
+            &format!(
+                "outage: {} will have no Ready pod, {}",
+                outage.workload,
+                how_long(outage)
+            ),
+        );
+    }
+    for job in &answer.lost_jobs {
+        write_warning(
+            page,
+            &format!("{job} will lose the work of its running pod"),
         );
     }
     let lists: [(_, BTreeSet<_>); 3] = [
@@ -69,6 +91,36 @@ pub fn write_forewarnings(page: &mut Page, plan: &DrainPlan, unseen: &[String]) 
     unseen
         .iter()
         .for_each(|assumption| write_warning(page, assumption));
+}
+
+pub fn title(record: &DrainRecord) -> String {
+    let kind = match record.answer.dry_run {
+        DryRun::None => "Drain record",
+        _ => "Dry run of a drain",
+    };
+    format!("{kind}, {}", record.answer.start_time.strftime("%F %T UTC"))
+}
+
+/// All that a drain printed as it went.
+pub fn write_record(page: &mut Page, record: &DrainRecord) {
+    record
+        .nodes
+        .iter()
+        .for_each(|it| write_node(page, it, record.answer.dry_run));
+    write_outages(page, record);
+}
+
+pub fn write_outages(page: &mut Page, record: &DrainRecord) {
+    for outage in &record.answer.outages {
+        let (workload, seconds) = (&outage.workload, outage.seconds);
+        let text = match outage.recovered {
+            true => format!("outage: {workload} had no Ready pod for {seconds:.1} s"),
+            false => format!(
+                "outage: {workload} has had no Ready pod for {seconds:.1} s, and still has none"
+            ),
+        };
+        write_warning(page, &text);
+    }
 }
 
 pub fn write_cordon(page: &mut Page, node: &str, cordon: Cordon, dry_run: DryRun) {

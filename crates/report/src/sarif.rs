@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use winddown_core::{
     model::Origin,
+    plan::drain::BlockerClass,
     rules::{Finding, Rule},
 };
 
@@ -55,7 +56,9 @@ pub fn log(findings: &[Finding], assumptions: &[String], working_folder: &Path) 
 
 fn rule(name: &str) -> Value {
     let Ok(rule) = Rule::named(name) else {
-        return json!({"id": name});
+        let class = BlockerClass::ALL.iter().find(|it| it.name() == name);
+        let meaning = class.map_or("It is unknown whether the drain ends", |it| it.meaning());
+        return json!({"id": name, "shortDescription": {"text": meaning}});
     };
     json!({
         "id": name,

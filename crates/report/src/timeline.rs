@@ -318,7 +318,12 @@ pub fn write_violations<'a>(page: &mut Page, links: impl IntoIterator<Item = &'a
         };
         let (role, names) = (worst.role.title(), some_of(users.keys()));
         let violation = match lacks_slack {
-            true => format!("{provider} ({role}) stops with no time for {names} to unmount"),
+            true if worst.role.serves_volumes() => {
+                format!("{provider} ({role}) stops with no time for {names} to unmount")
+            }
+            true => format!(
+                "{provider} ({role}) stops with no time to tear down the network of {names}"
+            ),
             false => format!(
                 "{names} can outlive {provider} ({role}) by {}",
                 seconds(worst.seconds.unwrap_or(0))

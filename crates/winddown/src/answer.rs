@@ -5,4 +5,6 @@ pub enum Answer {
     Yes,
     /// A fault was found, a drain is blocked or failed, or a pod cannot be scheduled.
     No,
+    /// The input does not show enough to tell.
+    Unknown,
 }

@@ -7,6 +7,7 @@ mod commands;
 mod examples;
 mod input;
 mod output;
+mod settings;
 mod switch;
 
 use std::{io, process::ExitCode};
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
     match cli::Cli::parse().run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
+        Ok(Answer::Unknown) => ExitCode::from(2),
         Err(fault) => {
             let excerpt = fault
                 .downcast_ref::<InputError>()

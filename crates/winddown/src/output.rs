@@ -5,10 +5,11 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use winddown_core::{
-    plan::{Cause, Plan, SCHEMA_VERSION},
+    plan::{Cause, Plan, SCHEMA_VERSION, drain::DrainPlan},
     rules::Finding,
+    stop::DrainRecord,
 };
-use winddown_report::{Page, html, sarif};
+use winddown_report::{Page, drain_run, html, sarif};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -58,6 +59,37 @@ impl OutputFlags {
             assumptions: &plan.assumptions,
         };
         self.print(summary, plan, |page| text(page, plan), || plan)
+    }
+
+    /// SARIF has no place for blockers but its results.
+    pub fn print_drain_plan(
+        &self,
+        plan: &DrainPlan,
+        text: fn(&mut Page, &DrainPlan),
+    ) -> Result<()> {
+        if self.format != Format::Sarif {
+            return self.print_plan(plan, text);
+        }
+        let findings = winddown_report::drain::as_findings(plan);
+        print_json(&sarif::log(
+            &findings,
+            &plan.assumptions,
+            &std::env::current_dir()?,
+        ))
+    }
+
+    pub fn print_drain_record(&self, record: &DrainRecord) -> Result<()> {
+        let summary = Summary {
+            title: &drain_run::title(record),
+            findings: &record.findings,
+            assumptions: &record.assumptions,
+        };
+        self.print(
+            summary,
+            record,
+            |page| drain_run::write_record(page, record),
+            || record,
+        )
     }
 
     /// For `check`. Only the HTML page calls `timelines`, for a plan to draw below the findings.

@@ -15,6 +15,11 @@ metadata:
   {{- include "winddown.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if .Values.hostNetwork }}
+  {{- /* A new pod may need the ports of an old one's node. */}}
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "winddown.selector" . | nindent 6 }}
@@ -30,6 +35,9 @@ spec:
     spec:
       serviceAccountName: winddown-controller
       terminationGracePeriodSeconds: 10
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       {{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -57,14 +65,17 @@ spec:
             - controller
             - --namespace={{ .Release.Namespace }}
             - --config=/etc/winddown/config.yaml
-            - --listen=:9443
-            - --metrics-listen=:8080
+            - --listen=:{{ int .Values.webhookPort }}
+            - --metrics-listen=:{{ int .Values.metricsPort }}
+            {{- if .Values.mutatingWebhook }}
+            - --mutating-webhook
+            {{- end }}
             {{- with .Values.certificateSecret }}
             - --certificate-secret={{ . }}
             {{- end }}
           ports:
-            - {name: webhook, containerPort: 9443}
-            - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: {{ int .Values.webhookPort }}}
+            - {name: metrics, containerPort: {{ int .Values.metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

@@ -25,7 +25,7 @@ rules:
     verbs: [get, list, watch]
   # With a name, `create` allows only a server-side apply of that one object.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [{{ if .Values.mutatingWebhook }}mutating{{ else }}validating{{ end }}webhookconfigurations]
     resourceNames: [winddown-controller]
     verbs: [get, create, patch]
 ---

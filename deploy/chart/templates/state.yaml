@@ -1,6 +1,6 @@
 {{/* The controller fills these in. They are part of the release so that an uninstall removes them. */ -}}
 apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
+kind: {{ if .Values.mutatingWebhook }}Mutating{{ else }}Validating{{ end }}WebhookConfiguration
 metadata:
   {{- include "winddown.clusterMetadata" . | nindent 2 }}
 ---

@@ -1,5 +1,6 @@
 //! Reads a live cluster: paged lists from the API server, then each kubelet's documents through it.
 
+mod autoscaler;
 mod kubelets;
 mod lists;
 
@@ -115,6 +116,10 @@ impl Cluster {
             });
         }
         lists::note_refused(loader, refused);
+        // Whoever asks about one autoscaler needs the other too.
+        if wants.kinds.contains(&Kind::NodePool) {
+            autoscaler::read(cluster, loader).await?;
+        }
 
         let is_wanted = |name: &&Text| nodes.is_empty() || nodes.contains(&name.as_str());
         let asked = loader.node_names().filter(is_wanted).cloned().collect();

@@ -1,7 +1,9 @@
 //! Which pods a drain takes: kubectl's filters, in kubectl's order and words.
 
 use super::DrainOptions;
-use crate::model::{LONGEST_SECONDS, Millis, Pod, Snapshot, Taint, Timestamp, VolumeSource};
+use crate::model::{
+    CORDON_TAINT, LONGEST_SECONDS, Millis, Pod, Snapshot, Taint, Timestamp, VolumeSource,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selection {
@@ -84,10 +86,7 @@ impl Objection {
 
 /// Whether the scheduler may put the pod on a cordoned node.
 pub fn tolerates_cordon(pod: &Pod) -> bool {
-    pod.spec.tolerates(&Taint::new(
-        "node.kubernetes.io/unschedulable",
-        "NoSchedule",
-    ))
+    pod.spec.tolerates(&Taint::new(CORDON_TAINT, "NoSchedule"))
 }
 
 impl DrainOptions {

@@ -1,6 +1,7 @@
 //! The tools that drain nodes: how each shows itself, which pods it takes, and how long it waits.
 
 mod annotations;
+mod autoscaler;
 mod config;
 mod filter;
 pub mod karpenter;
@@ -9,6 +10,7 @@ mod options;
 mod tests;
 
 pub use annotations::*;
+pub use autoscaler::{AutoscalerFlags, SAFE_TO_EVICT};
 pub use config::ControllerConfig;
 pub use filter::*;
 pub use options::*;
@@ -43,16 +45,20 @@ impl Drainer {
         ["winddown", "kubectl", "karpenter", "cluster-autoscaler"][self as usize]
     }
 
+    /// What it puts on a node that it removes.
+    pub fn taint(self) -> Option<&'static str> {
+        match self {
+            Self::Karpenter => Some(KARPENTER_TAINT),
+            Self::ClusterAutoscaler => Some(AUTOSCALER_TAINT),
+            Self::Winddown | Self::Kubectl => None,
+        }
+    }
+
     /// Who drains the node, told by its taint. A cordon is taken to be kubectl's.
     pub fn of(node: &Node) -> Option<Self> {
-        let has = |key| node.taints.iter().any(|taint| taint.key == key);
-        if has(KARPENTER_TAINT) {
-            Some(Self::Karpenter)
-        } else if has(AUTOSCALER_TAINT) {
-            Some(Self::ClusterAutoscaler)
-        } else {
-            node.unschedulable.then_some(Self::Kubectl)
-        }
+        let has_tainted = |it: &Self| it.taint().is_some_and(|key| node.has_taint(key));
+        let by_taint = Self::ALL.into_iter().find(has_tainted);
+        by_taint.or(node.unschedulable.then_some(Self::Kubectl))
     }
 
     /// Why a drain by this tool does not wait for the pod, whatever its flags. Only flags decide on

@@ -1,7 +1,9 @@
 //! A drain's options as plain values, for both its plan and its execution.
 
+use std::collections::BTreeSet;
+
 use crate::{
-    model::{LONGEST_SECONDS, Selector, duration::GoDuration, kubelet::period_faults},
+    model::{LONGEST_SECONDS, Selector, Text, duration::GoDuration, kubelet::period_faults},
     order::{Bands, KUBELET_MARGIN_SECONDS, Policy},
 };
 
@@ -30,6 +32,9 @@ pub struct DrainOptions {
     pub delete_at_deadline: bool,
     /// How many nodes are drained at a time; 0 is read as 1.
     pub concurrency: usize,
+    /// No flag: the plan finds these families. Their pods go before their phase once every pod that
+    /// an earlier phase still waits for has been refused.
+    pub out_of_turn: BTreeSet<Text>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -6,11 +6,12 @@ const POOL_KEYS: [&str; 2] = [
     "winddown/termination-grace-period-critical-pods",
 ];
 
-const OTHER_KEYS: [&str; 18] = [
+const OTHER_KEYS: [&str; 19] = [
     "cluster-autoscaler.kubernetes.io/enable-ds-eviction",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "deployment.kubernetes.io/revision",
     "helm.sh/hook",
     "karpenter.sh/do-not-disrupt",
     "karpenter.sh/nodeclaim-termination-timestamp",

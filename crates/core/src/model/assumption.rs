@@ -29,6 +29,14 @@ pub struct ApiKind {
     pub plural: &'static str,
 }
 
+impl ApiKind {
+    /// Of these only cluster-autoscaler's status is asked for.
+    pub const CONFIG_MAP: Self = Self {
+        name: "ConfigMap",
+        plural: "configmaps",
+    };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ListFailure {
     Forbidden,

@@ -136,6 +136,7 @@ impl Budget {
                             name,
                             status: "False".into(),
                             reason,
+                            changed_at: None,
                         });
                         return status;
                     };

@@ -135,13 +135,17 @@ fn sleep_argument(text: &str) -> Option<f64> {
 
 /// The container flags that winddown reads, all cluster-autoscaler's. Others can hold secrets and
 /// are dropped.
-pub const READ_FLAGS: [&str; 8] = [
+pub const READ_FLAGS: [&str; 12] = [
+    "blocking-system-pod-distruption-timeout",
     "cordon-node-before-terminating",
     "daemonset-eviction-for-occupied-nodes",
     "drain-priority-config",
+    "expendable-pods-priority-cutoff",
     "max-drain-parallelism",
     "max-graceful-termination-sec",
     "max-pod-eviction-time",
+    "min-replica-count",
+    "skip-nodes-with-custom-controller-pods",
     "skip-nodes-with-local-storage",
     "skip-nodes-with-system-pods",
 ];

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Meta, Millis, Origin, Pod, Requirement, Taint, Text, duration::GoDuration};
+use super::{
+    Condition, Meta, Millis, Origin, Pod, Requirement, Resources, Taint, Text, duration::GoDuration,
+};
 
 /// The label that links a node and its NodeClaim to their NodePool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -59,6 +61,7 @@ pub struct NodePool {
     #[serde(rename = "metadata")]
     pub meta: Meta,
     pub spec: NodePoolSpec,
+    pub status: NodePoolStatus,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -67,11 +70,23 @@ pub struct NodePool {
 #[serde(default)]
 pub struct NodePoolSpec {
     pub template: NodeClaimTemplate,
+    pub limits: Resources,
+    /// A pool with a fixed size adds no node for a pod.
+    pub replicas: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodePoolStatus {
+    /// The capacity of its nodes together.
+    pub resources: Resources,
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NodeClaimTemplate {
+    pub metadata: Meta,
     pub spec: NodeClaimSpec,
 }
 
@@ -91,6 +106,7 @@ pub struct NodeClaim {
 pub struct NodeClaimSpec {
     pub termination_grace_period: Option<GoDuration>,
     pub requirements: Vec<Requirement>,
+    pub taints: Vec<Taint>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -29,6 +29,7 @@ pub struct Meta {
     /// For a pod this is the deadline, not the start.
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
+    pub finalizers: Box<[Text]>,
     /// Whether the kubelet wrote `spec.priority`. `None` if `managedFields` does not tell.
     #[serde(rename = "managedFields", deserialize_with = "kubelet_wrote_priority")]
     pub kubelet_wrote_priority: Option<bool>,
@@ -42,6 +43,13 @@ pub struct Owner {
     pub name: Text,
     pub uid: Text,
     pub controller: bool,
+}
+
+impl Owner {
+    /// Empty for the core group.
+    pub fn api_group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |it| it.0)
+    }
 }
 
 impl Meta {
@@ -121,6 +129,9 @@ pub struct Condition {
     pub name: Text,
     pub status: Text,
     pub reason: Text,
+    /// As text, since few are ever looked at.
+    #[serde(rename = "lastTransitionTime")]
+    pub changed_at: Option<Text>,
 }
 
 impl Condition {

@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use super::{KubeletSettings, Meta, Origin, Resources, Taint, Text, Version, stats::Summary};
 
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// Kubernetes keeps it on a node for as long as that is cordoned.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub meta: Meta,
@@ -11,6 +15,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub provider_id: Text,
     pub ready: bool,
+    /// Its kubelet has stopped reporting.
+    pub unreachable: bool,
     /// Empty if the input does not say.
     pub allocatable: Resources,
     pub capacity: Resources,
@@ -70,6 +76,7 @@ impl Default for Node {
             taints: Vec::new(),
             provider_id: Text::default(),
             ready: true,
+            unreachable: false,
             allocatable: Resources::default(),
             capacity: Resources::default(),
             kubelet_version: Text::default(),
@@ -87,6 +94,10 @@ impl Default for Node {
 impl Node {
     pub fn name(&self) -> &str {
         &self.meta.name
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
     }
 
     /// Why a kubelet document is missing, or else how to supply it.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    CRITICAL_PRIORITY, Meta, Origin, PodSpec, Resources, StaticPod, Text, Timestamp, VolumeSource,
-    format_text,
+    CRITICAL_PRIORITY, Meta, Origin, PodSpec, Resources, Snapshot, StaticPod, Text, Timestamp,
+    VolumeSource, format_text,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,8 @@ pub struct PodStatus {
     pub phase: PodPhase,
     pub ready: bool,
     pub start_time: Option<Timestamp>,
+    /// For a pod that is not Ready, since when, if its conditions tell.
+    pub unready_since: Option<Timestamp>,
     pub nominated_node: Text,
     /// The reason of a true `DisruptionTarget` condition.
     pub disruption_reason: Text,
@@ -132,6 +134,16 @@ impl Pod {
         self.meta.deletion_timestamp.is_some()
     }
 
+    /// Whether budgets and services count it.
+    pub fn is_serving(&self) -> bool {
+        self.status.ready && !self.is_terminating()
+    }
+
+    /// Whether it is an outage when neither it nor any of its replicas is Ready.
+    pub fn is_meant_to_serve(&self) -> bool {
+        !self.runs_to_completion() && !self.is_controlled_by("DaemonSet") && !self.is_static()
+    }
+
     pub fn is_controlled_by(&self, kind: &str) -> bool {
         self.meta
             .controller()
@@ -191,5 +203,32 @@ impl Pod {
     /// `namespace/` and [`Self::family_name`].
     pub fn family(&self) -> Text {
         format_text!("{}/{}", self.meta.namespace, self.family_name())
+    }
+}
+
+impl Pod {
+    /// The kind of object that people edit to change this pod.
+    pub fn manager_kind(&self) -> &str {
+        match self.meta.controller().filter(|_| !self.is_static()) {
+            Some(owner) if owner.kind == "ReplicaSet" && owner.name != self.family_name() => {
+                "Deployment"
+            }
+            Some(owner) => &owner.kind,
+            None => "Pod",
+        }
+    }
+
+    /// That object, as findings name it.
+    pub fn manager_name(&self, snapshot: &Snapshot) -> String {
+        match (snapshot.workload_of(self), self.manager_kind()) {
+            (Some(workload), _) => workload.object_name(),
+            (None, "Pod") => self.object_name(),
+            (None, kind) => format!("{kind}/{}", self.family()),
+        }
+    }
+
+    /// Whether `kubectl drain` has to evict it.
+    pub fn is_drained(&self) -> bool {
+        !self.is_static() && !self.is_finished() && !self.is_controlled_by("DaemonSet")
     }
 }

@@ -17,6 +17,7 @@ pub struct PodSpec {
     pub priority: Option<i32>,
     pub preemption_policy: Text,
     pub termination_grace_period_seconds: Option<i64>,
+    pub active_deadline_seconds: Option<i64>,
     pub restart_policy: Text,
     pub scheduler_name: Text,
     pub service_account_name: Text,

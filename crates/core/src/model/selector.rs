@@ -32,6 +32,9 @@ pub enum Operator {
     DoesNotExist,
     Gt,
     Lt,
+    /// Only in a NodePool's requirements.
+    Gte,
+    Lte,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +100,8 @@ impl Requirement {
             Operator::DoesNotExist => value.is_none(),
             Operator::Gt => compared().is_some_and(|order| order.is_gt()),
             Operator::Lt => compared().is_some_and(|order| order.is_lt()),
+            Operator::Gte => compared().is_some_and(|order| order.is_ge()),
+            Operator::Lte => compared().is_some_and(|order| order.is_le()),
         }
     }
 }
@@ -185,6 +190,8 @@ impl fmt::Display for Selector {
                     (Operator::DoesNotExist, _) => format!("!{key}"),
                     (Operator::Gt, _) => format!("{key}>{list}"),
                     (Operator::Lt, _) => format!("{key}<{list}"),
+                    (Operator::Gte, _) => format!("{key}>={list}"),
+                    (Operator::Lte, _) => format!("{key}<={list}"),
                 }
             },
         );

@@ -26,6 +26,10 @@ pub struct Snapshot {
     pub webhooks: Vec<WebhookConfiguration>,
     pub node_pools: Vec<NodePool>,
     pub node_claims: Vec<NodeClaim>,
+    pub autoscaler_status: Option<AutoscalerStatus>,
+    pub virtual_machines: Vec<VirtualMachine>,
+    /// Those that the user describes in `winddown.toml`.
+    pub operators: Vec<BudgetOperator>,
     /// Every distinct kubelet configuration in the input, whether or not a node uses it.
     pub kubelets: Vec<Arc<KubeletSettings>>,
     /// Each file that the kubelet would load from a manifest folder.

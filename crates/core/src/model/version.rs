@@ -84,6 +84,9 @@ behaviours! {
     /// Requests in a container's status count after an in-place resize.
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.33.1/pkg/features/kube_features.go#L1385-L1388>
     InPlaceResize: (33, 0);
+    /// For cluster-autoscaler, a pod in kube-system without a budget keeps its node only for an hour.
+    /// Upstream: <https://github.com/kubernetes/autoscaler/blob/cluster-autoscaler-1.33.0/cluster-autoscaler/simulator/drainability/rules/system/rule.go>
+    SystemPodsBlockForAnHour: (33, 0);
     /// `spec.resources` replaces the containers' requests.
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/features/kube_features.go#L1546-L1549>
     PodLevelResources: (34, 0);
@@ -102,6 +105,9 @@ behaviours! {
     /// No feature gate turns [`Behaviour::SoftGraceIsACap`] off.
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.35.0/pkg/features/kube_features.go#L1134-L1138>
     SoftGraceCapIsLocked: (35, 0);
+    /// cluster-autoscaler knows `safe-to-evict: on-completion`.
+    /// Upstream: <https://github.com/kubernetes/autoscaler/blob/cluster-autoscaler-1.36.1/cluster-autoscaler/simulator/drainability/rules/oncompletion/rule.go>
+    SafeToEvictOnCompletion: (36, 0);
     /// A sidecar is evicted for its own storage limit.
     /// Upstream: <https://github.com/kubernetes/kubernetes/pull/138462>
     SidecarStorageLimits: (37, 0);

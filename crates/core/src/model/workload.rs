@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Meta, Origin, Pod, Text};
+use super::{Amount, Meta, Origin, Pod, Text, Timestamp};
 
 /// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job or CronJob.
 #[derive(Clone, Debug, Default)]
@@ -13,10 +13,49 @@ pub struct Workload {
     pub replicas: Option<i32>,
     /// The pod that it makes, with defaults applied and before admission.
     pub template: Pod,
+    pub strategy: Strategy,
+    pub progress: Progress,
     pub origin: Origin,
 }
 
+/// How the controller makes and replaces pods.
+#[derive(Clone, Debug, Default)]
+pub struct Strategy {
+    /// It replaces outdated pods by itself: it is neither paused nor set to `OnDelete`.
+    pub rolls: bool,
+    /// Of a Deployment. `Recreate` is no surge, and all pods unavailable.
+    pub max_surge: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
+    /// A StatefulSet's `OrderedReady`.
+    pub is_ordered: bool,
+    pub first_ordinal: i32,
+    /// A StatefulSet updates no pod with a lower ordinal.
+    pub partition: i32,
+    /// Of a Job.
+    pub active_deadline_seconds: Option<i64>,
+}
+
+/// What the controller has reported.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub observed_generation: Option<i64>,
+    pub replicas: Option<i32>,
+    pub updated_replicas: Option<i32>,
+    /// A StatefulSet's newest `controller-revision-hash`.
+    pub update_revision: Text,
+    /// The API refuses its pods, as for a quota.
+    pub cannot_create: bool,
+    /// Of a Job.
+    pub start_time: Option<Timestamp>,
+}
+
 impl Workload {
+    /// The controller has yet to see the latest change to its spec.
+    pub fn is_unobserved(&self) -> bool {
+        let observed = self.progress.observed_generation;
+        observed.is_some_and(|it| it < self.meta.generation)
+    }
+
     /// Whether a disruption budget can ask it for its size.
     pub fn has_scale(&self) -> bool {
         !matches!(self.kind.as_str(), "DaemonSet" | "Job" | "CronJob")

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Dependencies, Need};
+use super::{Dependencies, Need, Role};
 use crate::{
     model::{CRITICAL_PRIORITY, Pod},
     shape::{NodePlan, Phase, PlannedPod},
@@ -28,7 +28,8 @@ pub struct OrderViolation {
 pub enum ViolationKind {
     Before,
     Together,
-    /// After the user, whose grace fills its phase and leaves no time to unmount.
+    /// After the user, whose grace fills its phase and leaves no time to unmount or to tear its
+    /// network down.
     NoSlack,
 }
 
@@ -80,7 +81,7 @@ impl Dependencies {
             let kind = match provider.start - user.start {
                 ..0 => ViolationKind::Before,
                 0 => ViolationKind::Together,
-                _ if need.role.serves_volumes()
+                _ if (need.role.serves_volumes() || need.role == Role::Cni)
                     && user.fills_phase
                     && user.end >= provider.start =>
                 {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Finding, Needs, Rule, Scope, Severity};
 use crate::{
-    model::{Amount, Budget, BudgetOperator, Owner, Pod, Snapshot, Workload},
+    model::{Amount, Budget, Pod, Snapshot, Workload},
     wording::{count, some_of},
 };
 
@@ -29,15 +29,11 @@ spec:
 ```
 
 The finding is only a warning if the PDB blocks drains just when an autoscaler is at its minimum, or if the manifest
-does not set `replicas`. The rule skips PDBs that an operator relaxes after a cordon, such as those of
-CloudNativePG, Longhorn, Rook and Strimzi.
+does not set `replicas`. The rule skips a PDB that a known operator releases during a drain, and gives only a
+note if another custom resource owns the PDB. You can describe your own operators in `winddown.toml`.
 
 There is no automatic fix, because you have to choose between paying for another replica and accepting less
 availability.";
-
-/// Labels on pods that their operator moves away when a drain starts: Zalando's PostgreSQL, and
-/// KubeVirt.
-const MOVED_PODS: [&str; 2] = ["spilo-role", "kubevirt.io/created-by"];
 
 /// The pods of one controller that a budget selects.
 struct Share<'a> {
@@ -140,20 +136,21 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
             format!("it has {rule} and selects {}", pods(now)),
         ),
     };
-    let operator = budget
-        .meta
-        .owner
-        .as_deref()
-        .filter(|owner| is_custom(owner) && budget.operator().is_none());
+    let operator = snapshot.operator_of(budget, first.pod);
+    let unknown_owner = snapshot
+        .unknown_owner_of(budget)
+        .filter(|_| operator.is_none());
     let message = format!(
         "The budget {} lets no pod of {names} be evicted: {why}. A drain of their nodes cannot end.",
         budget.meta.key()
     );
-    let (help, lines) = match (
-        operator.or(budget.meta.owner.as_deref()),
-        budget.spec.max_unavailable,
-    ) {
-        (Some(owner), _) => (
+    let cost = match now.healthy {
+        1 => ", at the cost of an outage in each drain",
+        _ => "",
+    };
+    let (help, lines) = match (budget.meta.owner.as_deref(), budget.spec.max_unavailable) {
+        _ if let Some(help) = operator.and_then(|it| it.help.clone()) => (help, vec![]),
+(Some(owner), _) => (
             format!(
                 "{} {} owns the budget: add an instance or change the budget there",
                 owner.kind, owner.name
@@ -165,7 +162,7 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
             vec![],
         ),
         (None, Some(_)) => (
-            "allow one disruption".to_owned(),
+            format!("allow one disruption{cost}"),
             vec!["maxUnavailable: 1".to_owned()],
         ),
         (None, None) if budget.spec.min_available.is_none() => (
@@ -173,13 +170,16 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
             vec!["maxUnavailable: 1".to_owned()],
         ),
         (None, None) => (
-            "add replicas, or replace minAvailable with".to_owned(),
+            match cost {
+"" => "add replicas, or replace minAvailable with".to_owned(),
+_ => "add a replica; or, at the cost of an outage in each drain, replace minAvailable with".to_owned(),
+},
             vec!["maxUnavailable: 1".to_owned()],
         ),
     };
     Some(Finding {
         // An unknown operator may well lift its budget on a cordon.
-        severity: if operator.is_some() {
+        severity: if unknown_owner.is_some() {
             Severity::Note
         } else {
             severity
@@ -293,25 +293,7 @@ fn allows(budget: &Budget, Size { healthy, scale }: Size) -> bool {
     }
 }
 
-fn is_custom(owner: &Owner) -> bool {
-    owner
-        .api_version
-        .split_once('/')
-        .is_some_and(|(group, _)| group.contains('.'))
-}
-
 fn is_released(snapshot: &Snapshot, budget: &Budget, pod: &Pod) -> bool {
-    match budget.operator() {
-        // It needs a second instance to move its primary to.
-        Some(operator @ BudgetOperator::CloudNativePg) => {
-            let is_instance =
-                |it: &Pod| !it.is_finished() && !it.meta.labels.has("cnpg.io/poolerName");
-            snapshot
-                .pods
-                .iter()
-                .any(|other| operator.is_peer(pod, other) && is_instance(other))
-        }
-        Some(_) => true,
-        None => MOVED_PODS.iter().any(|label| pod.meta.labels.has(label)),
-    }
+    let operator = snapshot.operator_of(budget, pod);
+    operator.is_some_and(|it| it.obstacle(pod, Some(budget), snapshot).is_none())
 }

@@ -168,6 +168,8 @@ fn severity(violation: &OrderViolation, user: &Pod, provider: &Pod) -> Option<Se
         {
             return None;
         }
+        // The runtime tears a leftover sandbox down at the next boot, so only a plan shows this.
+        ViolationKind::NoSlack if !role.serves_volumes() => return None,
         _ if violation.both_critical => Severity::Note,
         ViolationKind::NoSlack if user.grace_seconds() == DEFAULT_GRACE_SECONDS => Severity::Note,
         ViolationKind::NoSlack => Severity::Warning,

@@ -64,30 +64,3 @@ impl<'a> ReplicaGroup<'a> {
             .then(|| origin.at(pointer))
     }
 }
-
-impl Pod {
-    /// The kind of object that people edit to change this pod.
-    pub(super) fn manager_kind(&self) -> &str {
-        match self.meta.controller().filter(|_| !self.is_static()) {
-            Some(owner) if owner.kind == "ReplicaSet" && owner.name != self.family_name() => {
-                "Deployment"
-            }
-            Some(owner) => &owner.kind,
-            None => "Pod",
-        }
-    }
-
-    /// That object, as findings name it.
-    pub(super) fn manager_name(&self, snapshot: &Snapshot) -> String {
-        match (snapshot.workload_of(self), self.manager_kind()) {
-            (Some(workload), _) => workload.object_name(),
-            (None, "Pod") => self.object_name(),
-            (None, kind) => format!("{kind}/{}", self.family()),
-        }
-    }
-
-    /// Whether `kubectl drain` has to evict it.
-    pub(super) fn is_drained(&self) -> bool {
-        !self.is_static() && !self.is_finished() && !self.is_controlled_by("DaemonSet")
-    }
-}

@@ -162,6 +162,21 @@ impl<'a> Cluster<'a> {
             .map(|_| &self.nodes[node].free)
     }
 
+    /// What a new node like this one would have free once its DaemonSets run. `None` if the node's
+    /// size is unknown.
+    pub fn free_on_copy_of(&self, node: usize) -> Option<Amounts> {
+        let mut free = self.nodes[node].allocatable.clone()?;
+        let residents = self.nodes[node].residents.iter();
+        residents
+            .filter(|it| it.pod.is_controlled_by("DaemonSet") || it.pod.is_static())
+            .for_each(|it| free.add(self.request_of(it), -1));
+        Some(free)
+    }
+
+    pub fn is_cordoned(&self, node: usize) -> bool {
+        self.nodes[node].cordoned
+    }
+
     pub fn cordon(&mut self, node: usize) {
         self.nodes[node].cordoned = true;
         self.topology.forget_node_sets();

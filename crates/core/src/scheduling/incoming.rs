@@ -52,6 +52,15 @@ impl<'c, 'a> Incoming<'c, 'a> {
         Trial::new(self, node).check()
     }
 
+    /// Whether the pod's volumes and its rules about other pods allow a new, empty node with the
+    /// labels of this one.
+    pub fn may_join_copy_of(&self, node: usize) -> bool {
+        self.claims.fault.is_none()
+            && self.claims.check(self.cluster.nodes[node].node).is_ok()
+            && self.spread.allows_copy_of(node)
+            && self.affinities.allows_copy_of(node)
+    }
+
     /// The least allocated of the nodes that fit. The scheduler's other scores are not modelled.
     pub fn best_node(&self) -> Option<usize> {
         self.search().map(|(best, _)| best)

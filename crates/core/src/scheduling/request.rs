@@ -107,6 +107,10 @@ impl Amounts {
         )
     }
 
+    pub fn fits_in(&self, available: &Self) -> bool {
+        self.exceeding(available) == 0
+    }
+
     /// One bit for each entry of [`Self::iter`] that asks for more than `available` has.
     pub(super) fn exceeding(&self, available: &Self) -> u32 {
         let bit =
@@ -121,7 +125,7 @@ impl Amounts {
     }
 
     /// Adds with `sign` 1, subtracts with -1.
-    pub(super) fn add(&mut self, other: &Self, sign: i32) {
+    pub fn add(&mut self, other: &Self, sign: i32) {
         self.combine(other, |own, other| {
             if sign > 0 {
                 own.saturating_add(other)

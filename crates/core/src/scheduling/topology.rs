@@ -98,7 +98,7 @@ impl<'a> Cluster<'a> {
                         && (!selected || spec.selects_node(state.node))
                         && (!tolerated
                             || unschedulable::check(spec, state)
-                                .and(taints::check(spec, state.node))
+                                .and(taints::check(spec, state))
                                 .is_ok())
                 })
                 .collect();

@@ -42,7 +42,7 @@ impl<'a> Incoming<'_, 'a> {
         }
         unschedulable::check(spec, state)?;
         node_name::check(spec, state.node)?;
-        taints::check(spec, state.node)?;
+        taints::check(spec, state)?;
         node_affinity::check(spec, state.node)
     }
 }

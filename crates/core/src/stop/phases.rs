@@ -108,6 +108,27 @@ impl State {
         }
     }
 
+    /// Once the phase under way can do nothing but wait, lets those pods of later phases go that the
+    /// plan found it to be waiting for.
+    pub(super) fn let_go_out_of_turn(&mut self, step: &mut Step) {
+        let options = self.spec.options();
+        let Some(families) = options
+            .map(|it| &it.out_of_turn)
+            .filter(|it| !it.is_empty())
+        else {
+            return;
+        };
+        let (awaited, is_refused) = (self.awaited(), |&at: &usize| {
+            matches!(self.pods[at].stage, Stage::Refused { .. })
+        });
+        if !awaited.is_empty() && awaited.iter().all(is_refused) {
+            for at in self.positions_where(|it| !it.is_due && families.contains(&it.pod.family())) {
+                self.pods[at].is_due = true;
+                step.notices.push(Notice::OutOfTurn(at));
+            }
+        }
+    }
+
     /// Opens or closes one phase, if it can.
     fn walk_on(&mut self, now: Millis) -> Option<Move> {
         let phase = self.walk.phase;

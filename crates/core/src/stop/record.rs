@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Failure, Stage, State, TrackedPod, View, Wait};
+use super::{Failure, ObservedOutage, Stage, State, TrackedPod, View, Wait};
 use crate::{
-    model::{Millis, Text},
+    model::{Millis, Text, Timestamp},
     shape::{NodePlan, Phase, Plan, PlannedPod},
     wording::some_of,
 };
@@ -20,6 +20,9 @@ pub struct RunSummary {
     /// The worst of the nodes' outcomes.
     pub outcome: RunOutcome,
     pub dry_run: DryRun,
+    pub start_time: Timestamp,
+    pub end_time: Timestamp,
+    pub outages: Vec<ObservedOutage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -158,6 +161,7 @@ impl State {
                 let timeout = self.spec.options().map(|it| it.timeout).unwrap_or_default();
                 format!("--timeout {timeout} reached with {left} left")
             }
+            Failure::Uncordoned => "it was uncordoned during the drain".into(),
             Failure::Deadline => format!("the deadline passed with {left} left"),
             Failure::Objections => {
                 let mut groups = BTreeMap::<_, Vec<&str>>::new();

@@ -23,6 +23,8 @@ pub struct View<'a> {
     pub budgets: Option<&'a Budgets>,
     /// The PersistentVolumes that are attached to the node. `None` until that is known.
     pub attached: Option<&'a [&'a Text]>,
+    /// Someone has lifted the cordon that the caller set.
+    pub is_uncordoned: bool,
 }
 
 impl<'a> View<'a> {
@@ -33,6 +35,7 @@ impl<'a> View<'a> {
             snapshot,
             budgets: None,
             attached: Some(&[]),
+            is_uncordoned: false,
         }
     }
 }

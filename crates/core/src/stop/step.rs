@@ -38,6 +38,8 @@ pub enum Notice {
         left: Vec<usize>,
     },
     Arrived(usize),
+    /// It goes before its phase, because an earlier one cannot end otherwise.
+    OutOfTurn(usize),
     Accepted(usize),
     /// For another reason than the last time.
     Refused(usize),
@@ -68,6 +70,8 @@ pub enum Failure {
     Refused,
     Timeout,
     Deadline,
+    /// New pods can land on the node again.
+    Uncordoned,
 }
 
 pub fn step(state: &mut State, view: &View, now: Millis) -> Step {
@@ -83,7 +87,9 @@ pub fn step(state: &mut State, view: &View, now: Millis) -> Step {
         .policy
         .timeout_millis
         .map(|it| state.spec.start + it);
-    if is_first && !state.objections.is_empty() {
+    if view.is_uncordoned {
+        step.next = Next::Failed(Failure::Uncordoned);
+    } else if is_first && !state.objections.is_empty() {
         // Like kubectl, it touches no pod.
         step.next = Next::Failed(Failure::Objections);
     } else if timeout.is_some_and(|at| now >= at) && !state.is_over() {
@@ -91,6 +97,7 @@ pub fn step(state: &mut State, view: &View, now: Millis) -> Step {
     } else {
         state.retry_freed_pods(view);
         state.advance(view, now, &mut step);
+        state.let_go_out_of_turn(&mut step);
         let retry = state.request_due_pods(view, now, &mut step);
         let wakes = barriers.into_iter().chain([retry, timeout]);
         step.next = state.next(wakes.flatten().min(), now);

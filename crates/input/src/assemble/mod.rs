@@ -135,6 +135,7 @@ fn sort_all(snapshot: &mut Snapshot) {
     sort(&mut snapshot.services, |it| &it.meta);
     sort(&mut snapshot.node_pools, |it| &it.meta);
     sort(&mut snapshot.node_claims, |it| &it.meta);
+    sort(&mut snapshot.virtual_machines, |it| &it.meta);
     sort(&mut snapshot.storage.claims, |it| &it.meta);
     sort(&mut snapshot.storage.volumes, |it| &it.meta);
     sort(&mut snapshot.storage.classes, |it| &it.meta);

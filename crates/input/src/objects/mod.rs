@@ -1,6 +1,7 @@
 //! Tells what a document is, by its content, and converts it. Files, pages and watches all pass
 //! through here.
 
+pub(crate) mod autoscaler_status;
 mod node;
 mod pod;
 mod pool;
@@ -40,6 +41,8 @@ pub(crate) enum Item {
     Webhooks(Box<WebhookConfiguration>),
     NodePool(Box<NodePool>),
     NodeClaim(Box<NodeClaim>),
+    AutoscalerStatus(Box<AutoscalerStatus>),
+    VirtualMachine(Box<VirtualMachine>),
     Layers(Vec<FoundLayer>),
     Stats(Box<Summary>),
     /// With the snapshot file that it leads.
@@ -126,6 +129,7 @@ impl Converter {
             }
             Kind::NodePool => Item::NodePool(read!(NodePool, origin)),
             Kind::NodeClaim => Item::NodeClaim(read!(NodeClaim, origin)),
+            Kind::VirtualMachineInstance => Item::VirtualMachine(read!(VirtualMachine)),
             Kind::Deployment
             | Kind::ReplicaSet
             | Kind::ReplicationController
@@ -142,6 +146,11 @@ impl Converter {
         let type_name = &document.type_name;
         if let Some(layers) = kubelet::find_layers(document)? {
             return Ok(Item::Layers(layers));
+        }
+        if type_name.kind == "ConfigMap"
+            && let Some(status) = autoscaler_status::read(&*document.value()?)
+        {
+            return Ok(Item::AutoscalerStatus(Box::new(status)));
         }
         if let Some(known) = Kind::miswritten(type_name) {
             return Err(document.error(

@@ -45,16 +45,18 @@ pub(super) fn read(document: &Document) -> Result<Node, InputError> {
         spec,
         status,
     } = document.decode()?;
+    let readiness = status.conditions.iter().find(|it| it.name == "Ready");
+    let is_tainted = spec
+        .taints
+        .iter()
+        .any(|it| it.key == "node.kubernetes.io/unreachable");
     Ok(Node {
         meta: named(metadata, Kind::Node, document)?,
         unschedulable: spec.unschedulable,
         taints: spec.taints,
         provider_id: spec.provider_id,
-        ready: status
-            .conditions
-            .iter()
-            .find(|it| it.name == "Ready")
-            .is_none_or(Condition::holds),
+        ready: readiness.is_none_or(Condition::holds),
+        unreachable: readiness.map_or(is_tainted, |it| it.status == "Unknown"),
         allocatable: if status.allocatable.is_empty() {
             status.capacity.clone()
         } else {

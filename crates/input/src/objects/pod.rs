@@ -145,6 +145,10 @@ fn read_status(wire: &WireStatus, spec: &PodSpec, admitted: bool) -> PodStatus {
         phase,
         ready: condition("Ready").map_or(ready_by_default, Condition::holds),
         start_time: wire.start_time,
+        unready_since: condition("Ready")
+            .or_else(|| condition("PodScheduled"))
+            .filter(|it| it.name != "Ready" || !it.holds())
+            .and_then(|it| it.changed_at.as_ref()?.parse().ok()),
         nominated_node: wire.nominated_node_name.clone(),
         disruption_reason: condition("DisruptionTarget")
             .filter(|it| it.holds())

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 use winddown_core::model::*;
 
 use super::{Kind, Pool, named};
@@ -13,6 +14,7 @@ use crate::{InputError, parse::Document};
 struct WireWorkload {
     metadata: Meta,
     spec: Spec,
+    status: Status,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,6 +27,24 @@ struct Spec {
     template: Template,
     job_template: Option<Box<WireWorkload>>,
     volume_claim_templates: Vec<Claim>,
+    paused: bool,
+    /// A Deployment's, and then a StatefulSet's. A fault in them is no reason to refuse a manifest.
+    strategy: Value,
+    update_strategy: Value,
+    ordinals: Value,
+    pod_management_policy: Text,
+    active_deadline_seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    replicas: Option<i32>,
+    updated_replicas: Option<i32>,
+    update_revision: Text,
+    start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,7 +55,12 @@ struct Template {
 }
 
 pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workload, InputError> {
-    let WireWorkload { metadata, mut spec } = document.decode()?;
+    let WireWorkload {
+        metadata,
+        mut spec,
+        status,
+    } = document.decode()?;
+    let (strategy, progress) = (read_strategy(&spec, kind), read_progress(status));
     let meta = named(metadata, kind, document)?;
     let (suspended, mut pointer) = (spec.suspend, "/spec/template");
     if let Some(job) = spec.job_template {
@@ -97,6 +122,41 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
         meta,
         replicas,
         template,
+        strategy,
+        progress,
         origin: document.origin.clone(),
     })
+}
+
+fn read_strategy(spec: &Spec, kind: Kind) -> Strategy {
+    let amount = |name: &str| Amount::deserialize(&spec.strategy["rollingUpdate"][name]).ok();
+    let number = |value: &Value| i32::deserialize(value).unwrap_or(0);
+    let (max_surge, max_unavailable) = match spec.strategy["type"] == "Recreate" {
+        true => (Some(Amount::Pods(0)), Some(Amount::Percent(100))),
+        false => (amount("maxSurge"), amount("maxUnavailable")),
+    };
+    Strategy {
+        rolls: matches!(kind, Kind::Deployment | Kind::StatefulSet)
+            && !spec.paused
+            && spec.update_strategy["type"] != "OnDelete",
+        max_surge,
+        max_unavailable,
+        is_ordered: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
+        first_ordinal: number(&spec.ordinals["start"]),
+        partition: number(&spec.update_strategy["rollingUpdate"]["partition"]),
+        active_deadline_seconds: spec.active_deadline_seconds,
+    }
+}
+
+fn read_progress(status: Status) -> Progress {
+    let mut conditions = status.conditions.iter();
+    Progress {
+        observed_generation: status.observed_generation,
+        replicas: status.replicas,
+        // The API leaves a zero out.
+        updated_replicas: status.replicas.and(status.updated_replicas.or(Some(0))),
+        update_revision: status.update_revision,
+        cannot_create: conditions.any(|it| it.name == "ReplicaFailure" && it.holds()),
+        start_time: status.start_time,
+    }
 }

@@ -18,6 +18,7 @@ metadata: &metadata
   creationTimestamp: all
   deletionTimestamp: all
   deletionGracePeriodSeconds: all
+  finalizers: all
   labels: all
   annotations: annotations
   ownerReferences: {apiVersion: all, kind: all, name: all, uid: all, controller: all}
@@ -34,6 +35,7 @@ Pod:
     priority: all
     preemptionPolicy: all
     terminationGracePeriodSeconds: all
+    activeDeadlineSeconds: all
     restartPolicy: all
     schedulerName: all
     serviceAccountName: all
@@ -78,7 +80,7 @@ Pod:
     phase: all
     startTime: all
     nominatedNodeName: all
-    conditions: &conditions {type: all, status: all, reason: all}
+    conditions: &conditions {type: all, status: all, reason: all, lastTransitionTime: all}
     containerStatuses: &container-status
       name: all
       restartCount: all
@@ -114,6 +116,19 @@ Deployment: &workload
     suspend: all
     template: {metadata: *metadata, spec: *pod}
     volumeClaimTemplates: {metadata: {name: all}, spec: *claim}
+    paused: all
+    strategy: &strategy {type: all, rollingUpdate: all}
+    updateStrategy: *strategy
+    podManagementPolicy: all
+    ordinals: all
+    activeDeadlineSeconds: all
+  status:
+    observedGeneration: all
+    replicas: all
+    updatedReplicas: all
+    updateRevision: all
+    startTime: all
+    conditions: *conditions
 ReplicaSet: *workload
 ReplicationController: *workload
 StatefulSet: *workload
@@ -151,11 +166,19 @@ MutatingWebhookConfiguration: *webhooks
 
 NodePool:
   spec:
+    limits: all
+    replicas: all
     template:
-      spec: &node-claim {terminationGracePeriod: all, requirements: all}
+      metadata: {labels: all}
+      spec: &node-claim {terminationGracePeriod: all, requirements: all, taints: {key: all, value: all, effect: all}}
+  status: {resources: all, conditions: *conditions}
 NodeClaim:
   spec: *node-claim
   status: {nodeName: all, providerID: all}
+
+VirtualMachineInstance:
+  spec: {evictionStrategy: all}
+  status: {conditions: *conditions}
 
 # The kubelet's /stats/summary.
 statistics:

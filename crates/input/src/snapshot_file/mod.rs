@@ -22,7 +22,7 @@ use crate::{
     assemble::no_pod_in,
     found::Found,
     kubelet::{FoundLayer, READ_FIELDS},
-    objects::Item,
+    objects::{Item, autoscaler_status},
     parse::Document,
     record::Record,
 };
@@ -187,6 +187,9 @@ pub(crate) fn cut(
     Ok(match (kind, item) {
         (Some(kind), _) => Some(allow_list::cut_object(&*document.value()?, kind).to_string()),
         (_, Item::Stats(_)) => Some(allow_list::cut_stats(&*document.value()?).to_string()),
+        (_, Item::AutoscalerStatus(status)) => {
+            Some(autoscaler_status::to_config_map(status).to_string())
+        }
         (_, Item::KubeletPod(_) | Item::Manifest(..)) => {
             let value = document.value()?;
             let body = json!({"file": value["file"], "pod": allow_list::cut_object(&value["pod"], Kind::Pod)});

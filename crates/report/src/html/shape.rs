@@ -14,6 +14,10 @@ pub struct Shape {
     pub signal: Option<String>,
     pub reason: Option<String>,
     pub blockers: Vec<Blocker>,
+    pub unknowns: Vec<Blocker>,
+    pub workload_outages: Vec<Outage>,
+    pub outages: Vec<Outage>,
+    pub lost_jobs: Vec<String>,
     pub nodes: Vec<Node>,
 }
 
@@ -23,6 +27,18 @@ pub struct Blocker {
     pub pod: String,
     pub class: String,
     pub message: String,
+    pub remedy: String,
+}
+
+/// Foreseen or observed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Outage {
+    #[serde(rename = "workload", alias = "service")]
+    pub name: String,
+    #[serde(alias = "recovered")]
+    pub recovers: bool,
+    pub seconds: Option<f64>,
 }
 
 #[derive(Default, Deserialize)]

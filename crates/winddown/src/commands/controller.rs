@@ -38,6 +38,9 @@ pub struct Args {
     /// How long its own certificate is valid. It is renewed after two thirds of that
     #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime)]
     certificate_lifetime: Duration,
+    /// Register a mutating webhook, so that operators' webhooks do not act on a held eviction
+    #[arg(long)]
+    mutating_webhook: bool,
     /// Remove the webhook, Lease, Secret and ConfigMap that a stopped controller has left, and exit
     #[arg(long)]
     uninstall: bool,
@@ -83,9 +86,11 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         .enable_all()
         .build()?;
     if args.uninstall {
-        for object in
-            runtime.block_on(winddown_controller::uninstall(connection, args.namespace))?
-        {
+        for object in runtime.block_on(winddown_controller::uninstall(
+            connection,
+            args.namespace,
+            args.mutating_webhook,
+        ))? {
             writeln!(std::io::stdout(), "{object} deleted")?;
         }
         return Ok(Answer::Yes);
@@ -97,6 +102,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         namespace,
         certificate_secret,
         certificate_lifetime,
+        mutating_webhook,
         ..
     } = args;
     let options = Options {
@@ -107,6 +113,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         namespace,
         certificate_secret,
         certificate_lifetime,
+        is_mutating: mutating_webhook,
     };
     runtime.block_on(winddown_controller::run(options, connection))?;
     Ok(Answer::Yes)

@@ -3,14 +3,16 @@
 mod flags;
 mod progress;
 
-use std::{io, process};
+use std::{io, process, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 pub use flags::DrainFlags;
-use winddown_cluster::{Clock, Connection, read::Wants, serve::StopSignals};
+use tokio::time::{Instant, sleep};
+use winddown_cluster::{Clock, Cluster, Connection, read::Wants, serve::StopSignals};
 use winddown_core::{
-    model::{Assumption, duration::GoDuration},
+    drainer::DrainOptions,
+    model::{Assumption, Snapshot, duration::GoDuration},
     plan::drain::{DrainRequest, plan},
     stop::{DryRun, RunOutcome},
 };
@@ -23,8 +25,13 @@ use crate::{
     cluster_flags::kubectl,
     input::read_cluster,
     output::{Format, OutputFlags},
+    settings::Settings,
     switch::Switch,
 };
+
+/// Before it refuses for a reason that could pass, the cluster is read again for this long.
+const LOOK_AGAIN_FOR: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -72,32 +79,42 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
 }
 
 async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
-    let options = args.drain.options()?;
-    let mut loader = Loader::default();
+    let request = DrainRequest {
+        strict: args.drain.strict,
+        ..DrainRequest::new(args.drain.options()?)
+    };
+    let settings = args.drain.settings.read()?;
     // One client serves the plan and the drain, so a switch of context meanwhile cannot part them.
     let cluster = connection.connect().await?;
-    read_cluster(&mut loader, &cluster, &Wants::all_objects()).await?;
-    let mut snapshot = loader.into_snapshot(&Options::default())?;
-    // This command has no such flag, and a node that has not told its version runs no pods.
-    snapshot
-        .assumptions
-        .retain(|assumption| *assumption != Assumption::NewestVersion);
+    let last_look = Instant::now() + LOOK_AGAIN_FOR;
+    let (snapshot, plan, is_refused) = loop {
+        let snapshot = read_snapshot(&cluster, &settings).await?;
+        let plan = plan(&snapshot, &args.drain.select_nodes(&snapshot)?, &request);
+        let is_refused = plan.answer.prevents_start(request.strict) && !args.ignore_blockers;
+        if !is_refused || !plan.answer.could_pass() || Instant::now() >= last_look {
+            break (snapshot, plan, is_refused);
+        }
+        sleep(LOOK_EVERY).await;
+    };
     let nodes = args.drain.select_nodes(&snapshot)?;
     let screen = progress::Screen::new(
         args.output.format == Format::Text,
         args.dry_run,
         nodes.len(),
     );
-    let plan = plan(&snapshot, &nodes, &DrainRequest::new(options.clone()));
-    if plan.answer.is_blocked() && !args.ignore_blockers {
+    if is_refused {
         args.output
-            .print_plan(&plan, winddown_report::drain::write_blockers)?;
+            .print_drain_plan(&plan, winddown_report::drain::write_reasons)?;
         screen.tell(|page| drain_run::write_refusal(page, &plan));
         return Ok(Answer::No);
     }
     screen
         .tell(|page| drain_run::write_forewarnings(page, &plan, &snapshot.assumption_sentences()));
 
+    let options = DrainOptions {
+        out_of_turn: plan.answer.out_of_turn,
+        ..request.options
+    };
     let drain = Drain {
         cluster: &cluster,
         clock: Clock::steady(),
@@ -113,13 +130,26 @@ async fn drain(args: Args, connection: &Connection) -> Result<Answer> {
         .await;
     record.assumptions = snapshot.assumption_sentences();
     if args.output.format != Format::Text {
-        args.output.print_plan(&record, |_, _| {})?;
+        args.output.print_drain_record(&record)?;
     }
+    screen.tell(|page| drain_run::write_outages(page, &record));
     if record.answer.outcome == RunOutcome::Drained {
         return Ok(Answer::Yes);
     }
     screen.tell(|page| drain_run::write_way_on(page, &record, &kubectl(connection)));
     Ok(Answer::No)
+}
+
+async fn read_snapshot(cluster: &Cluster, settings: &Settings) -> Result<Snapshot> {
+    let mut loader = Loader::default();
+    read_cluster(&mut loader, cluster, &Wants::all_objects()).await?;
+    let mut snapshot = loader.into_snapshot(&Options::default())?;
+    // This command has no such flag, and a node that has not told its version runs no pods.
+    snapshot
+        .assumptions
+        .retain(|it| *it != Assumption::NewestVersion);
+    snapshot.operators.clone_from(&settings.operators);
+    Ok(snapshot)
 }
 
 /// Resolves at the first SIGINT or SIGTERM. The second ends the process.

@@ -22,7 +22,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Answer> {
     let class = BlockerClass::ALL
-        .into_iter()
+        .iter()
+        .copied()
         .find(|class| args.rule.as_deref() == Some(class.name()));
     if let Some(class) = class.filter(|_| !args.markdown) {
         output::print_page(|page| explain::write_class(page, class))?;

@@ -7,8 +7,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     drainer::Drainer,
-    model::{KubeletDocument, LONGEST_SECONDS, duration::GoDuration},
-    plan::drain::{self, DrainRequest},
+    model::{KubeletDocument, LONGEST_SECONDS, Timestamp, duration::GoDuration},
+    plan::drain::{self, DrainRequest, Verdict},
 };
 
 use super::drain::DrainFlags;
@@ -65,7 +65,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     if args.drainer != Drainer::Winddown {
         wants.documents = vec![KubeletDocument::Configz, KubeletDocument::Pods];
     }
+    let settings = args.drain.settings.read()?;
     let snapshot = args.input.load(connection, &wants)?;
+    snapshot.operators = settings.operators;
     let nodes = args.drain.select_nodes(snapshot)?;
     let ready_seconds = args.ready_after.seconds().clamp(0, LONGEST_SECONDS);
     let plan = drain::plan(
@@ -77,13 +79,15 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             rolling: args.rolling,
             ready_seconds,
             controller,
+            strict: args.drain.strict,
+            now: Some(Timestamp::now()),
         },
     );
     args.output
-        .print_plan(&plan, winddown_report::drain::write)?;
-    Ok(if plan.answer.is_blocked() {
-        Answer::No
-    } else {
-        Answer::Yes
+        .print_drain_plan(&plan, winddown_report::drain::write)?;
+    Ok(match plan.answer.verdict {
+        Verdict::Drains => Answer::Yes,
+        Verdict::Unknown => Answer::Unknown,
+        Verdict::Blocked => Answer::No,
     })
 }

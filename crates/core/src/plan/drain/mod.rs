@@ -1,195 +1,129 @@
 //! What a drain would do, before anything changes.
 //!
 //! A drainer's [`script`](drainers) says which pods it takes and in which order. The [`simulation`]
-//! runs that through `stop::step` against a model of the Eviction API, the controllers and the
-//! scheduler.
+//! runs that through `stop::step` against a model of the Eviction API, the workload [`controllers`]
+//! and the scheduler. When no pod can go, [`stalls`] lets happen what needs no one's help: a pod
+//! starts, a rollout goes on, an operator reacts. Only what is stuck after that blocks, and only if
+//! [`trials`] finds no order of events in which it does not.
 
+mod answer;
 mod blockers;
+mod causes;
+mod controllers;
+mod doubts;
 mod drainers;
+mod families;
+mod luck;
+mod motion;
+mod new_nodes;
+mod operators;
+mod outages;
 mod pdb_state;
+mod recovery;
 mod replacements;
-mod services;
+mod request;
 mod simulated_node;
 mod simulation;
 mod stalls;
+mod trials;
 
 use std::collections::BTreeSet;
 
+pub use answer::*;
 pub use blockers::{Blocker, BlockerClass};
+pub use outages::{Outage, WorkloadOutage};
 pub use replacements::PendingPod;
-use serde::Serialize;
-pub use services::Outage;
-use simulation::Simulation;
+pub use request::{DEFAULT_READY_SECONDS, DrainRequest};
 
-use super::{Cause, NodePlan, Plan, links::Link, shutdown::NodeShutdownPlan};
-use crate::{
-    drainer::{ControllerConfig, DrainOptions, Drainer},
-    model::{Node, Snapshot, Text},
-    wording::some_of,
+use self::{
+    families::Families,
+    luck::Luck,
+    motion::Motion,
+    recovery::Outlook,
+    simulation::{Setting, Simulation},
 };
-
-pub type DrainPlan = Plan<Drain, NodeDrain, PodDrain>;
-pub type NodeDrainPlan = NodePlan<NodeDrain, PodDrain>;
-
-pub const DEFAULT_READY_SECONDS: i64 = 10;
-
-#[derive(Clone, Debug)]
-pub struct DrainRequest {
-    pub options: DrainOptions,
-    pub drainer: Drainer,
-    /// Each node is cordoned only in its turn, and takes pods again once it is drained.
-    pub rolling: bool,
-    /// How long a replacement takes from being scheduled to being Ready.
-    pub ready_seconds: i64,
-    /// For NodePools whose annotations `winddown controller` carries out.
-    pub controller: ControllerConfig,
-}
-
-impl DrainRequest {
-    /// As `winddown drain` does it.
-    pub fn new(options: DrainOptions) -> Self {
-        Self {
-            options,
-            drainer: Drainer::Winddown,
-            rolling: false,
-            ready_seconds: DEFAULT_READY_SECONDS,
-            controller: ControllerConfig::default(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Drains,
-    Blocked,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Drain {
-    pub drainer: Drainer,
-    pub verdict: Verdict,
-    /// For all nodes together. Of a blocked drain, the part that can be done.
-    pub duration_seconds: i64,
-    pub blockers: Vec<Blocker>,
-    /// Replacements that fit no node.
-    pub pending: Vec<PendingPod>,
-    pub outages: Vec<Outage>,
-    /// Admission webhooks that are asked about each eviction. What they will say is not known.
-    pub webhooks: Vec<Text>,
-}
-
-impl Drain {
-    pub fn is_blocked(&self) -> bool {
-        self.verdict == Verdict::Blocked
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeDrain {
-    pub verdict: Verdict,
-    /// When its turn comes. The times of its phases and pods count from then.
-    pub start_seconds: i64,
-    pub duration_seconds: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub deadline_seconds: Option<i64>,
-    pub dependencies: Vec<Link>,
-    /// What the kubelet does to the pods that the drainer leaves, when the machine is shut down.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub then_shutdown: Option<NodeShutdownPlan>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PodDrain {
-    /// When it is told to stop: later than its phase begins, if a budget holds it.
-    pub start_seconds: i64,
-    pub end_seconds: i64,
-    /// It is deleted whatever its budget allows.
-    pub deleted: bool,
-    /// Where its replacement would run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replacement_node: Option<Text>,
-}
+use super::{Cause, Plan};
+use crate::model::{Node, Snapshot, Text};
 
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> DrainPlan {
-    let mut simulation = Simulation::new(snapshot, request);
-    simulation.run(nodes);
-    simulation.require_room();
-    let Simulation {
-        nodes,
-        mut blockers,
-        mut replacements,
-        services,
-        mut assumptions,
-        now,
-        ..
-    } = simulation;
+    let families = &Families::new(snapshot);
+    let setting = Setting {
+        outlook: Outlook {
+            snapshot,
+            now: snapshot.taken_at.or(request.now),
+        },
+        selected: nodes,
+        families,
+        motion: &Motion::new(snapshot, families),
+        service_selectors: &outages::service_selectors(snapshot),
+    };
+    let simulation = Simulation::run(setting, request, Luck::default());
+    let mut reordered = request.clone();
+    reordered.options.out_of_turn = simulation.families_out_of_turn();
+    match reordered.options.out_of_turn.is_empty() {
+        true => conclude(simulation),
+        false => conclude(Simulation::run(setting, &reordered, Luck::default())),
+    }
+}
 
-    blockers.sort_by(|a, b| (a.class, &a.node, &a.pod).cmp(&(b.class, &b.node, &b.pod)));
+fn conclude(mut simulation: Simulation) -> DrainPlan {
+    let (snapshot, request) = (simulation.snapshot, simulation.request);
+    let mut blockers = simulation.all_blockers();
+    let (race, doubts) = (simulation.doubt_by_luck(&mut blockers), simulation.doubts());
+    let mut assumptions = std::mem::take(&mut simulation.assumptions);
+    assumptions.extend(
+        simulation
+            .notes()
+            .chain(doubts.iter().map(|it| it.message.clone())),
+    );
+
+    let mut unknowns: Vec<Unknown> = simulation
+        .unseen_budgets()
+        .into_iter()
+        .chain(race)
+        .collect();
+    if request.strict {
+        unknowns.extend(doubts.into_iter().chain(simulation.stated_doubts()));
+    }
+    let is_all_unknown = !unknowns.is_empty();
+    let is_open = |it: &&Blocker| !it.class.blocks() && (it.uncertain || request.strict);
+    unknowns.extend(blockers.iter().filter(is_open).map(Unknown::of));
     let blocked: BTreeSet<&Text> = blockers
         .iter()
-        .filter(|it| it.class.blocks())
+        .filter(|it| it.blocks())
         .map(|it| &it.node)
         .collect();
-    let verdict = |blocked| {
-        if blocked {
-            Verdict::Blocked
-        } else {
-            Verdict::Drains
-        }
-    };
-    let plans: Vec<NodeDrainPlan> = (nodes.into_iter())
+    let open: BTreeSet<&Text> = blockers.iter().filter(is_open).map(|it| &it.node).collect();
+
+    let plans = (simulation.nodes.drain(..))
         .map(|drain| {
-            let verdict = verdict(blocked.contains(&drain.node.meta.name));
+            let name = &drain.node.meta.name;
+            let verdict = Verdict::of(
+                blocked.contains(name),
+                is_all_unknown || open.contains(name),
+            );
             drain.into_plan(verdict, snapshot, request.drainer, &mut assumptions)
         })
         .collect();
-
-    let timeout = request.options.timeout;
-    let slow = plans
-        .iter()
-        .filter(|plan| timeout.seconds() > 0 && plan.detail.duration_seconds > timeout.seconds());
-    let slow = some_of(slow.map(|plan| &plan.name));
-    assumptions.extend((!slow.is_empty()).then(|| {
-        format!("If pods use all of their grace, {slow} takes longer than --timeout {timeout}.")
-    }));
-    if !snapshot.collected.contains("PodDisruptionBudget") {
-        assumptions.insert(
-            "The input holds no PodDisruptionBudget; if the cluster has any, add them.".into(),
-        );
-    }
-    assumptions.extend(replacements.assumptions(request));
-
-    let hooks = snapshot
-        .webhooks
-        .iter()
-        .flat_map(|it| &it.webhooks)
-        .filter(|_| !request.options.disable_eviction);
+    let webhooks = doubts::eviction_webhooks(snapshot).into_iter();
     let answer = Drain {
         drainer: request.drainer,
-        verdict: verdict(!blocked.is_empty()),
-        duration_seconds: now / 1000,
-        pending: replacements.pending_pods(),
-        outages: services.outages(),
-        webhooks: hooks
-            .filter(|hook| hook.sees_evictions())
-            .map(|hook| hook.name.clone())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect(),
+        verdict: Verdict::of(!blocked.is_empty(), !unknowns.is_empty()),
+        duration_seconds: simulation.now / 1000,
         blockers,
-    };
-    Plan::new(
-        Cause::Drain,
-        answer,
-        plans,
-        snapshot
-            .assumption_sentences()
-            .into_iter()
-            .chain(assumptions)
+        unknowns,
+        pending: simulation.replacements.pending_pods(),
+        outages: simulation.outages.of_services(),
+        workload_outages: simulation.outages.of_workloads(),
+        lost_jobs: simulation.outages.lost_jobs(),
+        out_of_turn: request.options.out_of_turn.clone(),
+        webhooks: webhooks
+            .filter(|_| !request.options.disable_eviction)
             .collect(),
-    )
+    };
+    let assumptions = snapshot
+        .assumption_sentences()
+        .into_iter()
+        .chain(assumptions);
+    Plan::new(Cause::Drain, answer, plans, assumptions.collect())
 }

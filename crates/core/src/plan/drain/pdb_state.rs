@@ -1,9 +1,14 @@
 //! The Eviction API's rules, and each budget's allowance as the drain spends and regains it.
 
-use crate::model::{Amount, Budget, Pod, PodPhase, SelectorIndex, Snapshot, Timestamp};
+use std::ptr;
 
-/// For this long, a pod that runs and is not Ready is taken to be still starting.
-const STARTING_SECONDS: i64 = 120;
+use rayon::prelude::*;
+
+use super::{
+    motion::is_replaced_after_exit,
+    recovery::{Outlook, Recovery},
+};
+use crate::model::{Amount, Budget, BudgetOperator, Pod, SelectorIndex, Snapshot};
 
 pub(super) struct PdbStates<'a> {
     index: SelectorIndex<'a>,
@@ -12,32 +17,47 @@ pub(super) struct PdbStates<'a> {
 
 pub(super) struct PdbState<'a> {
     pub budget: &'a Budget,
+    pub pods: Vec<&'a Pod>,
     /// Healthy pods beyond those that it needs. An eviction needs one.
-    slack: i32,
+    pub slack: i32,
     pub expected: i32,
     pub desired: i32,
     /// The controller cannot size the pods' owner, so it allows nothing.
     pub unsized_owner: bool,
     /// It allowed nothing before the drain began.
     pub began_spent: bool,
-    /// Unhealthy pods that will be healthy, or replaced, without anyone's help.
-    pub starting: Vec<&'a Pod>,
+    /// Its status counts healthy pods that the input lacks.
+    pub has_unseen_pods: bool,
+    /// Its operator makes an evicted pod again only on the same node.
+    pub returned_by: Option<&'a BudgetOperator>,
+    /// Ready pods that it does not count, because it has just allowed their eviction.
+    pub disrupted: Vec<&'a Pod>,
+    pub has_starting_pods: bool,
+    /// Unhealthy pods that need repair, or a node.
     pub broken: Vec<&'a Pod>,
     /// Evicted pods whose replacement fits nowhere.
     pub lost: Vec<&'a Pod>,
 }
 
+fn counts_pods(budget: &Budget) -> bool {
+    matches!(budget.spec.min_available, Some(Amount::Pods(_)))
+}
+
+/// In a cluster that is changing, a status lags behind the pods. It is still the only source where
+/// the input may lack pods, or lacks their controller.
+fn can_derive_status(budget: &Budget, pods: &[&Pod], snapshot: &Snapshot) -> bool {
+    let is_stale = budget.status.observed_generation < budget.meta.generation
+        || budget.status == Default::default();
+    let is_sized =
+        || counts_pods(budget) || pods.iter().all(|it| snapshot.workload_of(it).is_some());
+    !budget.sync_failed() && (is_stale || snapshot.taken_at.is_some() && is_sized())
+}
+
 impl<'a> PdbState<'a> {
-    fn open(
-        budget: &'a Budget,
-        pods: &[&'a Pod],
-        snapshot: &Snapshot,
-        fits: &impl Fn(&'a Pod) -> bool,
-    ) -> Self {
-        let is_stale = budget.status.observed_generation < budget.meta.generation
-            || budget.status == Default::default();
-        let derived =
-            (is_stale && !budget.sync_failed()).then(|| budget.derive_status(pods, snapshot));
+    fn open(budget: &'a Budget, pods: Vec<&'a Pod>, outlook: Outlook<'a>) -> Self {
+        let snapshot = outlook.snapshot;
+        let derived = can_derive_status(budget, &pods, snapshot)
+            .then(|| budget.derive_status(&pods, snapshot));
         let status = derived.as_ref().unwrap_or(&budget.status);
         let slack = match status.disruptions_allowed {
             allowed @ 1.. => allowed,
@@ -46,33 +66,36 @@ impl<'a> PdbState<'a> {
                 .saturating_sub(status.desired_healthy)
                 .min(0),
         };
-        let is_healthy = |pod: &Pod| {
-            pod.status.ready && !pod.is_terminating() && !status.disrupted_pods.has(&pod.meta.name)
-        };
+        let (serving, others): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|it| it.is_serving());
         // A ReplicaSet has replaced its terminating pod already.
-        let counts = |pod: &Pod| {
-            !(pod.is_finished() || pod.is_terminating() && !is_replaced_after_exit(pod))
-        };
-        let unhealthy = pods
+        let replaced = others
             .iter()
-            .copied()
-            .filter(|pod| counts(pod) && !is_healthy(pod));
-        let (starting, broken) = unhealthy.partition(|pod| {
-            is_starting(pod, snapshot.taken_at) && (!pod.node.is_empty() || fits(pod))
-        });
+            .filter(|it| it.is_terminating() && !is_replaced_after_exit(it));
+        let replaced = replaced.count() as i32 * i32::from(counts_pods(budget));
+        let unhealthy = others
+            .into_iter()
+            .filter(|it| !it.is_finished() && !it.is_terminating());
+        let (starting, broken): (Vec<_>, Vec<_>) = unhealthy
+            .partition(|it| !it.node.is_empty() && outlook.recovery_of(it) == Recovery::Expected);
+        let operator = pods
+            .first()
+            .and_then(|pod| snapshot.operator_of(budget, pod));
         Self {
             budget,
             slack,
-            expected: status.expected_pods,
+            expected: status.expected_pods.saturating_sub(replaced),
             desired: status.desired_healthy,
-            unsized_owner: status
-                .conditions
-                .iter()
-                .any(|condition| condition.reason == "SyncFailed"),
+            unsized_owner: status.conditions.iter().any(|it| it.reason == "SyncFailed"),
             began_spent: slack <= 0,
-            starting,
+            has_unseen_pods: status.current_healthy > serving.len() as i32,
+            returned_by: operator.filter(|it| it.stays_on_node),
+            disrupted: (serving.into_iter())
+                .filter(|it| status.disrupted_pods.has(&it.meta.name))
+                .collect(),
+            has_starting_pods: !starting.is_empty(),
             broken,
             lost: Vec::new(),
+            pods,
         }
     }
 
@@ -88,60 +111,17 @@ impl<'a> PdbState<'a> {
             self.slack > 0 && !self.unsized_owner && (self.expected > 0 || !self.began_spent);
         has_allowance || !ready && (always || is_met)
     }
-
-    /// Lets the starting pods become healthy, if that is enough to allow an eviction.
-    pub fn await_starting_pods(&mut self) -> Option<Vec<&'a Pod>> {
-        let gain = self.starting.len() as i32;
-        (gain > 0 && !self.never_allows() && self.slack + gain >= 0).then(|| {
-            self.slack += gain;
-            std::mem::take(&mut self.starting)
-        })
-    }
-}
-
-/// Whether a controller starts another like it on some other node.
-pub(super) fn is_replaced(pod: &Pod) -> bool {
-    pod.meta
-        .controller()
-        .is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node"))
-        && !pod.is_finished()
-}
-
-/// A StatefulSet or an operator reuses the name, so it waits until the old pod is gone.
-pub(super) fn is_replaced_after_exit(pod: &Pod) -> bool {
-    pod.meta.controller().is_some_and(|it| {
-        !matches!(
-            &*it.kind,
-            "ReplicaSet" | "ReplicationController" | "Deployment"
-        )
-    })
-}
-
-/// Whether an unhealthy pod is on its way up. Without the time of reading, one that runs counts as
-/// broken.
-fn is_starting(pod: &Pod, now: Option<Timestamp>) -> bool {
-    let age = now
-        .zip(pod.status.start_time)
-        .map(|(now, start)| now.as_second() - start.as_second());
-    let is_new =
-        pod.status.phase == PodPhase::Pending || age.is_some_and(|age| age < STARTING_SECONDS);
-    let waits_normally = matches!(
-        &*pod.status.waiting_reason,
-        "" | "ContainerCreating" | "PodInitializing"
-    );
-    pod.is_terminating() || pod.status.ready || is_new && waits_normally && pod.status.restarts == 0
 }
 
 impl<'a> PdbStates<'a> {
-    /// `fits` says whether an unscheduled pod has a node to go to.
-    pub fn new(snapshot: &'a Snapshot, fits: impl Fn(&'a Pod) -> bool) -> Self {
-        let selected = snapshot.budgets.iter().zip(snapshot.pods_by_budget());
-        let all = selected
-            .map(|(budget, pods)| PdbState::open(budget, &pods, snapshot, &fits))
-            .collect();
+    pub fn new(outlook: Outlook<'a>) -> Self {
+        let snapshot = outlook.snapshot;
+        let selected = snapshot.budgets.par_iter().zip(snapshot.pods_by_budget());
         Self {
             index: SelectorIndex::of_budgets(&snapshot.budgets),
-            all,
+            all: selected
+                .map(|(budget, pods)| PdbState::open(budget, pods, outlook))
+                .collect(),
         }
     }
 
@@ -160,31 +140,43 @@ impl<'a> PdbStates<'a> {
         }
     }
 
-    /// The pod is told to stop, by an eviction or past its budget.
-    pub fn lose(&mut self, pod: &Pod, ready: bool) {
-        for at in self.of(pod) {
-            let pdb = &mut self.all[at];
-            pdb.slack -= i32::from(ready);
-            pdb.starting.retain(|it| !std::ptr::eq(*it, pod));
-            pdb.broken.retain(|it| !std::ptr::eq(*it, pod));
-            let counts_pods = matches!(pdb.budget.spec.min_available, Some(Amount::Pods(_)));
-            pdb.expected -= i32::from(counts_pods && !is_replaced(pod));
-        }
-    }
-
-    /// A replacement is Ready. Gives the budgets that gain by it.
-    pub fn regain(&mut self, pod: &Pod) -> Vec<usize> {
+    fn change(&mut self, pod: &Pod, mut change: impl FnMut(&mut PdbState<'a>)) -> Vec<usize> {
         let budgets = self.of(pod);
-        for &at in &budgets {
-            self.all[at].slack += 1;
-            self.all[at].lost.retain(|it| !std::ptr::eq(*it, pod));
-        }
+        budgets.iter().for_each(|&at| change(&mut self.all[at]));
         budgets
     }
 
+    /// The pod is told to stop, by an eviction or past its budget.
+    pub fn lose(&mut self, pod: &Pod, ready: bool) {
+        self.change(pod, |pdb| {
+            let was_counted = pdb.disrupted.extract_if(.., |it| ptr::eq(*it, pod)).count() == 0;
+            pdb.slack -= i32::from(ready && was_counted);
+            pdb.broken.retain(|it| !ptr::eq(*it, pod));
+            pdb.lost.retain(|it| !ptr::eq(*it, pod));
+        });
+    }
+
+    /// There will be one more such pod (1), or one fewer (-1).
+    pub fn expect(&mut self, pod: &Pod, change: i32) {
+        self.change(pod, |pdb| {
+            pdb.expected += change * i32::from(counts_pods(pdb.budget))
+        });
+    }
+
+    /// A pod is Ready. Gives the budgets that gain by it.
+    pub fn regain(&mut self, pod: &Pod) -> Vec<usize> {
+        self.change(pod, |pdb| {
+            pdb.slack += 1;
+            pdb.broken.retain(|it| !ptr::eq(*it, pod));
+            pdb.lost.retain(|it| !ptr::eq(*it, pod));
+        })
+    }
+
+    pub fn note_broken(&mut self, pod: &'a Pod) {
+        self.change(pod, |pdb| pdb.broken.push(pod));
+    }
+
     pub fn note_lost(&mut self, pod: &'a Pod) {
-        self.of(pod)
-            .into_iter()
-            .for_each(|at| self.all[at].lost.push(pod));
+        self.change(pod, |pdb| pdb.lost.push(pod));
     }
 }

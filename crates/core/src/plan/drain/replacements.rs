@@ -1,23 +1,23 @@
 //! Where the replacements of evicted pods go.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, ptr, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::DrainRequest;
+use super::{
+    blockers::Cause,
+    new_nodes::{NewNodes, is_pinned},
+};
 use crate::{
     drainer::Drainer,
-    model::{NodeSelector, Pod, Snapshot, Text},
+    model::{Node, Pod, Snapshot, Text},
     plan::preemption::{Budgets, make_room},
     scheduling::Cluster,
-    wording::some_of,
 };
 
 /// Explaining why a pod fits nowhere examines every node, so only this many kinds of pod get the details.
 const EXPLAINED: usize = 50;
-/// What a machine takes to be launched and to join, for a drainer that adds nodes.
-pub(super) const NEW_NODE_SECONDS: i64 = 60;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PendingPod {
@@ -34,33 +34,49 @@ pub(super) enum Placement {
     Pending,
 }
 
+pub(super) struct Placed<'a> {
+    pub placement: Placement,
+    /// The pods that the scheduler preempts for it.
+    pub victims: Vec<&'a Pod>,
+    /// Who adds the node.
+    pub launch: Option<Cause>,
+}
+
 pub(super) struct Replacements<'a> {
-    pub snapshot: &'a Snapshot,
-    pub cluster: Cluster<'a>,
-    cordoned: Vec<bool>,
-    adds_nodes: bool,
+    snapshot: &'a Snapshot,
+    drainer: Drainer,
+    drained: &'a [&'a Node],
+    cluster: Cluster<'a>,
+    new_nodes: OnceCell<NewNodes<'a>>,
+    /// By address, for each pod that is no longer where the snapshot has it.
+    moved: FxHashMap<usize, Placement>,
     pub pending: Vec<&'a Pod>,
     /// The first this many of `pending` are known to be crowded out.
     hopeless: usize,
     /// Kinds of pod that found no room. While nodes only fill up, their like need not be tried.
-    crowded_out: FxHashSet<(usize, usize)>,
-    reasons: FxHashMap<(usize, usize), String>,
+    crowded_out: FxHashSet<Likeness>,
+    /// Kinds of pod that no autoscaler serves.
+    unserved: FxHashSet<Likeness>,
+    reasons: FxHashMap<Likeness, String>,
     /// For each node, the replacements that it has taken.
     arrivals: Vec<Vec<&'a Pod>>,
-    unknown_volumes: BTreeSet<String>,
+    pub unknown_volumes: BTreeSet<String>,
     budgets: Budgets<'a>,
     lowest_priority: i32,
     /// Where the next search for victims begins.
     cursor: usize,
     /// Kinds of pod that found no victims.
-    powerless: FxHashSet<(usize, usize)>,
-    preempted: Vec<&'a Pod>,
-    placed: usize,
-    new_nodes: usize,
+    powerless: FxHashSet<Likeness>,
+    pub preempted: Vec<&'a Pod>,
+    /// Some pod found a node, and some pod found none.
+    pub outcomes: (bool, bool),
+    pub has_added_nodes: bool,
 }
 
 /// The same for replicas, which share their spec and labels.
-fn likeness(pod: &Pod) -> (usize, usize) {
+type Likeness = (usize, usize);
+
+fn likeness(pod: &Pod) -> Likeness {
     (Arc::as_ptr(&pod.spec).addr(), pod.meta.labels.identity())
 }
 
@@ -72,19 +88,18 @@ fn depends_on_neighbours(pod: &Pod) -> bool {
 }
 
 impl<'a> Replacements<'a> {
-    pub fn new(snapshot: &'a Snapshot, drainer: Drainer) -> Self {
+    pub fn new(snapshot: &'a Snapshot, drainer: Drainer, drained: &'a [&'a Node]) -> Self {
         Self {
             snapshot,
+            drainer,
+            drained,
             cluster: Cluster::new(snapshot),
-            cordoned: snapshot
-                .nodes
-                .iter()
-                .map(|node| node.unschedulable)
-                .collect(),
-            adds_nodes: drainer == Drainer::Karpenter,
+            new_nodes: OnceCell::new(),
+            moved: FxHashMap::default(),
             pending: Vec::new(),
             hopeless: 0,
             crowded_out: FxHashSet::default(),
+            unserved: FxHashSet::default(),
             reasons: FxHashMap::default(),
             arrivals: vec![Vec::new(); snapshot.nodes.len()],
             unknown_volumes: BTreeSet::new(),
@@ -93,72 +108,140 @@ impl<'a> Replacements<'a> {
             cursor: 0,
             powerless: FxHashSet::default(),
             preempted: Vec::new(),
-            placed: 0,
-            new_nodes: 0,
+            outcomes: (false, false),
+            has_added_nodes: false,
         }
     }
 
+    fn new_nodes(&self) -> &NewNodes<'a> {
+        self.new_nodes
+            .get_or_init(|| NewNodes::new(self.snapshot, self.drainer, self.drained))
+    }
+
+    pub fn position_of(&self, node: &str) -> Option<usize> {
+        self.cluster.position_of(node)
+    }
+
     pub fn cordon(&mut self, node: usize) {
-        self.cordoned[node] = true;
         self.cluster.cordon(node);
     }
 
     pub fn uncordon(&mut self, node: usize) {
-        self.cordoned[node] = false;
         self.cluster.uncordon(node);
+        self.note_new_room();
+    }
+
+    fn note_new_room(&mut self) {
         self.crowded_out.clear();
         self.hopeless = 0;
         self.powerless.clear();
     }
 
+    pub fn placement_of(&self, pod: &Pod) -> Placement {
+        let moved = self.moved.get(&ptr::from_ref(pod).addr()).copied();
+        let own = || self.position_of(&pod.node).map(Placement::Node);
+        moved.or_else(own).unwrap_or(Placement::Pending)
+    }
+
     pub fn is_on_cordoned_node(&self, pod: &Pod) -> bool {
-        self.cluster
-            .position_of(&pod.node)
-            .is_none_or(|node| self.cordoned[node])
+        matches!(self.placement_of(pod), Placement::Node(node) if self.cluster.is_cordoned(node))
     }
 
     pub fn has_open_node(&self) -> bool {
-        self.adds_nodes
-            || self
-                .snapshot
-                .nodes
-                .iter()
-                .zip(&self.cordoned)
-                .any(|(node, cordoned)| node.ready && !cordoned)
+        let mut nodes = self.snapshot.nodes.iter().enumerate();
+        nodes.any(|(at, node)| node.ready && !self.cluster.is_cordoned(at))
+            || self.new_nodes().exist()
+    }
+
+    /// Whether this many more pods like this one would find a node, without placing them.
+    pub fn has_room_for(&mut self, pod: &'a Pod, count: usize) -> bool {
+        let nodes: Vec<usize> = (0..count).map_while(|_| self.cluster.place(pod)).collect();
+        let fits = nodes.len() == count || self.new_nodes().could_hold(pod, &self.cluster);
+        nodes
+            .into_iter()
+            .for_each(|node| self.cluster.remove_from(pod, node));
+        fits
+    }
+
+    pub fn fits_now(&self, pod: &'a Pod) -> bool {
+        self.cluster.incoming(pod).best_node().is_some()
+    }
+
+    /// No autoscaler adds a node for its like, whatever its settings suggest.
+    pub fn note_unserved(&mut self, pod: &Pod) {
+        self.unserved.insert(likeness(pod));
     }
 
     pub fn take_arrivals(&mut self, node: usize) -> Vec<&'a Pod> {
         std::mem::take(&mut self.arrivals[node])
     }
 
-    /// Also gives the pods that the scheduler preempts for it.
-    pub fn place(&mut self, pod: &'a Pod) -> (Placement, Vec<&'a Pod>) {
-        self.placed += 1;
-        if pod.spec.has_external_volumes() {
-            self.unknown_volumes
-                .extend(self.cluster.incoming(pod).unknown_volumes().iter().cloned());
+    /// Takes the pod off its node, or out of the scheduler's queue.
+    pub fn withdraw(&mut self, pod: &Pod) {
+        match self.placement_of(pod) {
+            Placement::Node(node) => {
+                self.cluster.remove_from(pod, node);
+                if !self.cluster.is_cordoned(node) {
+                    self.arrivals[node].retain(|it| !ptr::eq(*it, pod));
+                    self.note_new_room();
+                }
+            }
+            Placement::NewNode => {}
+            Placement::Pending => {
+                self.pending.retain(|it| !ptr::eq(*it, pod));
+                self.hopeless = 0;
+            }
         }
-        let found = if self.crowded_out.contains(&likeness(pod)) {
-            None
-        } else {
-            self.cluster.place(pod)
+        self.moved
+            .insert(ptr::from_ref(pod).addr(), Placement::Pending);
+    }
+
+    pub fn place(&mut self, pod: &'a Pod) -> Placed<'a> {
+        if pod.spec.has_external_volumes() {
+            let incoming = self.cluster.incoming(pod);
+            self.unknown_volumes
+                .extend(incoming.unknown_volumes().iter().cloned());
+        }
+        let found = match self.crowded_out.contains(&likeness(pod)) {
+            true => None,
+            false => self.cluster.place(pod),
         };
         if found.is_none() && !depends_on_neighbours(pod) {
             self.crowded_out.insert(likeness(pod));
         }
-        if let Some((node, victims)) = found
+        let found = found
             .map(|node| (node, Vec::new()))
-            .or_else(|| self.preempt(pod))
-        {
-            self.arrivals[node].push(pod);
-            return (Placement::Node(node), victims);
+            .or_else(|| self.preempt(pod));
+        let launch = found.is_none().then(|| self.launch_node(pod)).flatten();
+        let placement = match (&found, &launch) {
+            (Some((node, _)), _) => Placement::Node(*node),
+            (_, Some(_)) => Placement::NewNode,
+            _ => Placement::Pending,
+        };
+        match placement {
+            Placement::Node(node) => self.arrivals[node].push(pod),
+            Placement::NewNode => self.has_added_nodes = true,
+            Placement::Pending => self.pending.push(pod),
         }
-        if self.adds_nodes && !self.is_pinned(pod) {
-            self.new_nodes += 1;
-            return (Placement::NewNode, Vec::new());
+        self.outcomes.0 |= placement != Placement::Pending;
+        self.outcomes.1 |= placement == Placement::Pending;
+        self.moved.insert(ptr::from_ref(pod).addr(), placement);
+        Placed {
+            placement,
+            victims: found.map(|it| it.1).unwrap_or_default(),
+            launch,
         }
-        self.pending.push(pod);
-        (Placement::Pending, Vec::new())
+    }
+
+    fn launch_node(&mut self, pod: &'a Pod) -> Option<Cause> {
+        if self.unserved.contains(&likeness(pod)) || !self.new_nodes().exist() {
+            return None;
+        }
+        let launch = self.new_nodes.get_mut()?.take(pod, &self.cluster);
+        if launch.is_none() && !depends_on_neighbours(pod) {
+            self.note_unserved(pod);
+        }
+        launch
     }
 
     fn preempt(&mut self, pod: &'a Pod) -> Option<(usize, Vec<&'a Pod>)> {
@@ -170,68 +253,27 @@ impl<'a> Replacements<'a> {
             self.powerless.insert(likeness(pod));
             return None;
         };
-        victims
-            .iter()
-            .for_each(|victim| self.cluster.remove_from(victim, node));
-        self.arrivals[node].retain(|it| !victims.iter().any(|victim| std::ptr::eq(*it, *victim)));
+        for victim in &victims {
+            self.cluster.remove_from(victim, node);
+            self.moved
+                .insert(ptr::from_ref(*victim).addr(), Placement::Pending);
+        }
+        self.arrivals[node].retain(|it| !victims.iter().any(|victim| ptr::eq(*it, *victim)));
         self.cluster.add(pod, node);
         self.preempted.extend(&victims);
         self.cursor = node + 1;
         Some((node, victims))
     }
 
-    /// Whether the scheduler took it off a node whose turn has not come yet.
-    pub fn is_preempted(&self, pod: &Pod, node: usize) -> bool {
-        let is_visible = pod.is_in_api() && !pod.is_finished();
-        is_visible
-            && !self.preempted.is_empty()
-            && !self
-                .cluster
-                .residents(node)
-                .iter()
-                .any(|it| std::ptr::eq(it.pod, pod))
-    }
-
     /// The pending pods that are worth another try. They are no longer counted as pending.
     pub fn take_hopeful(&mut self) -> Vec<&'a Pod> {
+        let is_hopeful = |pod: &mut &Pod| !self.crowded_out.contains(&likeness(pod));
         let hopeful = self
             .pending
-            .extract_if(self.hopeless.., |pod| {
-                !self.crowded_out.contains(&likeness(pod))
-            })
+            .extract_if(self.hopeless.., is_hopeful)
             .collect();
         self.hopeless = self.pending.len();
         hopeful
-    }
-
-    /// Whether the pod or one of its volumes names the very node that it is on.
-    fn is_pinned(&self, pod: &Pod) -> bool {
-        const HOSTNAME: &str = "kubernetes.io/hostname";
-        let names_node = |selector: &NodeSelector| {
-            let mut terms = selector.node_selector_terms.iter();
-            terms.all(|term| {
-                term.match_expressions
-                    .iter()
-                    .chain(&term.match_fields)
-                    .any(|it| {
-                        (it.key == HOSTNAME || it.key == "metadata.name")
-                            && it.operator == crate::model::Operator::In
-                            && it.values.len() == 1
-                    })
-            })
-        };
-        let storage = &self.snapshot.storage;
-        let volume = |claim: Text| {
-            storage.volume(&storage.claim(&pod.meta.namespace, &claim)?.spec.volume_name)
-        };
-        let of_volumes = pod
-            .claim_names()
-            .filter_map(volume)
-            .filter_map(|volume| volume.spec.node_affinity.as_ref());
-        pod.spec.node_selector.has(HOSTNAME)
-            || of_volumes
-                .chain(&pod.spec.affinity.node_affinity.required)
-                .any(names_node)
     }
 
     pub fn why_pending(&mut self, pod: &'a Pod) -> String {
@@ -240,11 +282,10 @@ impl<'a> Replacements<'a> {
         }
         let explain = || {
             let groups = self.cluster.incoming(pod).ruled_out();
-            groups
+            let groups = groups
                 .iter()
-                .map(|it| format!("{} {}", it.nodes.len(), it.reason))
-                .collect::<Vec<_>>()
-                .join(", ")
+                .map(|it| format!("{} {}", it.nodes.len(), it.reason));
+            groups.collect::<Vec<_>>().join(", ")
         };
         self.reasons
             .entry(likeness(pod))
@@ -253,50 +294,28 @@ impl<'a> Replacements<'a> {
     }
 
     pub fn remedy_for(&self, pod: &Pod) -> &'static str {
-        if self.is_pinned(pod) {
+        let cordoned = (0..self.snapshot.nodes.len()).filter(|&it| self.cluster.is_cordoned(it));
+        if is_pinned(pod, self.snapshot) {
             "the pod or its volume is pinned to this node: unpin it, or let the budget allow one more disruption"
-        } else if self.cordoned.iter().filter(|cordoned| **cordoned).count() > 1 {
+        } else if self.new_nodes().exist() {
+            "the autoscaler has no pool that holds the pod within its limits: raise a limit, add a pool that suits the pod, or free room"
+        } else if cordoned.count() > 1 {
             "add a node that fits it, free room, or drain fewer nodes at a time (`plan drain --rolling` tries one by one)"
         } else {
             "add a node that fits it, or free room on another"
         }
     }
 
+    /// Pods that were pending before the drain are left out.
     pub fn pending_pods(&mut self) -> Vec<PendingPod> {
         let mut pods = self.pending.clone();
+        pods.retain(|pod| !pod.node.is_empty());
         pods.sort_by_key(|pod| pod.meta.sort_key());
-        pods.into_iter()
-            .map(|pod| PendingPod {
-                pod: pod.key(),
-                family: pod.family(),
-                reason: self.why_pending(pod),
-            })
-            .collect()
-    }
-
-    pub fn assumptions(&self, request: &DrainRequest) -> impl Iterator<Item = String> {
-        let ready = format!(
-            "A replacement is Ready {} s after it finds a node (--ready-after).",
-            request.ready_seconds
-        );
-        let launched = format!(
-            "Where no node has room, Karpenter launches one in {NEW_NODE_SECONDS} s, within its limits."
-        );
-        let volumes = format!(
-            "Not in the input, and taken to suit any node: {}.",
-            some_of(&self.unknown_volumes)
-        );
-        let victims = some_of(self.preempted.iter().map(|pod| pod.key()));
-        let preempting =
-            format!("To find room, replacements of higher priority preempt {victims}.");
-        let stated = [
-            (!victims.is_empty(), preempting),
-            (self.placed > 0, ready),
-            (self.new_nodes > 0, launched),
-            (!self.unknown_volumes.is_empty(), volumes),
-        ];
-        stated
-            .into_iter()
-            .filter_map(|(applies, text)| applies.then_some(text))
+        let pending = |pod: &'a Pod| PendingPod {
+            pod: pod.key(),
+            family: pod.family(),
+            reason: self.why_pending(pod),
+        };
+        pods.into_iter().map(pending).collect()
     }
 }

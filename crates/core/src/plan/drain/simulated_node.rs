@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{NodeDrain, NodeDrainPlan, PodDrain, Verdict, drainers::Script};
+use super::{
+    answer::{NodeDrain, NodeDrainPlan, PodDrain, Verdict},
+    blockers::Cause,
+    drainers::Script,
+};
 use crate::{
     drainer::Drainer,
     model::{Millis, Node, Pod, Snapshot},
@@ -32,10 +36,11 @@ pub(super) struct SimulatedPod {
     pub budgets: Vec<usize>,
     /// Set once the pod is told to stop.
     pub stop: Option<(Grace, PodDrain)>,
-    /// It was deleted before its phase had come.
+    /// It was stopped before its phase had come.
     pub out_of_turn: bool,
-    /// It has a blocker already.
-    pub is_explained: bool,
+    pub was_refused: bool,
+    /// The gravest reason for which it is held up.
+    pub cause: Option<Cause>,
     /// It has ended, or the drain is followed further without it.
     pub is_gone: bool,
 }
@@ -98,6 +103,16 @@ impl<'a> SimulatedNode<'a> {
         (0..self.pods.len()).filter(|&at| self.pods[at].stop.is_none() && !self.pods[at].is_gone)
     }
 
+    pub fn has_earlier_pods(&self, at: usize) -> bool {
+        let members = &self.state.order().members;
+        let mut all = members.iter().zip(&self.pods);
+        all.any(|(other, it)| other.phase < members[at].phase && !it.is_gone)
+    }
+
+    pub fn duration_seconds(&self) -> i64 {
+        (self.ended.unwrap_or(self.began) - self.began) / 1000
+    }
+
     pub fn into_plan(
         self,
         verdict: Verdict,
@@ -114,8 +129,12 @@ impl<'a> SimulatedNode<'a> {
         } = &self.script;
         let order = self.state.order();
         let mut phases = BTreeMap::<_, Phase<PodDrain>>::new();
-        for (at, simulated) in self.pods.iter().enumerate() {
-            let Some((grace, detail)) = simulated.stop.clone() else {
+        // cluster-autoscaler evicts nothing from a node that it keeps.
+        let is_kept = drainer == Drainer::ClusterAutoscaler && verdict == Verdict::Blocked;
+        for (at, simulated) in self.pods.iter().enumerate().filter(|_| !is_kept) {
+            let class = simulated.cause.as_ref().map(|it| it.class);
+            let is_blocked = class.is_some_and(|it| it.blocks() && !it.is_about_removal());
+            let Some((grace, detail)) = simulated.stop.clone().filter(|_| !is_blocked) else {
                 continue;
             };
             let phase = order.members[at].phase;
@@ -127,10 +146,10 @@ impl<'a> SimulatedNode<'a> {
             let entry = phases.entry(key).or_insert_with(|| Phase {
                 start_seconds: detail.start_seconds,
                 duration_seconds: 0,
-                title: if simulated.out_of_turn {
-                    "deleted out of turn for the deadline".into()
-                } else {
-                    title(order, phase)
+                title: match simulated.out_of_turn {
+                    true if detail.deleted => "deleted out of turn for the deadline".into(),
+                    true => "out of turn, so that an earlier phase can end".into(),
+                    false => title(order, phase),
                 },
                 pods: Vec::new(),
             });
@@ -167,12 +186,12 @@ impl<'a> SimulatedNode<'a> {
                 .filter(|pod| !pod.is_finished())
         };
         let is_shut_down = drainer != Drainer::Winddown
-            && verdict == Verdict::Drains
+            && verdict != Verdict::Blocked
             && remaining().next().is_some();
         let detail = NodeDrain {
             verdict,
             start_seconds: self.began / 1000,
-            duration_seconds: (self.ended.unwrap_or(self.began) - self.began) / 1000,
+            duration_seconds: self.duration_seconds(),
             deadline_seconds: deadline_seconds.or(order.deadline_seconds()),
             dependencies: Vec::new(),
             then_shutdown: is_shut_down.then(|| shutdown::plan_node(self.node, remaining())),
@@ -190,7 +209,7 @@ impl<'a> SimulatedNode<'a> {
         };
 
         let everyone: Vec<&Pod> = pods.iter().copied().chain(remaining()).collect();
-        let dependencies = Dependencies::among(&everyone, &snapshot.storage);
+        let dependencies = Dependencies::in_cluster(&everyone, snapshot);
         let span = |_: &Phase<_>, pod: &PlannedPod<PodDrain>| Span {
             start: pod.detail.start_seconds,
             end: pod.detail.end_seconds,

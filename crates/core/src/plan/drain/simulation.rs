@@ -1,90 +1,160 @@
-//! Runs the drains of several nodes on one clock. Every pod uses all of its grace.
+//! Runs the drains of several nodes on one clock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ptr,
+};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Blocker, DrainRequest, PodDrain, drainers,
-    pdb_state::{PdbStates, is_replaced, is_replaced_after_exit},
-    replacements::{NEW_NODE_SECONDS, Placement, Replacements},
-    services::Services,
+    answer::PodDrain,
+    blockers::{Blocker, BlockerClass, Cause},
+    causes, drainers,
+    families::Families,
+    luck::Luck,
+    motion::{Motion, is_replaced, is_replaced_after_exit},
+    outages::Outages,
+    pdb_state::PdbStates,
+    recovery::Outlook,
+    replacements::{Placement, Replacements},
+    request::DrainRequest,
     simulated_node::SimulatedNode,
 };
 use crate::{
-    drainer::karpenter::DEADLINE_FIELD,
-    model::{LONGEST_SECONDS, Node, Pod, PodPhase, Snapshot},
+    drainer::{Drainer, karpenter::DEADLINE_FIELD},
+    model::{LONGEST_SECONDS, Millis, Node, Pod, PodPhase, Selector, Snapshot},
     order::Grace,
     plan::stopping,
     stop::{Action, Next, Reply},
 };
 
+/// What all runs for one plan share.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub outlook: Outlook<'a>,
+    pub selected: &'a [&'a Node],
+    pub families: &'a Families<'a>,
+    pub motion: &'a Motion<'a>,
+    pub service_selectors: &'a [Selector],
+}
+
+/// A pod of a node's drain: a position in [`Simulation::nodes`], and one among that node's pods.
+pub(super) type Seat = (usize, usize);
+
+/// An evicted pod stands for its own replacement, unless [`Motion`] has a successor for it.
 pub(super) struct Simulation<'a> {
+    pub setting: Setting<'a>,
     pub snapshot: &'a Snapshot,
     pub request: &'a DrainRequest,
+    pub luck: Luck,
     pub pdbs: PdbStates<'a>,
     pub replacements: Replacements<'a>,
-    pub services: Services<'a>,
+    pub outages: Outages<'a>,
     pub nodes: Vec<SimulatedNode<'a>>,
     /// The positions of the nodes under way.
     pub active: Vec<usize>,
     /// By time, then in the order in which they were foreseen.
-    pub events: BTreeMap<i64, Vec<Event<'a>>>,
-    /// Where it differs from the snapshot's. An evicted pod stands for its own replacement.
+    pub events: BTreeMap<Millis, Vec<Event<'a>>>,
+    /// For each pod whose readiness the simulation has changed.
     pub readiness: FxHashMap<*const Pod, bool>,
+    pub controllers: Controllers<'a>,
+    /// Those of pods that are no part of a node's drain.
     pub blockers: Vec<Blocker>,
     pub assumptions: BTreeSet<String>,
-    /// In milliseconds.
-    pub now: i64,
+    pub now: Millis,
+}
+
+/// What the workload controllers and the scheduler have done, and still hold back.
+#[derive(Default)]
+pub(super) struct Controllers<'a> {
+    /// Pods for which a replacement has been made, and missing pods that have been made.
+    pub made: FxHashSet<*const Pod>,
+    /// Pods that are removed and not replaced.
+    pub retired: FxHashSet<*const Pod>,
+    /// A StatefulSet makes these once the pods before them are Ready.
+    pub held_back: Vec<Newcomer<'a>>,
+    /// Made at this instant, and placed in an order that luck decides.
+    pub racing: Vec<Newcomer<'a>>,
+    /// Each comes back when this node is uncordoned.
+    pub returning: Vec<(usize, &'a Pod)>,
+    /// Families whose controller has begun to act.
+    pub moving: BTreeSet<usize>,
+    /// Pods that end by the clock, latest first, each with the seconds until then and the reason.
+    pub deadlines: Vec<(i64, &'a Pod, &'static str)>,
+    /// A bit for each kind of change that has been let happen in the whole cluster.
+    pub hopes_spent: usize,
+    /// Why a pending pod finds room, if it does from now on.
+    pub room_hope: Option<Cause>,
+    /// Anything but the drain has changed the cluster.
+    pub has_stirred: bool,
+}
+
+/// A pod to be placed.
+pub(super) struct Newcomer<'a> {
+    pub pod: &'a Pod,
+    pub replaces: Option<Seat>,
+    /// What a pod that waits for it is told.
+    pub hope: Option<Cause>,
 }
 
 pub(super) enum Event<'a> {
     Gone {
-        node_at: usize,
-        pod: usize,
+        seat: Seat,
         is_replaced_now: bool,
     },
-    Ready(&'a Pod),
+    Ready(&'a Pod, Option<Box<Cause>>),
+    /// Something other than the drain ends the pod.
+    Ends(&'a Pod, Box<Cause>),
 }
 
 impl<'a> Simulation<'a> {
-    pub fn new(snapshot: &'a Snapshot, request: &'a DrainRequest) -> Self {
-        let (replacements, services) = rayon::join(
-            || Replacements::new(snapshot, request.drainer),
-            || Services::new(snapshot),
+    pub fn run(setting: Setting<'a>, request: &'a DrainRequest, luck: Luck) -> Self {
+        let snapshot = setting.outlook.snapshot;
+        let (replacements, (outages, pdbs)) = rayon::join(
+            || Replacements::new(snapshot, request.drainer, setting.selected),
+            || {
+                let outages = Outages::new(snapshot, setting.families, setting.service_selectors);
+                (outages, PdbStates::new(setting.outlook))
+            },
         );
-        let pdbs = PdbStates::new(snapshot, |pod| {
-            replacements.cluster.incoming(pod).best_node().is_some()
-        });
-        let (nodes, active, events, readiness, blockers, assumptions) = Default::default();
-        Self {
+        let (nodes, active, events, readiness, controllers, blockers, assumptions) =
+            Default::default();
+        let mut simulation = Self {
+            setting,
             snapshot,
             request,
+            luck,
             pdbs,
             replacements,
-            services,
+            outages,
             nodes,
             active,
             events,
             readiness,
+            controllers,
             blockers,
             assumptions,
             now: 0,
-        }
+        };
+        simulation.drain_all();
+        simulation.settle();
+        simulation.require_room();
+        simulation
     }
 
-    pub fn run(&mut self, selected: &[&'a Node]) {
-        let mut waiting = selected
-            .iter()
-            .filter_map(|node| Some((*node, self.replacements.cluster.position_of(node.name())?)))
-            .collect::<Vec<_>>()
-            .into_iter();
+    fn drain_all(&mut self) {
+        let position = |node: &&'a Node| Some((*node, self.replacements.position_of(node.name())?));
+        let mut waiting =
+            Vec::from_iter(self.setting.selected.iter().filter_map(position)).into_iter();
         if !self.request.rolling {
             waiting
                 .clone()
                 .for_each(|(_, position)| self.replacements.cordon(position));
         }
-        let drainer = drainers::Setup::new(self.snapshot, self.request, &mut self.assumptions);
+        let drainer =
+            drainers::Setup::new(self.setting.outlook, self.request, &mut self.assumptions);
+        self.begin_motion();
         loop {
             // A roll lets the cluster settle before it takes the next nodes.
             let may_begin =
@@ -106,6 +176,7 @@ impl<'a> Simulation<'a> {
                 .clone()
                 .into_iter()
                 .for_each(|node_at| self.advance(node_at));
+            self.place_racing();
             self.active
                 .retain(|&node_at| self.nodes[node_at].ended.is_none());
             if self.active.is_empty() && waiting.len() == 0 {
@@ -136,26 +207,32 @@ impl<'a> Simulation<'a> {
                     .for_each(|node_at| self.give_up_stuck_pods(node_at)),
             }
         }
+    }
+
+    /// Follows the replacements further, to tell which stay Pending.
+    fn settle(&mut self) {
         let end = self.now;
-        while let Some(time) = self
-            .events
-            .keys()
-            .next()
-            .copied()
-            .or_else(|| self.place_pending().then_some(self.now))
+        while self.place_racing()
+            || !self.events.is_empty()
+            || self.place_pending()
+            || !self.replacements.pending.is_empty() && self.await_terminating_pods()
+            || !self.controllers.held_back.is_empty() && self.await_starting_pods()
         {
-            self.pass_time_to(time);
+            let next = self.events.keys().next().copied();
+            self.pass_time_to(next.unwrap_or(self.now));
         }
         self.now = end;
     }
 
     fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
         let arrivals = self.replacements.take_arrivals(position);
+        let is_still_here =
+            |pod: &&Pod| self.replacements.placement_of(pod) == Placement::Node(position);
         let own = self
             .snapshot
             .pods_on(node.name())
             .iter()
-            .filter(|pod| !self.replacements.is_preempted(pod, position));
+            .filter(is_still_here);
         let mut seen = FxHashSet::default();
         let is_new = |pod: &&'a Pod| seen.insert((pod.kubelet_uid(), pod.meta.sort_key()));
         let present = own.chain(arrivals).filter(is_new).collect();
@@ -163,32 +240,30 @@ impl<'a> Simulation<'a> {
         let mut drain = SimulatedNode::new(node, position, script, self.snapshot, self.now);
         for (pod, simulated) in drain.script.pods.iter().zip(&mut drain.pods) {
             simulated.budgets = self.pdbs.of(pod);
-            simulated.is_explained = drain
-                .script
-                .objections
-                .iter()
-                .any(|(it, _)| std::ptr::eq(*it, *pod));
         }
-        let objections = std::mem::take(&mut drain.script.objections).into_iter();
-        self.blockers.extend(
-            objections.map(|(pod, cause)| cause.blocking(pod, node.name(), &[], self.snapshot)),
-        );
+        for (pod, cause) in std::mem::take(&mut drain.script.objections) {
+            match drain.script.pods.iter().position(|it| ptr::eq(*it, pod)) {
+                Some(at) => drain.pods[at].cause = Some(cause),
+                None => self
+                    .blockers
+                    .push(cause.blocking(pod, node.name(), &[], self.snapshot)),
+            }
+        }
         let node_at = self.nodes.len();
         self.nodes.push(drain);
         self.active.push(node_at);
         for at in 0..self.nodes[node_at].pods.len() {
-            let pod = self.nodes[node_at].script.pods[at];
+            let pod = self.pod_at((node_at, at));
             if pod.is_terminating() {
                 let seconds = pod
                     .meta
                     .deletion_grace_period_seconds
-                    .unwrap_or(pod.grace_seconds())
-                    .clamp(0, LONGEST_SECONDS);
+                    .unwrap_or(pod.grace_seconds());
+                let seconds = seconds.clamp(0, LONGEST_SECONDS);
                 let limited_by =
                     (seconds < pod.grace_seconds()).then_some("deletionGracePeriodSeconds");
                 self.stop(
-                    node_at,
-                    at,
+                    (node_at, at),
                     Grace {
                         seconds,
                         limited_by,
@@ -199,6 +274,14 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    pub fn pod_at(&self, (node_at, at): Seat) -> &'a Pod {
+        self.nodes[node_at].script.pods[at]
+    }
+
+    pub fn budgets_at(&self, (node_at, at): Seat) -> &[usize] {
+        &self.nodes[node_at].pods[at].budgets
+    }
+
     /// Does all that is due on one node at this instant.
     fn advance(&mut self, node_at: usize) {
         let deadline_wake = self.delete_for_deadline(node_at);
@@ -206,8 +289,10 @@ impl<'a> Simulation<'a> {
             let step = self.nodes[node_at].step(self.snapshot, self.now);
             for action in &step.actions {
                 match *action {
-                    Action::Evict(request) => self.evict(node_at, request.pod, request.grace),
-                    Action::Delete(request) => self.stop(node_at, request.pod, request.grace, true),
+                    Action::Evict(request) => self.evict((node_at, request.pod), request.grace),
+                    Action::Delete(request) => {
+                        self.stop((node_at, request.pod), request.grace, true)
+                    }
                     _ => unreachable!("only a shutdown has other actions"),
                 }
             }
@@ -227,8 +312,7 @@ impl<'a> Simulation<'a> {
             }
             self.nodes[node_at].ended = Some(self.now);
             if self.request.rolling {
-                self.replacements.uncordon(self.nodes[node_at].position);
-                self.place_pending();
+                self.uncordon(self.nodes[node_at].position);
             }
             return;
         }
@@ -237,200 +321,230 @@ impl<'a> Simulation<'a> {
     /// Karpenter deletes each pod when its own grace just fits, whatever its turn. Gives the next
     /// such time.
     fn delete_for_deadline(&mut self, node_at: usize) -> Option<i64> {
-        let left = self.nodes[node_at].script.deadline_seconds?
-            - (self.now - self.nodes[node_at].began) / 1000;
+        let it = &self.nodes[node_at];
+        let left = it.script.deadline_seconds? - (self.now - it.began) / 1000;
         let asked = |it: &SimulatedNode, pod: usize| it.script.pods[pod].grace_seconds();
-        let (due, later): (Vec<usize>, Vec<usize>) = self.nodes[node_at]
-            .untouched()
-            .partition(|&pod| asked(&self.nodes[node_at], pod) >= left);
+        let (due, later): (Vec<usize>, Vec<usize>) =
+            it.untouched().partition(|&pod| asked(it, pod) >= left);
         for pod in due {
             let it = &mut self.nodes[node_at];
-            let members = &it.state.order().members;
-            let earlier_remain = (0..members.len())
-                .any(|other| members[other].phase < members[pod].phase && !it.pods[other].is_gone);
-            it.pods[pod].out_of_turn = earlier_remain && !it.state.pods()[pod].is_due;
+            it.pods[pod].out_of_turn = it.has_earlier_pods(pod) && !it.state.pods()[pod].is_due;
             let grace = Grace {
                 seconds: left.max(1),
                 limited_by: (asked(it, pod) > left).then_some(DEADLINE_FIELD),
             };
-            self.stop(node_at, pod, grace, true);
+            self.stop((node_at, pod), grace, true);
         }
         let it = &self.nodes[node_at];
-        later
+        let times = later
             .into_iter()
-            .map(|pod| (it.script.deadline_seconds.unwrap_or(0) - asked(it, pod)) * 1000)
-            .min()
+            .map(|pod| it.script.deadline_seconds.unwrap_or(0) - asked(it, pod));
+        times.min().map(|seconds| seconds * 1000)
     }
 
-    fn is_ready(&self, pod: &Pod) -> bool {
-        self.readiness
-            .get(&(pod as *const Pod))
-            .copied()
-            .unwrap_or(pod.status.ready && !pod.is_terminating())
+    pub fn is_ready(&self, pod: &Pod) -> bool {
+        let changed = self.readiness.get(&ptr::from_ref(pod));
+        changed.copied().unwrap_or(pod.is_serving())
     }
 
-    fn evict(&mut self, node_at: usize, at: usize, grace: Grace) {
-        let SimulatedNode { script, pods, .. } = &self.nodes[node_at];
-        let pod = script.pods[at];
-        let (ready, past_budgets) = (self.is_ready(pod), self.request.options.disable_eviction);
+    /// Whether the drainer would get the pod evicted now.
+    pub fn allows_eviction(&self, seat: Seat) -> bool {
+        let (pod, budgets) = (self.pod_at(seat), self.budgets_at(seat));
+        let ready = self.is_ready(pod);
         let running = ready || !pod.is_finished() && pod.status.phase != PodPhase::Pending;
-        if past_budgets || self.pdbs.allow_eviction(&pods[at].budgets, running, ready) {
-            self.stop(node_at, at, grace, past_budgets);
-        } else {
-            self.nodes[node_at].state.retry_at(at, None);
-        }
+        let machine = self
+            .snapshot
+            .virtual_machine_of(pod)
+            .filter(|_| !pod.is_finished());
+        let is_spent = |&at: &usize| self.pdbs.all[at].began_spent && self.pdbs.all[at].slack <= 0;
+        self.pdbs.allow_eviction(budgets, running, ready)
+            && !machine.is_some_and(|it| it.refuses_eviction())
+            && !(budgets.iter().any(is_spent) && self.nodes[seat.0].script.asks_budget_first(pod))
     }
 
-    pub fn stop(&mut self, node_at: usize, at: usize, grace: Grace, deleted: bool) {
-        let pod = self.nodes[node_at].script.pods[at];
-        let grace = if pod.is_finished() {
-            Grace {
-                seconds: 0,
-                limited_by: None,
-            }
-        } else {
-            grace
+    fn evict(&mut self, seat @ (node_at, at): Seat, grace: Grace) {
+        let past_budgets = self.request.options.disable_eviction;
+        if !past_budgets && !self.allows_eviction(seat) {
+            let it = &mut self.nodes[node_at];
+            it.pods[at].was_refused = true;
+            return it.state.retry_at(at, None);
+        }
+        let it = &mut self.nodes[node_at];
+        it.pods[at].out_of_turn = it
+            .state
+            .phase()
+            .is_some_and(|phase| phase < it.state.order().members[at].phase);
+        let waited = it.state.pods()[at]
+            .first_requested
+            .map_or(0, |since| (it.calendar(self.now) - since) / 1000);
+        // With no allowance at the start, it has not begun to evict.
+        let has_begun = |&at: &usize| !self.pdbs.all[at].began_spent;
+        if let Some(limit) = it.script.patience_seconds.filter(|limit| waited > *limit)
+            && it.pods[at].budgets.iter().all(has_begun)
+        {
+            let message = format!(
+                "cluster-autoscaler gives the node up after {limit} s of refusals, and the budget can hold this pod for {waited} s"
+            );
+            let remedy =
+                "raise --max-pod-eviction-time, or shorten the grace period of the budget's pods";
+            self.explain(seat, Cause::new(BlockerClass::NeedsFlag, message, remedy));
+        }
+        self.stop(seat, grace, past_budgets);
+    }
+
+    pub fn stop(&mut self, seat @ (node_at, at): Seat, mut grace: Grace, deleted: bool) {
+        let (pod, node) = (self.pod_at(seat), self.nodes[node_at].node);
+        if pod.is_finished() {
+            (grace.seconds, grace.limited_by) = (0, None);
+        }
+        let seconds = match grace.seconds == 0 || self.luck.is_early(("exit", pod.meta.sort_key()))
+        {
+            true => 0,
+            false => stopping::worst_case_seconds(pod, grace.seconds, node.version),
         };
-        let seconds = if grace.seconds == 0 {
-            0
-        } else {
-            stopping::worst_case_seconds(pod, grace.seconds, self.nodes[node_at].node.version)
-        };
-        let start_seconds = (self.now - self.nodes[node_at].began) / 1000;
+        let it = &mut self.nodes[node_at];
+        let start_seconds = (self.now - it.began) / 1000;
         let detail = PodDrain {
             start_seconds,
             end_seconds: start_seconds + seconds,
             deleted,
             replacement_node: None,
         };
-        self.nodes[node_at].pods[at].stop = Some((grace, detail));
-        let now = self.nodes[node_at].calendar(self.now);
-        self.nodes[node_at]
-            .state
-            .record(at, Reply::Accepted(grace), now);
+        it.pods[at].stop = Some((grace, detail));
+        it.state
+            .record(at, Reply::Accepted(grace), it.calendar(self.now));
 
-        let is_replaced_later = is_replaced(pod) && is_replaced_after_exit(pod);
-        self.count_out(pod);
-        self.replacements
-            .cluster
-            .remove_from(pod, self.nodes[node_at].position);
-        if is_replaced(pod) && !is_replaced_later && !pod.is_terminating() {
-            self.replace(node_at, at);
+        let stays = causes::stays_in_api(pod, node, grace.seconds, self.setting.outlook);
+        let is_gone_later = stays.as_ref().is_none_or(|it| it.uncertain);
+        if let Some(cause) = stays.filter(|_| self.waits_for_ever()) {
+            self.explain(seat, cause);
         }
-        let gone = Event::Gone {
-            node_at,
-            pod: at,
-            is_replaced_now: is_replaced_later,
-        };
+        self.outages.note_stop(pod);
+        let returned_by = self
+            .budgets_at(seat)
+            .iter()
+            .find_map(|&it| self.pdbs.all[it].returned_by);
+        if let Some(operator) = returned_by {
+            self.controllers
+                .returning
+                .push((self.nodes[node_at].position, pod));
+            if operator.keeps_serving {
+                self.outages.excuse(pod);
+            }
+        } else if !is_replaced(pod) {
+            self.pdbs.expect(pod, -1);
+        }
+        self.count_out(pod);
+        self.replacements.withdraw(pod);
+        let is_made_again = is_replaced(pod) && returned_by.is_none();
+        if is_made_again && !is_replaced_after_exit(pod) && !pod.is_terminating() {
+            self.replace(pod, Some(seat), None);
+        }
+        let is_replaced_now = is_made_again && is_replaced_after_exit(pod) && is_gone_later;
+        self.foresee(
+            seconds,
+            Event::Gone {
+                seat,
+                is_replaced_now,
+            },
+        );
+    }
+
+    /// Both autoscalers stop waiting for a pod that outlasts its grace.
+    pub fn waits_for_ever(&self) -> bool {
+        matches!(self.request.drainer, Drainer::Winddown | Drainer::Kubectl)
+            && self.request.options.skip_wait_for_delete_timeout <= 0
+    }
+
+    pub fn foresee(&mut self, seconds: i64, event: Event<'a>) {
         self.events
             .entry(self.now + seconds * 1000)
             .or_default()
-            .push(gone);
+            .push(event);
     }
 
     /// Its budgets and services no longer have it.
-    fn count_out(&mut self, pod: &'a Pod) {
+    pub fn count_out(&mut self, pod: &'a Pod) {
         let ready = self.is_ready(pod);
         self.pdbs.lose(pod, ready);
         self.readiness.insert(pod, false);
         if ready {
-            self.services.count(pod, -1);
-        }
-        // A replacement that is preempted while it starts never becomes Ready.
-        if !ready {
-            self.events.values_mut().for_each(|events| {
-                events.retain(|it| !matches!(it, Event::Ready(other) if std::ptr::eq(*other, pod)))
-            });
-        }
-    }
-
-    fn replace(&mut self, node_at: usize, at: usize) {
-        let pod = self.nodes[node_at].script.pods[at];
-        match (self.place(pod), &mut self.nodes[node_at].pods[at].stop) {
-            (Placement::Node(node), Some((_, detail))) => {
-                detail.replacement_node = Some(self.snapshot.nodes[node].meta.name.clone())
-            }
-            (Placement::Pending, _) => self.pdbs.note_lost(pod),
-            _ => {}
-        }
-    }
-
-    fn place(&mut self, pod: &'a Pod) -> Placement {
-        let (placement, victims) = self.replacements.place(pod);
-        for victim in victims {
-            self.count_out(victim);
-            if is_replaced(victim)
-                && !victim.is_terminating()
-                && self.place(victim) == Placement::Pending
-            {
-                self.pdbs.note_lost(victim);
-            }
-        }
-        let launch = if placement == Placement::NewNode {
-            NEW_NODE_SECONDS
+            self.outages.count(pod, -1, self.now);
         } else {
-            0
-        };
-        if placement != Placement::Pending {
-            self.events
-                .entry(self.now + (launch + self.request.ready_seconds) * 1000)
-                .or_default()
-                .push(Event::Ready(pod));
+            // A replacement that is stopped while it starts never becomes Ready.
+            for events in self.events.values_mut() {
+                events.retain(|it| !matches!(it, Event::Ready(other, _) if ptr::eq(*other, pod)));
+            }
         }
-        placement
     }
 
-    /// Whether any pending replacement has found a node since it was last tried.
-    pub fn place_pending(&mut self) -> bool {
-        let hopeful = self.replacements.take_hopeful();
-        hopeful
-            .into_iter()
-            .filter(|pod| self.place(pod) != Placement::Pending)
-            .count()
-            > 0
-    }
-
-    fn pass_time_to(&mut self, time: i64) {
+    fn pass_time_to(&mut self, time: Millis) {
         self.now = time;
         for event in self.events.remove(&time).unwrap_or_default() {
             match event {
                 Event::Gone {
-                    node_at,
-                    pod,
+                    seat,
                     is_replaced_now,
                 } => {
-                    self.nodes[node_at].pods[pod].is_gone = true;
+                    self.nodes[seat.0].pods[seat.1].is_gone = true;
                     if is_replaced_now {
-                        self.replace(node_at, pod);
+                        self.replace(self.pod_at(seat), Some(seat), None);
                     }
                 }
-                Event::Ready(pod) => {
-                    self.readiness.insert(pod, true);
-                    self.services.count(pod, 1);
-                    self.pdbs
-                        .regain(pod)
-                        .into_iter()
-                        .for_each(|budget| _ = self.retry(budget));
+                Event::Ready(pod, hope) => self.become_ready(pod, hope.as_deref()),
+                Event::Ends(pod, cause) => self.end(pod, *cause),
+            }
+        }
+    }
+
+    pub fn become_ready(&mut self, pod: &'a Pod, hope: Option<&Cause>) {
+        self.readiness.insert(pod, true);
+        self.outages.count(pod, 1, self.now);
+        for budget in self.pdbs.regain(pod) {
+            self.retry(budget, hope);
+        }
+        self.resume_controller_of(pod, hope);
+    }
+
+    /// Has the drainer ask again for the pods that a budget refused.
+    pub fn retry(&mut self, budget: usize, hope: Option<&Cause>) {
+        for node_at in self.active.clone() {
+            for at in self.nodes[node_at].refused() {
+                let it = &mut self.nodes[node_at];
+                if it.pods[at].budgets == [budget] {
+                    it.state
+                        .retry_at(at, Some(it.calendar(self.now) + it.script.retry_millis));
+                    hope.into_iter()
+                        .for_each(|it| self.explain((node_at, at), it.clone()));
                 }
             }
         }
     }
 
-    /// Has the drainer ask again for the pods that a budget refused, and gives them.
-    pub fn retry(&mut self, budget: usize) -> Vec<(usize, usize)> {
-        let mut retried = Vec::new();
-        for &at in &self.active {
-            let it = &mut self.nodes[at];
-            for pod in it
-                .refused()
-                .into_iter()
-                .filter(|&pod| it.pods[pod].budgets == [budget])
-            {
-                it.state
-                    .retry_at(pod, Some(it.calendar(self.now) + it.script.retry_millis));
-                retried.push((at, pod));
+    pub fn explain(&mut self, (node_at, at): Seat, cause: Cause) {
+        let known = &mut self.nodes[node_at].pods[at].cause;
+        if known
+            .as_ref()
+            .is_none_or(|it| it.gravity() < cause.gravity())
+        {
+            *known = Some(cause);
+        }
+    }
+
+    pub fn all_blockers(&self) -> Vec<Blocker> {
+        let mut blockers = self.blockers.clone();
+        for node in &self.nodes {
+            for (pod, simulated) in node.script.pods.iter().zip(&node.pods) {
+                let Some(cause) = simulated.cause.clone() else {
+                    continue;
+                };
+                let is_of_budget = simulated.was_refused || simulated.stop.is_none();
+                let budgets = simulated.budgets.iter().filter(|_| is_of_budget);
+                let budgets: Vec<_> = budgets.map(|&it| self.pdbs.all[it].budget).collect();
+                blockers.push(cause.blocking(pod, node.node.name(), &budgets, self.snapshot));
             }
         }
-        retried
+        blockers.sort_by(|a, b| (a.class, &a.node, &a.pod).cmp(&(b.class, &b.node, &b.pod)));
+        blockers
     }
 }

@@ -4,7 +4,7 @@
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go#L352-L432>
 
 use crate::{
-    model::{Pod, PodAffinityTerm, Snapshot},
+    model::{HOSTNAME_LABEL, Pod, PodAffinityTerm, Snapshot},
     scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
 };
 
@@ -104,6 +104,23 @@ impl<'a> Affinities<'a> {
                 .filter_map(|(_, tally)| tally.around(node))
                 .sum(),
         }
+    }
+
+    /// Whether a new, empty node beside this one would pass.
+    pub fn allows_copy_of(&self, node: usize) -> bool {
+        let around = |key: &str, tally: &Tally| match key {
+            HOSTNAME_LABEL => 0,
+            _ => tally.around(node).unwrap_or(0),
+        };
+        let is_first = self.wants_itself && self.wanted_anywhere == 0;
+        let mut wanted = affinity(self.pod).iter().zip(&self.wanted);
+        let mut avoided = anti_affinity(self.pod).iter().zip(&self.avoided);
+        wanted.all(|(term, tally)| is_first || around(&term.topology_key, tally) > 0)
+            && avoided.all(|(term, tally)| around(&term.topology_key, tally) == 0)
+            && self
+                .averse
+                .iter()
+                .all(|(key, tally)| around(key, tally) == 0)
     }
 
     /// With nothing to check at first, the scheduler skips the filter, even for nominated pods.

@@ -3,7 +3,7 @@
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/filtering.go#L314-L359>
 
 use crate::{
-    model::{Pod, SpreadConstraint},
+    model::{HOSTNAME_LABEL, Pod, SpreadConstraint},
     scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
 };
 
@@ -86,6 +86,14 @@ impl<'a> Spread<'a> {
             .iter()
             .map(|rule| rule.tally.around(node).unwrap_or(0))
             .collect()
+    }
+
+    /// Whether a new, empty node beside this one would pass.
+    pub fn allows_copy_of(&self, node: usize) -> bool {
+        let counts = self.rules.iter().zip(self.around(node));
+        let is_by_host = |rule: &Rule| rule.constraint.topology_key == HOSTNAME_LABEL;
+        let counts = counts.map(|(rule, count)| if is_by_host(rule) { 0 } else { count });
+        self.check(&counts.collect::<Vec<_>>(), node).is_ok()
     }
 
     pub fn counts(&self, other: &Pod) -> bool {

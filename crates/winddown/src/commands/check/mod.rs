@@ -23,6 +23,7 @@ use crate::{
     Answer,
     input::InputFlags,
     output::{self, Format, OutputFlags},
+    settings::Settings,
 };
 
 #[derive(clap::Args)]
@@ -52,8 +53,9 @@ struct Checked {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let rules = args.selection.rules()?;
-    let mut checked = args.check(connection, &rules)?;
+    let settings = args.selection.settings.read()?;
+    let rules = args.selection.rules(&settings)?;
+    let mut checked = args.check(connection, &rules, &settings)?;
     let mut failures = Vec::new();
     let mut mending = None;
     if args.fix || args.diff {
@@ -87,7 +89,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
                 .iter()
                 .all(|path| path.is_file() || path.is_dir())
             {
-                true => checked = args.check(connection, &rules)?,
+                true => checked = args.check(connection, &rules, &settings)?,
                 false => checked.report.findings = proposal.remaining,
             }
         }
@@ -108,7 +110,12 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
 }
 
 impl Args {
-    fn check(&self, connection: &Connection, rules: &[&Rule]) -> Result<Checked> {
+    fn check(
+        &self,
+        connection: &Connection,
+        rules: &[&Rule],
+        settings: &Settings,
+    ) -> Result<Checked> {
         let wants = Wants {
             documents: vec![KubeletDocument::Configz, KubeletDocument::Pods],
             ..Wants::all_objects()
@@ -117,16 +124,21 @@ impl Args {
             Some(root) => self
                 .load_host(root, connection)
                 .map(|(snapshot, host)| (snapshot, Some(host)))?,
-            None => (&*self.input.load(connection, &wants)?, None),
+            None => (self.input.load(connection, &wants)?, None),
         };
+        snapshot.operators.clone_from(&settings.operators);
         Ok(Checked {
-            snapshot,
             report: rules::check(snapshot, host.as_ref(), rules),
+            snapshot,
             host,
         })
     }
 
-    fn load_host(&self, root: &Path, connection: &Connection) -> Result<(&'static Snapshot, Host)> {
+    fn load_host(
+        &self,
+        root: &Path,
+        connection: &Connection,
+    ) -> Result<(&'static mut Snapshot, Host)> {
         let mut loader = Loader::default();
         let found = tokio::runtime::Runtime::new()?
             .block_on(loader.read_host(root, self.input.static_pods.is_none()))?;

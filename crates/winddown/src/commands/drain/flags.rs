@@ -9,7 +9,7 @@ use winddown_core::{
     order::Bands,
 };
 
-use crate::switch::Switch;
+use crate::{settings::SettingsFlag, switch::Switch};
 
 #[derive(clap::Args)]
 pub struct DrainFlags {
@@ -69,6 +69,11 @@ pub struct DrainFlags {
     /// How many nodes to drain at a time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     concurrency: usize,
+    /// Take the verdict for unknown if any assumption could change it; `drain` then refuses
+    #[arg(long, switch = ())]
+    pub strict: bool,
+    #[command(flatten)]
+    pub settings: SettingsFlag,
 }
 
 fn not_negative(text: &str) -> Result<GoDuration> {
@@ -97,6 +102,7 @@ impl DrainFlags {
             priority_phases: self.priority_phases.clone(),
             delete_at_deadline: self.delete_at_deadline,
             concurrency: self.concurrency,
+            out_of_turn: Default::default(),
         };
         options.validate()?;
         // `-l "$UNSET"` must not drain the whole cluster.

@@ -8,7 +8,7 @@ use crate::{
         Drainer,
         karpenter::{self, DEADLINE_FIELD, GROUP_TITLES, Membership},
     },
-    model::{LONGEST_SECONDS, Millis, NODE_POOL_LABEL, Node, Pod},
+    model::{DO_NOT_DISRUPT, LONGEST_SECONDS, Millis, NODE_POOL_LABEL, Node, Pod},
     order::Policy,
     stop::Spec,
 };
@@ -44,6 +44,13 @@ impl<'a> Setup<'a> {
             }
         }
 
+        if member.deleted_at().is_none() && self.is_kept_from_disruption(node, &script.pods, start)
+        {
+            assumptions.insert(format!(
+                "Someone deletes the node: Karpenter does not consolidate one that has {DO_NOT_DISRUPT}, or a pod with it or with a budget that allows nothing."
+            ));
+        }
+
         let spec = Spec::of_karpenter(&member, deleted_at, &self.request.controller);
         let pool = member
             .pool_name()
@@ -70,6 +77,18 @@ impl<'a> Setup<'a> {
         script.title =
             |order, phase| GROUP_TITLES[usize::from(order.phases[phase].slot.group)].to_owned();
         script
+    }
+
+    /// Upstream, `ValidatePodsDisruptable`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/controllers/state/statenode.go>
+    fn is_kept_from_disruption(&self, node: &Node, pods: &[&Pod], now: Millis) -> bool {
+        let mut spent = self
+            .snapshot
+            .budgets
+            .iter()
+            .filter(|it| it.status.disruptions_allowed <= 0);
+        node.meta.annotations.value(DO_NOT_DISRUPT) == Some("true")
+            || pods.iter().any(|it| it.must_not_be_disrupted(Some(now)))
+            || spent.any(|budget| pods.iter().any(|it| budget.selects(it)))
     }
 
     fn membership(&self, node: &'a Node, assumptions: &mut BTreeSet<String>) -> Membership<'a> {

@@ -6,10 +6,16 @@ mod karpenter;
 
 use std::collections::BTreeSet;
 
-use super::{BlockerClass, DrainRequest, blockers::Cause};
+use super::{
+    blockers::{BlockerClass, Cause},
+    recovery::Outlook,
+    request::DrainRequest,
+};
 use crate::{
-    drainer::{DrainOptions, Drainer, Objection, Selection, karpenter::Memberships},
-    model::{Millis, Node, Pod, Snapshot},
+    drainer::{
+        AutoscalerFlags, DrainOptions, Drainer, Objection, Selection, karpenter::Memberships,
+    },
+    model::{Millis, Node, Pod, Snapshot, Timestamp},
     order::{Band, Bands, Order, Policy},
     stop::{Actor, Spec},
 };
@@ -28,6 +34,12 @@ pub(super) struct Script<'a> {
     pub deadline_seconds: Option<i64>,
     /// The longest that it takes to notice a freed budget.
     pub retry_millis: Millis,
+    /// How long it goes on asking for a pod that is refused.
+    pub patience_seconds: Option<i64>,
+    /// It does not pick the node while a budget of one of these allows nothing.
+    pub needs_allowance: Vec<&'a Pod>,
+    /// It sets `spec.unschedulable`, and not only a taint.
+    pub cordons: bool,
     pub title: fn(&Order, usize) -> String,
 }
 
@@ -46,8 +58,15 @@ impl Script<'_> {
             start,
             deadline_seconds: None,
             retry_millis: drainer.retry_millis(),
+            patience_seconds: None,
+            needs_allowance: Vec::new(),
+            cordons: drainer != Drainer::Karpenter,
             title: Order::title,
         }
+    }
+
+    pub fn asks_budget_first(&self, pod: &Pod) -> bool {
+        self.needs_allowance.iter().any(|it| std::ptr::eq(*it, pod))
     }
 }
 
@@ -55,7 +74,8 @@ impl Script<'_> {
 pub(super) struct Setup<'a> {
     snapshot: &'a Snapshot,
     request: &'a DrainRequest,
-    autoscaler: autoscaler::Settings<'a>,
+    now: Option<Timestamp>,
+    autoscaler: AutoscalerFlags<'a>,
     memberships: Memberships<'a>,
     /// How many nodes it drains at a time.
     pub concurrency: usize,
@@ -63,22 +83,26 @@ pub(super) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(
-        snapshot: &'a Snapshot,
+        Outlook { snapshot, now }: Outlook<'a>,
         request: &'a DrainRequest,
         assumptions: &mut BTreeSet<String>,
     ) -> Self {
         let autoscaler = match request.drainer {
-            Drainer::ClusterAutoscaler => autoscaler::Settings::find(snapshot, assumptions),
-            _ => autoscaler::Settings::default(),
+            Drainer::ClusterAutoscaler => AutoscalerFlags::find(snapshot),
+            _ => AutoscalerFlags::default(),
         };
+        if request.drainer == Drainer::ClusterAutoscaler && !autoscaler.is_found() {
+            assumptions.insert("cluster-autoscaler's Deployment is not in the input, so its flags have their defaults.".into());
+        }
         let concurrency = match request.drainer {
             Drainer::Winddown | Drainer::Karpenter => request.options.concurrency,
             Drainer::Kubectl => 1,
-            Drainer::ClusterAutoscaler => autoscaler.parallelism(),
+            Drainer::ClusterAutoscaler => autoscaler.value("max-drain-parallelism").unwrap_or(1),
         };
         Self {
             snapshot,
             request,
+            now,
             autoscaler,
             memberships: Memberships::new(snapshot),
             concurrency: concurrency.max(1),
@@ -96,7 +120,7 @@ impl<'a> Setup<'a> {
         let DrainRequest {
             options, drainer, ..
         } = self.request;
-        let start = self.snapshot.taken_at.map_or(0, |it| it.as_second() * 1000) + elapsed;
+        let start = self.now.map_or(0, |it| it.as_second() * 1000) + elapsed;
         match drainer {
             Drainer::Winddown => {
                 // The filters have been applied, and a timeout that only the worst case reaches is
@@ -124,21 +148,14 @@ impl<'a> Setup<'a> {
                 self.filter_as_kubectl(script, pods)
             }
             Drainer::Karpenter => self.as_karpenter(node, pods, start, assumptions),
-            Drainer::ClusterAutoscaler => {
-                self.autoscaler
-                    .script(self.snapshot, node, pods, start, assumptions)
-            }
+            Drainer::ClusterAutoscaler => self.as_autoscaler(node, pods, start, assumptions),
         }
     }
 
     /// A pod that needs a flag is followed as if the flag were given.
     fn filter_as_kubectl(&self, mut script: Script<'a>, pods: Vec<&'a Pod>) -> Script<'a> {
         for pod in pods {
-            match self
-                .request
-                .options
-                .select(pod, self.snapshot, self.snapshot.taken_at)
-            {
+            match self.request.options.select(pod, self.snapshot, self.now) {
                 Selection::Take(_) => script.pods.push(pod),
                 Selection::Skip(skip) => script.left.push((pod, skip.reason())),
                 Selection::Refuse(objection) => {
