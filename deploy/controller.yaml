@@ -160,6 +160,7 @@ spec:
         app.kubernetes.io/name: winddown
         app.kubernetes.io/component: controller
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
         checksum/config: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
     spec:
       serviceAccountName: winddown-controller

@@ -17,7 +17,7 @@ use rustls::{
 };
 use winddown_cluster::serve::crypto;
 
-use crate::NAME;
+use crate::options::NAME;
 
 const HOST_ANNOTATION: &str = "winddown/host";
 const RENEWAL_ANNOTATION: &str = "winddown/renew-after";

@@ -1,40 +1,21 @@
 //! Each node's drain: what `winddown_core::stop` is shown of it, and what is told of its phases.
 
-use std::collections::HashSet;
-
 use winddown_cluster::resource_of;
 use winddown_core::{
     drainer::{Drainer, karpenter::Membership},
-    model::{Millis, Node, Pod, Snapshot, Text},
+    model::{Millis, Node, Pod, Snapshot},
     stop::{Notice, Spec, State, View},
     wording::some_of,
 };
 use winddown_input::Kind;
 
-use crate::Controller;
+use crate::replica::{Controller, Drain};
 
 /// The chart puts these on the controller's pods.
 const OWN_LABELS: [(&str, &str); 2] = [
     ("app.kubernetes.io/name", "winddown"),
     ("app.kubernetes.io/component", "controller"),
 ];
-
-pub struct Drain {
-    pub state: State,
-    /// The UIDs of the pods, and of the node, that have had their one event.
-    pub reported: HashSet<Text>,
-}
-
-impl Default for Drain {
-    /// Its spec is set before each step.
-    fn default() -> Self {
-        let spec = Spec::of_webhook(Drainer::Kubectl, &Default::default());
-        Self {
-            state: State::new(spec),
-            reported: HashSet::new(),
-        }
-    }
-}
 
 impl Controller {
     pub fn spec_of(&self, drainer: Drainer, member: &Membership) -> Spec {

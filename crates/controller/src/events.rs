@@ -7,7 +7,7 @@ use tracing::{info, warn};
 use winddown_cluster::{Cluster, Event, Trouble};
 use winddown_core::model::Meta;
 
-use crate::NAME;
+use crate::options::NAME;
 
 /// Past this many unsent events, new ones reach only the log.
 const BACKLOG: usize = 1024;

@@ -15,7 +15,7 @@ use winddown_core::{
 };
 use winddown_input::Kind;
 
-use crate::{Controller, drains::Drain};
+use crate::replica::{Controller, Drain};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const CONCURRENT_REQUESTS: usize = 32;

@@ -12,11 +12,14 @@ mod cache;
 mod certificate;
 mod drains;
 mod events;
+mod health;
 mod leader;
 mod metrics;
 mod objects;
+mod options;
 mod pools;
 mod registration;
+mod replica;
 mod review;
 mod self_test;
 mod server;
@@ -25,57 +28,24 @@ mod sharing;
 mod tests;
 mod webhook;
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+pub use options::{Options, WebhookUrl};
 use parking_lot::Mutex;
-pub use registration::WebhookUrl;
 pub use review::{Decision, Review};
 use tokio::{task::JoinSet, time::sleep};
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use winddown_cluster::{Clock, Cluster, Connection, Election, serve::StopSignals};
-use winddown_core::{drainer::ControllerConfig, model::Text};
 
-/// The name of the Service, the Lease, the Secret, the ConfigMap and the webhook's configuration.
-const NAME: &str = "winddown-controller";
+use crate::{options::NAME, replica::Controller};
+
 /// For housekeeping requests. Shorter than the lease, so that one lost request does not cost it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 /// A Service sends reviews to a stopping pod for a moment longer, and each that went unanswered
 /// would pass.
 const SERVICE_LAG: Duration = Duration::from_secs(3);
-
-pub struct Options {
-    pub config: ControllerConfig,
-    /// The first of these that can be bound.
-    pub listen: Box<[SocketAddr]>,
-    /// Health and metrics without TLS.
-    pub metrics_listen: Option<Box<[SocketAddr]>>,
-    /// `None` registers the Service.
-    pub webhook_url: Option<WebhookUrl>,
-    /// `None` is that of the pod, or of the kubeconfig's context.
-    pub namespace: Option<String>,
-    /// A TLS Secret that someone else keeps.
-    pub certificate_secret: Option<String>,
-    pub certificate_lifetime: Duration,
-    /// The API server calls a mutating webhook first, so no other sees an eviction that it holds.
-    pub is_mutating: bool,
-}
-
-/// What the tasks of one replica share.
-struct Controller {
-    options: Options,
-    namespace: String,
-    cluster: Cluster,
-    clock: Clock,
-    cache: cache::Caches,
-    /// By node.
-    drains: Mutex<HashMap<Text, drains::Drain>>,
-    election: Election,
-    served: Arc<certificate::Served>,
-    events: events::Queue,
-    metrics: metrics::Metrics,
-}
 
 impl Controller {
     /// Starts every task that needs no port.
@@ -92,14 +62,14 @@ impl Controller {
             namespace,
             cluster,
             clock,
-            cache: cache::Caches::default(),
+            cache: Arc::default(),
             drains: Mutex::default(),
             served: Arc::default(),
             events,
             metrics: metrics::Metrics::default(),
         });
         let mut tasks = JoinSet::new();
-        cache::follow(&controller, &mut tasks);
+        cache::follow(&controller.cache, &controller.cluster, clock, &mut tasks);
         tasks.spawn(sharing::exchange(controller.clone()));
         tasks.spawn(registration::maintain(controller.clone()));
         tasks.spawn(leader::evict(controller.clone()));

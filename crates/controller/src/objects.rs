@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 use kube::{Resource, api::ApiResource};
 use winddown_cluster::{Cluster, ErrorKind, Object};
 
-use crate::{Controller, NAME};
+use crate::{options::NAME, replica::Controller};
 
 pub fn kind<K: Resource<DynamicType = ()>>() -> ApiResource {
     ApiResource::erase::<K>(&())

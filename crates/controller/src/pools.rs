@@ -10,7 +10,7 @@ use winddown_core::{
 };
 use winddown_input::Kind;
 
-use crate::{Controller, cache::Caches};
+use crate::{cache::Caches, replica::Controller};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// The API server forgets an event after an hour.

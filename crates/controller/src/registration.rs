@@ -3,16 +3,15 @@
 //! A renewal leaves no gap: the leader registers a bundle that trusts the old certificate and the
 //! new, and a replica serves the new one only after it has seen that bundle registered.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use http::Uri;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
 use tracing::info;
 use winddown_cluster::Trouble;
 
-use crate::{Controller, NAME, certificate::Certificate, objects::webhook_kind};
+use crate::{certificate::Certificate, objects::webhook_kind, options::NAME, replica::Controller};
 
 /// The API server wants three parts. The last is reserved, so the name is nobody's domain.
 pub const WEBHOOK_NAME: &str = "eviction-gate.winddown.internal";
@@ -25,35 +24,6 @@ const SERVICE_PATH: &str = "/evictions";
 const TIMEOUT_SECONDS: u32 = 3;
 const CHECK_EVERY: Duration = Duration::from_secs(3);
 const GLANCE_EVERY: Duration = Duration::from_millis(100);
-
-/// Where the API server reaches a controller that runs outside the cluster.
-#[derive(Clone, Debug)]
-pub struct WebhookUrl {
-    text: String,
-    host: String,
-}
-
-impl FromStr for WebhookUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = text
-            .parse::<Uri>()
-            .ok()
-            .filter(|url| url.scheme_str() == Some("https"));
-        let authority = url
-            .as_ref()
-            .and_then(Uri::authority)
-            .ok_or("write https://HOST:PORT")?;
-        if text.contains(['?', '#']) || authority.as_str().contains('@') {
-            return Err("the API server takes no user, query or fragment in it");
-        }
-        Ok(Self {
-            text: text.to_owned(),
-            host: authority.host().trim_matches(['[', ']']).to_owned(),
-        })
-    }
-}
 
 pub async fn maintain(controller: Arc<Controller>) {
     let mut trouble = Trouble::with("keep the certificate and the webhook current");

@@ -11,9 +11,10 @@ use tracing::info;
 use winddown_core::model::Meta;
 
 use crate::{
-    Controller, NAME,
     objects::webhook_kind,
+    options::NAME,
     registration::WEBHOOK_NAME,
+    replica::Controller,
     review::{SELF_TEST_ANNOTATION, SELF_TEST_ANSWER},
 };
 

@@ -20,7 +20,8 @@ use winddown_cluster::serve;
 use winddown_core::wording::some_of;
 
 use crate::{
-    Controller, Options,
+    options::Options,
+    replica::Controller,
     review::{Decision, Review},
 };
 

@@ -13,7 +13,7 @@ use serde_json::json;
 use winddown_cluster::{ApiError, Change, Scope, Trouble, decode};
 use winddown_core::{drainer::Drainer, stop::Checkpoint};
 
-use crate::{Controller, NAME, objects::kind};
+use crate::{objects::kind, options::NAME, replica::Controller};
 
 const WRITE_EVERY: Duration = Duration::from_millis(500);
 /// How long a checkpoint is kept for a node whose cordon may not have reached the cache yet.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use winddown_core::{
-    drainer::{DrainOptions, Drainer, PHASES_ANNOTATION, RESERVE_ANNOTATION},
+    drainer::{ControllerConfig, DrainOptions, Drainer, PHASES_ANNOTATION, RESERVE_ANNOTATION},
     model::{KARPENTER_TAINT, NODE_POOL_LABEL, Timestamp},
     plan::drain::{DrainRequest, plan},
 };

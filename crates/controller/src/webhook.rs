@@ -13,7 +13,7 @@ use winddown_core::{
 use winddown_input::{Converter, Kind};
 
 use crate::{
-    Controller,
+    replica::Controller,
     review::{Decision, Eviction},
 };
 

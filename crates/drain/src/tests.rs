@@ -252,3 +252,30 @@ async fn pods_are_listed_without_the_right_to_watch_and_a_forbidden_eviction_fai
     let ran = run_beside(&forbidding("create"), async {}).await;
     assert_eq!(ran.node().reason, "cannot stop default/plain");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_uncordon_that_no_watch_shows_still_fails_the_node() {
+    let api = Api::with([node(), pod("app", 0, 30)]);
+    api.script(|call| call.is("watch", "nodes").then_some(Fault::Silence));
+    let ran = run_beside(&api, async {
+        api.at(29).await;
+        api.merge("nodes", NODE, json!({"spec": {"unschedulable": null}}));
+    });
+    assert!(ran.await.node().reason.starts_with("it was uncordoned"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_record_has_each_outage_and_whether_it_ended() {
+    let api = Api::with([node(), pod("back", 0, 30), pod("gone", CRITICAL, 5)]);
+    let ran = run_beside(&api, async {
+        api.at(22).await;
+        let elsewhere =
+            json!({"metadata": {"name": "new", "uid": "new"}, "spec": {"nodeName": "other"}});
+        api.put(merged(pod("back", 0, 30), elsewhere));
+    });
+    let outages = json!([
+        {"workload": "ReplicaSet/default/back", "startSeconds": 0.0, "seconds": 22.0, "recovered": true},
+        {"workload": "ReplicaSet/default/gone", "startSeconds": 30.0, "seconds": 5.0, "recovered": false},
+    ]);
+    assert_eq!(json!(ran.await.record.answer.outages), outages);
+}

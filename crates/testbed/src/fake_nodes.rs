@@ -17,6 +17,8 @@ pub const STOP_ANNOTATION: &str = "testbed/stop-seconds";
 /// On a pod of a fake node: `pending` to be left unstarted, or `unready` to run without becoming
 /// Ready.
 pub const STATE_ANNOTATION: &str = "testbed/state";
+/// On a pod of a fake node: the seconds it takes to start.
+pub const START_ANNOTATION: &str = "testbed/start-seconds";
 const WORKERS: usize = 8;
 
 /// A Ready node to create, with 32 cores, 128 GiB and room for 250 pods. Nothing here ever taints
@@ -55,9 +57,11 @@ enum Task {
 
 #[derive(Default)]
 struct Ledger {
-    /// Both by pod UID.
+    /// All by pod UID.
     stops: HashMap<String, FakeStop>,
     due: HashMap<String, f64>,
+    /// When each slow pod starts, and its latest version.
+    starts: HashMap<String, (f64, Value)>,
 }
 
 #[derive(Clone)]
@@ -87,7 +91,7 @@ impl FakeKubelets {
         }
         let (watcher, timer) = (kubelets.clone(), kubelets.clone());
         thread::spawn(move || watcher.follow_pods());
-        thread::spawn(move || timer.remove_when_due());
+        thread::spawn(move || timer.act_when_due());
         kubelets
     }
 
@@ -107,11 +111,26 @@ impl FakeKubelets {
                 } else if pod["status"]["phase"] == "Pending"
                     && annotation(&pod, STATE_ANNOTATION) != Some("pending")
                 {
-                    self.queue(Task::Start(pod));
+                    self.note_start(pod);
                 }
             }
             thread::sleep(Duration::from_millis(200));
         }
+    }
+
+    fn note_start(&self, pod: Value) {
+        let Some(seconds) = annotation(&pod, START_ANNOTATION) else {
+            return self.queue(Task::Start(pod));
+        };
+        let due = uptime()
+            + seconds
+                .parse::<f64>()
+                .expect("testbed/start-seconds is a number");
+        let (uid, mut ledger) = (
+            text_at(&pod, "/metadata/uid").to_owned(),
+            locked(&self.ledger),
+        );
+        ledger.starts.entry(uid).or_insert((due, Value::Null)).1 = pod;
     }
 
     fn note_deletion(&self, pod: &Value, gone: bool) {
@@ -147,11 +166,14 @@ impl FakeKubelets {
         ledger.due.insert(uid.to_owned(), due);
     }
 
-    fn remove_when_due(&self) {
+    fn act_when_due(&self) {
         loop {
             thread::sleep(Duration::from_millis(10));
             let (now, mut ledger) = (uptime(), locked(&self.ledger));
-            let Ledger { stops, due } = &mut *ledger;
+            let Ledger { stops, due, starts } = &mut *ledger;
+            for (_, (_, pod)) in starts.extract_if(|_, start| start.0 <= now) {
+                self.queue(Task::Start(pod));
+            }
             for (uid, _) in due.extract_if(|_, due| *due <= now) {
                 self.queue(Task::Remove(stops[&uid].clone()));
             }

@@ -35,7 +35,7 @@ mod witness;
 
 pub use api::{Api, Reply};
 pub use bed::Bed;
-pub use fake_nodes::{FakeStop, STATE_ANNOTATION, STOP_ANNOTATION, fake_node};
+pub use fake_nodes::{FakeStop, START_ANNOTATION, STATE_ANNOTATION, STOP_ANNOTATION, fake_node};
 pub use harness::{run, run_program, skip};
 pub use logind::{Lock, Logind};
 pub use options::Options;

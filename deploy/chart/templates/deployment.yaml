@@ -28,6 +28,8 @@ spec:
       labels:
         {{- include "winddown.selector" . | nindent 8 }}
       annotations:
+        {{- /* In kube-system, a pod with no budget would keep its node from being scaled down. */}}
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
         checksum/config: {{ .Values.config | toJson | sha256sum }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}

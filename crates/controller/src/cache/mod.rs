@@ -9,12 +9,11 @@ use std::{
 };
 
 use tokio::task::JoinSet;
-use winddown_cluster::{ApiError, ByKey, Cache, Need, Scope, resource_of};
+use winddown_cluster::{ApiError, ByKey, Cache, Clock, Cluster, Need, Scope, resource_of};
 use winddown_core::{drainer::karpenter::Membership, model::*};
 use winddown_input::Kind;
 
 use self::pods::Packer;
-use crate::Controller;
 
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 
@@ -87,16 +86,12 @@ impl Caches {
     }
 }
 
-pub fn follow(controller: &Arc<Controller>, tasks: &mut JoinSet<()>) {
-    let (cluster, clock, all) = (
-        controller.cluster.clone(),
-        controller.clock,
-        &Scope::default(),
-    );
+pub fn follow(caches: &Arc<Caches>, cluster: &Cluster, clock: Clock, tasks: &mut JoinSet<()>) {
+    let all = &Scope::default();
     macro_rules! follow {
         ($cache:ident, $task:literal, $need:ident, $changes:expr) => {{
-            let (own, changes) = (controller.clone(), $changes);
-            tasks.spawn(async move { own.cache.$cache.follow($task, Need::$need, changes).await });
+            let (own, changes) = (caches.clone(), $changes);
+            tasks.spawn(async move { own.$cache.follow($task, Need::$need, changes).await });
         }};
     }
     let packer = Arc::new(Packer::default());

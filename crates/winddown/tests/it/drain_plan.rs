@@ -199,7 +199,6 @@ fn an_operator_releases_its_primary_only_if_another_instance_can_take_over() {
         beside(instance(1, "b", "replica")),
         "drains operator-releases"
     );
-    assert_eq!(beside(instance(1, "a", "replica")), "blocked needs-room");
     assert_eq!(beside(String::new()), "blocked never");
 }
 

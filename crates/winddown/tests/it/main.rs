@@ -1,11 +1,13 @@
 //! Tests of the `winddown` program, as one test binary so that it is linked once.
 
 mod agent;
+mod changing;
 mod check;
 mod connect;
 mod controller;
 mod drain_plan;
 mod drain_run;
+mod drainers;
 mod eviction;
 mod input;
 mod install;
@@ -18,4 +20,5 @@ mod reports;
 mod shutdown;
 mod stored;
 mod support;
+mod verdict;
 mod yaml;

@@ -8,8 +8,7 @@ use std::{
 
 use crate::support::repository;
 
-const TEST_CRATES: [&str; 2] = ["fuzz", "testbed"];
-const NOT_YET_CHECKED: [&str; 3] = ["agent", "cluster", "controller"];
+const TEST_CRATES: [&str; 3] = ["fuzz", "scripted", "testbed"];
 /// Stands for what `lib.rs` or `main.rs` defines itself.
 const ROOT: &str = "crate";
 
@@ -21,7 +20,7 @@ fn no_modules_import_each_other_in_a_cycle() {
     for entry in fs::read_dir(repository().join("crates")).unwrap() {
         let folder = entry.unwrap().path();
         let name = stem(&folder);
-        if !TEST_CRATES.contains(&name) && !NOT_YET_CHECKED.contains(&name) {
+        if !TEST_CRATES.contains(&name) {
             let imports = imports(&folder.join("src"));
             assert!(imports.values().any(|it| !it.is_empty()), "{name}");
             cycles.extend(

@@ -6,6 +6,7 @@ use super::{
     blockers::Cause,
     motion::{Change, is_replaced, is_replaced_after_exit, ordinal},
     new_nodes::NEW_NODE_SECONDS,
+    recovery::Recovery,
     replacements::{Placed, Placement},
     simulation::{Event, Newcomer, Seat, Simulation},
 };
@@ -54,6 +55,10 @@ impl<'a> Simulation<'a> {
                 });
             }
         }
+        // A pod that starts just before its eviction needs its budget's allowance, like any other.
+        let is_early = |pod: &&Pod| self.luck.is_early(("start", pod.meta.sort_key()));
+        let starting: Vec<&Pod> = self.starting_on_drained_nodes().filter(is_early).collect();
+        self.await_starting_pods_among(&starting);
         if self.luck.is_early("terminating pods") {
             self.await_terminating_pods();
         }
@@ -64,6 +69,21 @@ impl<'a> Simulation<'a> {
                 self.let_controller_act(family);
             }
         }
+    }
+
+    /// Only a read of the cluster tells that a pod is starting at this very moment.
+    pub fn starting_on_drained_nodes(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let (snapshot, outlook) = (self.snapshot, self.setting.outlook);
+        let nodes = self
+            .setting
+            .selected
+            .iter()
+            .filter(move |_| snapshot.taken_at.is_some());
+        let unready = nodes
+            .flat_map(move |it| snapshot.pods_on(it.name()))
+            .filter(|it| !it.status.ready);
+        unready
+            .filter(move |it| !it.is_terminating() && outlook.recovery_of(it) == Recovery::Expected)
     }
 
     fn workload_of(&self, pod: &Pod) -> Option<(usize, &'a Workload)> {
@@ -195,7 +215,11 @@ impl<'a> Simulation<'a> {
         if placement != Placement::Pending {
             let seconds =
                 self.request.ready_seconds + NEW_NODE_SECONDS * i64::from(launch.is_some());
-            let hopes = [hope, launch, self.doubt_about_placing(pod)]
+            let freed = match placement {
+                Placement::Node(node) => self.controllers.freed.get(&node).cloned(),
+                _ => None,
+            };
+            let hopes = [freed, hope, launch, self.doubt_about_placing(pod)]
                 .into_iter()
                 .flatten();
             self.foresee(
@@ -242,12 +266,11 @@ impl<'a> Simulation<'a> {
             hopeful.sort_by_cached_key(|it| self.luck.rank(it.meta.sort_key()));
         }
         let is_placed = |pod: &&'a Pod| {
-            let hope = self.controllers.room_hope.clone();
             self.pdbs.lose(pod, false);
             let placement = self.place(Newcomer {
                 pod,
                 replaces: None,
-                hope,
+                hope: None,
             });
             if placement == Placement::Pending && pod.node.is_empty() {
                 self.pdbs.note_broken(pod);
@@ -453,14 +476,16 @@ impl<'a> Simulation<'a> {
             return self.stop(seat, grace, true);
         }
         self.controllers.racing.retain(|it| !ptr::eq(it.pod, pod));
+        if let Placement::Node(node) = self.replacements.placement_of(pod) {
+            self.controllers.freed.insert(node, cause.clone());
+        }
         self.count_out(pod);
         self.replacements.withdraw(pod);
         // A ReplicaSet and a Job have replaced their terminating pod already.
         let is_pending_exit = is_replaced_after_exit(pod) && !pod.is_controlled_by("Job");
         if is_replaced(pod) && (!pod.is_terminating() || is_pending_exit) {
-            self.replace(pod, None, Some(cause.clone()));
+            self.replace(pod, None, Some(cause));
         }
-        self.controllers.room_hope = Some(cause);
         if !self.luck.is_usual() {
             self.place_pending();
         }

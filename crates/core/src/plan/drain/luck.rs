@@ -2,9 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// In the usual run every pod takes all of its grace, replacements are placed in the order of their
-/// evictions, and other changes happen only once the drain waits for them. Other runs vary these, to
-/// find out whether the verdict depends on them.
+/// In the usual run every pod takes all of its grace, pods are evicted and replaced in the order of
+/// their names, and other changes happen only once the drain waits for them. Other runs vary these,
+/// to find out whether the verdict depends on them.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Luck(pub u64);
 

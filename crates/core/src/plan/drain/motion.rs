@@ -117,6 +117,8 @@ impl<'a> Motion<'a> {
             (None, Some(updated)) if workload.strategy.rolls || !is_deployment => &updated.clone(),
             _ => family.pods[0],
         };
+        // A paused rollout keeps the pods that it has made beyond its replicas.
+        let is_paused = is_deployment && !workload.strategy.rolls && !outdated.is_empty();
         outdated.retain(|it| workload.strategy.rolls && !it.is_terminating());
 
         let replicas = snapshot.replicas(workload).max(0) as usize;
@@ -156,7 +158,7 @@ impl<'a> Motion<'a> {
             replicas,
             missing: names.into_iter().filter(|_| may_create).map(make).collect(),
             outdated,
-            surplus: surplus * usize::from(is_whole && workload.replicas.is_some()),
+            surplus: surplus * usize::from(is_whole && !is_paused && workload.replicas.is_some()),
         }
     }
 }

@@ -84,8 +84,8 @@ pub(super) struct Controllers<'a> {
     pub deadlines: Vec<(i64, &'a Pod, &'static str)>,
     /// A bit for each kind of change that has been let happen in the whole cluster.
     pub hopes_spent: usize,
-    /// Why a pending pod finds room, if it does from now on.
-    pub room_hope: Option<Cause>,
+    /// By node, why it has gained room.
+    pub freed: FxHashMap<usize, Cause>,
     /// Anything but the drain has changed the cluster.
     pub has_stirred: bool,
 }
@@ -286,7 +286,13 @@ impl<'a> Simulation<'a> {
     fn advance(&mut self, node_at: usize) {
         let deadline_wake = self.delete_for_deadline(node_at);
         loop {
-            let step = self.nodes[node_at].step(self.snapshot, self.now);
+            let mut step = self.nodes[node_at].step(self.snapshot, self.now);
+            if !self.luck.is_usual() {
+                step.actions.sort_by_cached_key(|action| match action {
+                    Action::Evict(it) => self.luck.rank(("eviction", node_at, it.pod)),
+                    _ => 0,
+                });
+            }
             for action in &step.actions {
                 match *action {
                     Action::Evict(request) => self.evict((node_at, request.pod), request.grace),
@@ -437,10 +443,13 @@ impl<'a> Simulation<'a> {
         self.count_out(pod);
         self.replacements.withdraw(pod);
         let is_made_again = is_replaced(pod) && returned_by.is_none();
-        if is_made_again && !is_replaced_after_exit(pod) && !pod.is_terminating() {
+        let is_replaced_later = is_made_again && is_replaced_after_exit(pod);
+        // With luck, the successor of a pod that exits at once races the other replacements.
+        let is_quick = is_replaced_later && is_gone_later && seconds == 0 && !self.luck.is_usual();
+        if is_quick || is_made_again && !is_replaced_later && !pod.is_terminating() {
             self.replace(pod, Some(seat), None);
         }
-        let is_replaced_now = is_made_again && is_replaced_after_exit(pod) && is_gone_later;
+        let is_replaced_now = is_replaced_later && is_gone_later && !is_quick;
         self.foresee(
             seconds,
             Event::Gone {

@@ -61,12 +61,16 @@ impl Simulation<'_> {
         self.all_blockers().iter().filter(|it| it.blocks()).count()
     }
 
-    /// Whether the order in which things happen could matter: pods compete for room, or the cluster
-    /// changes by itself.
+    /// Whether the order in which things happen could matter: pods compete for room, a
+    /// StatefulSet waits for an earlier pod, or the cluster changes by itself.
     fn has_races(&self) -> bool {
         let pods = || self.nodes.iter().flat_map(|it| &it.pods);
-        let is_moving = self.controllers.has_stirred || !self.setting.motion.changes.is_empty();
-        pods().any(|it| it.was_refused) && self.replacements.outcomes == (true, true)
+        let is_contested =
+            self.replacements.outcomes == (true, true) || !self.controllers.held_back.is_empty();
+        let is_moving = self.controllers.has_stirred
+            || !self.setting.motion.changes.is_empty()
+            || self.starting_on_drained_nodes().next().is_some();
+        pods().any(|it| it.was_refused) && is_contested
             || pods().any(|it| !it.budgets.is_empty()) && is_moving
     }
 

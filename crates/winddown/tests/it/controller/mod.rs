@@ -4,6 +4,7 @@
 mod failover;
 mod gate;
 mod karpenter;
+mod platforms;
 mod reserve;
 mod setup;
-mod stage;
+pub mod stage;

@@ -4,14 +4,14 @@ use winddown_testbed::{Options, STATE_ANNOTATION, fake_node};
 
 use super::*;
 
-fn cluster() -> Options {
+pub fn cluster() -> Options {
     Options::new()
         .scheduler()
         .controllers()
         .fake_kubelets_stopping_in(std::time::Duration::from_millis(100))
 }
 
-fn workload(kind: &str, name: &str, replicas: usize) -> Value {
+pub fn workload(kind: &str, name: &str, replicas: usize) -> Value {
     let labels = json!({"app": name});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": IMAGE}]}});
     json!({
@@ -20,7 +20,7 @@ fn workload(kind: &str, name: &str, replicas: usize) -> Value {
     })
 }
 
-fn start_workload(bed: &Bed, workload: &Value) {
+pub fn start_workload(bed: &Bed, workload: &Value) {
     bed.create(workload);
     let (name, replicas) = (
         workload["metadata"]["name"].as_str().unwrap(),
@@ -32,7 +32,7 @@ fn start_workload(bed: &Bed, workload: &Value) {
     );
 }
 
-fn add_budget(bed: &Bed, name: &str, app: &str, limit: &str, pods: u32) {
+pub fn add_budget(bed: &Bed, name: &str, app: &str, limit: &str, pods: u32) {
     bed.create(&json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name},
         "spec": {limit: pods, "selector": {"matchLabels": {"app": app}}},

@@ -1,9 +1,10 @@
 //! `winddown drain` against a real API server.
 
 mod budgets;
+mod changes;
 mod faults;
 mod kubelet;
-mod webhook;
+pub mod webhook;
 
 use std::{
     fs::{self, File},

@@ -65,6 +65,7 @@ fn logs_are_valid_against_the_schema_and_a_broken_one_is_not() {
     let commands = [
         "plan shutdown --example single-node",
         "check --example blocked-drain",
+        "plan drain worker-1 --example blocked-drain",
         &format!("replay {LOG}"),
     ];
     let mut logs =
@@ -77,6 +78,6 @@ fn logs_are_valid_against_the_schema_and_a_broken_one_is_not() {
     let errors = schema_errors(&schema, &logs);
     assert_eq!(
         errors,
-        json!([[], [], [], [], ["'a b' is not a 'uri-reference'"]])
+        json!([[], [], [], [], [], ["'a b' is not a 'uri-reference'"]])
     );
 }
