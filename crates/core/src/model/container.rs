@@ -19,6 +19,26 @@ pub struct Container {
     pub ports: Vec<Port>,
     pub restart_policy: Text,
     pub lifecycle: Lifecycle,
+    pub startup_probe: Option<Box<Probe>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    initial_delay_seconds: i32,
+    period_seconds: Option<i32>,
+    failure_threshold: Option<i32>,
+}
+
+impl Probe {
+    /// How long it may fail before the kubelet restarts the container.
+    pub fn longest_seconds(&self) -> i64 {
+        let (period, failures) = (
+            self.period_seconds.unwrap_or(10),
+            self.failure_threshold.unwrap_or(3),
+        );
+        i64::from(self.initial_delay_seconds) + i64::from(period) * i64::from(failures)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{KubeletSettings, Meta, Origin, Resources, Taint, Text, Version, stats::Summary};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 /// Kubernetes keeps it on a node for as long as that is cordoned.
 pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 

@@ -31,6 +31,7 @@ pub struct PodStatus {
     pub start_time: Option<Timestamp>,
     /// For a pod that is not Ready, since when, if its conditions tell.
     pub unready_since: Option<Timestamp>,
+    pub ready_since: Option<Timestamp>,
     pub nominated_node: Text,
     /// The reason of a true `DisruptionTarget` condition.
     pub disruption_reason: Text,

@@ -149,6 +149,9 @@ fn read_status(wire: &WireStatus, spec: &PodSpec, admitted: bool) -> PodStatus {
             .or_else(|| condition("PodScheduled"))
             .filter(|it| it.name != "Ready" || !it.holds())
             .and_then(|it| it.changed_at.as_ref()?.parse().ok()),
+        ready_since: condition("Ready")
+            .filter(|it| it.holds())
+            .and_then(|it| it.changed_at.as_ref()?.parse().ok()),
         nominated_node: wire.nominated_node_name.clone(),
         disruption_reason: condition("DisruptionTarget")
             .filter(|it| it.holds())

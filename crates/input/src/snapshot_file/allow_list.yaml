@@ -50,6 +50,7 @@ Pod:
       resources: {requests: all, limits: all}
       ports: all
       restartPolicy: all
+      startupProbe: {initialDelaySeconds: all, periodSeconds: all, failureThreshold: all}
       lifecycle:
         preStop: {exec: sleep, sleep: all, httpGet: {}, tcpSocket: {}}
     initContainers: *container

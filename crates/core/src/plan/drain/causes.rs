@@ -210,6 +210,9 @@ fn advice_on_tight_budget<'a>(
     pod: &'a Pod,
     replacements: &mut Replacements<'a>,
 ) -> String {
+    if pod.is_controlled_by("Job") {
+        return "wait until the Job has finished, give it activeDeadlineSeconds, or delete the budget and lose the pod's work".into();
+    }
     // The last pod to leave waits for the replacements of the others, and nobody waits for its own.
     let leaving = pdb
         .pods

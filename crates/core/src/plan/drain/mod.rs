@@ -48,10 +48,7 @@ use crate::model::{Node, Snapshot, Text};
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> DrainPlan {
     let families = &Families::new(snapshot);
     let setting = Setting {
-        outlook: Outlook {
-            snapshot,
-            now: snapshot.taken_at.or(request.now),
-        },
+        outlook: Outlook::new(snapshot, request.now),
         selected: nodes,
         families,
         motion: &Motion::new(snapshot, families),

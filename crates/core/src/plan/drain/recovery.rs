@@ -29,6 +29,8 @@ pub(super) struct Outlook<'a> {
     pub snapshot: &'a Snapshot,
     /// When the cluster was read or, for files that do not say, when the plan is made.
     pub now: Option<Timestamp>,
+    /// The cluster was read no earlier than this.
+    read_after: Option<Timestamp>,
 }
 
 fn seconds_between(then: Option<Timestamp>, now: Option<Timestamp>) -> Option<i64> {
@@ -43,6 +45,20 @@ fn unready_since(pod: &Pod) -> Option<Timestamp> {
         .or(pod.meta.creation_timestamp)
 }
 
+/// How long its startup probes give a pod that has never been Ready.
+fn startup_seconds(pod: &Pod) -> i64 {
+    let status = &pod.status;
+    let was_ready = seconds_between(status.start_time, status.unready_since) > Some(BLIP_SECONDS);
+    let probes = pod
+        .spec
+        .running_containers()
+        .filter_map(|it| it.startup_probe.as_ref());
+    let longest = probes.map(|it| it.longest_seconds()).max();
+    longest
+        .filter(|_| !was_ready && status.restarts == 0)
+        .unwrap_or(0)
+}
+
 /// Those that some other controller has to remove.
 pub(super) fn foreign_finalizers(pod: &Pod) -> impl Iterator<Item = &Text> {
     let all = pod.meta.finalizers.iter();
@@ -50,9 +66,27 @@ pub(super) fn foreign_finalizers(pod: &Pod) -> impl Iterator<Item = &Text> {
 }
 
 impl<'a> Outlook<'a> {
-    /// `None` for a file that does not say when it was read: its age is not the pod's.
+    pub fn new(snapshot: &'a Snapshot, now: Option<Timestamp>) -> Self {
+        let times = |pod: &Pod| unready_since(pod).max(pod.status.ready_since);
+        let latest = || snapshot.pods.iter().filter_map(times).max();
+        Self {
+            snapshot,
+            now: snapshot.taken_at.or(now),
+            read_after: snapshot.taken_at.or_else(latest),
+        }
+    }
+
+    /// At the least. A file's age is not the pod's, so the present time is of no use.
     pub fn pending_seconds(self, pod: &Pod) -> Option<i64> {
-        seconds_between(unready_since(pod), self.snapshot.taken_at)
+        seconds_between(unready_since(pod), self.read_after)
+    }
+
+    /// It registered moments ago, and its kubelet has yet to report it Ready.
+    pub fn is_joining(self, node: &Node) -> bool {
+        let age = seconds_between(node.meta.creation_timestamp, self.now);
+        node.has_taint("node.kubernetes.io/not-ready")
+            && !node.unschedulable
+            && age.is_some_and(|it| it < BLIP_SECONDS)
     }
 
     /// The scheduler has refused it for so long that it must see something that the plan does not.
@@ -73,6 +107,7 @@ impl<'a> Outlook<'a> {
         ) && !self.node_of(pod).is_some_and(|it| it.unreachable);
         match seconds {
             None | Some(..START_SECONDS) if is_pending && shows_no_fault => Recovery::Expected,
+            Some(seconds) if shows_no_fault && seconds < startup_seconds(pod) => Recovery::Expected,
             Some(..BLIP_SECONDS) if shows_no_fault => Recovery::Expected,
             Some(..BLIP_SECONDS) => Recovery::Doubtful,
             _ => Recovery::NeedsRepair,

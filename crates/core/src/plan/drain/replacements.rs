@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     blockers::Cause,
     new_nodes::{NewNodes, is_pinned},
+    recovery::Outlook,
 };
 use crate::{
     drainer::Drainer,
@@ -44,6 +45,7 @@ pub(super) struct Placed<'a> {
 
 pub(super) struct Replacements<'a> {
     snapshot: &'a Snapshot,
+    outlook: Outlook<'a>,
     drainer: Drainer,
     drained: &'a [&'a Node],
     cluster: Cluster<'a>,
@@ -88,9 +90,11 @@ fn depends_on_neighbours(pod: &Pod) -> bool {
 }
 
 impl<'a> Replacements<'a> {
-    pub fn new(snapshot: &'a Snapshot, drainer: Drainer, drained: &'a [&'a Node]) -> Self {
+    pub fn new(outlook: Outlook<'a>, drainer: Drainer, drained: &'a [&'a Node]) -> Self {
+        let snapshot = outlook.snapshot;
         Self {
             snapshot,
+            outlook,
             drainer,
             drained,
             cluster: Cluster::new(snapshot),
@@ -115,7 +119,7 @@ impl<'a> Replacements<'a> {
 
     fn new_nodes(&self) -> &NewNodes<'a> {
         self.new_nodes
-            .get_or_init(|| NewNodes::new(self.snapshot, self.drainer, self.drained))
+            .get_or_init(|| NewNodes::new(self.outlook, self.drainer, self.drained))
     }
 
     pub fn position_of(&self, node: &str) -> Option<usize> {
@@ -298,7 +302,7 @@ impl<'a> Replacements<'a> {
         if is_pinned(pod, self.snapshot) {
             "the pod or its volume is pinned to this node: unpin it, or let the budget allow one more disruption"
         } else if self.new_nodes().exist() {
-            "the autoscaler has no pool that holds the pod within its limits: raise a limit, add a pool that suits the pod, or free room"
+            self.new_nodes().why_ignored(pod).unwrap_or("no pool of the autoscaler suits the pod within its limits: raise a limit, add a pool, relax the pod's rules, or free room")
         } else if cordoned.count() > 1 {
             "add a node that fits it, free room, or drain fewer nodes at a time (`plan drain --rolling` tries one by one)"
         } else {

@@ -112,7 +112,7 @@ impl<'a> Simulation<'a> {
     pub fn run(setting: Setting<'a>, request: &'a DrainRequest, luck: Luck) -> Self {
         let snapshot = setting.outlook.snapshot;
         let (replacements, (outages, pdbs)) = rayon::join(
-            || Replacements::new(snapshot, request.drainer, setting.selected),
+            || Replacements::new(setting.outlook, request.drainer, setting.selected),
             || {
                 let outages = Outages::new(snapshot, setting.families, setting.service_selectors);
                 (outages, PdbStates::new(setting.outlook))

@@ -105,7 +105,7 @@ fn run(bed: &Bed, mut scenario: Scenario, turn: &Mutex<()>) -> Outcome {
             set_ready(bed, &pod, true, Timestamp::now());
         }
         let now = placements(&scenario);
-        if now != seen {
+        if now != seen || scenario.awaits_budget_timeout() {
             (seen, changed_at) = (now, changed_at.max(Instant::now()));
         }
         if let Some(status) = kubectl.try_wait().unwrap() {

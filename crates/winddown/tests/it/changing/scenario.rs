@@ -66,6 +66,18 @@ impl<'a> Scenario<'a> {
             .list(&format!("/api/v1/namespaces/{}/pods", self.name))
     }
 
+    /// If a StatefulSet makes an evicted pod again before the disruption controller has seen it go,
+    /// its budget counts the new pod of that name as disrupted for two minutes.
+    pub fn awaits_budget_timeout(&self) -> bool {
+        let budgets = self.api.list(&format!(
+            "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
+            self.name
+        ));
+        budgets
+            .iter()
+            .any(|it| it["status"]["disruptedPods"].is_object())
+    }
+
     pub fn is_up(&self) -> bool {
         let wanted: u32 = self.workloads.iter().map(|it| it.replicas).sum();
         self.pods().iter().filter(|it| is_ready(it)).count() >= wanted as usize

@@ -194,3 +194,68 @@ fn cluster_autoscalers_rules_depend_on_its_version_and_the_pods_age() {
     assert_eq!(as_drainer(&job, "1.35"), "drains");
     assert_eq!(as_drainer(&job, "1.36"), "drains transient");
 }
+
+#[test]
+fn a_node_that_is_on_its_way_is_room() {
+    let status = |scale_up| {
+        format!(
+            "nodeGroups:\n- {{name: blue, health: {{cloudProviderTarget: 2, maxSize: 2}}, scaleUp: {{status: {scale_up}}}}}"
+        )
+    };
+    assert_eq!(with_status(&status("InProgress"), json!({})), ADDS);
+    assert_eq!(with_status(&status("NoActivity"), json!({})), NO_ROOM);
+    let taint = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
+    let aged = |age| {
+        node("c", 8)
+            .with(json!({"metadata": {"creationTimestamp": ago(age)}, "spec": {"taints": [taint]}}))
+    };
+    assert_eq!(outcome(0, &and(pair(), [aged(10)])), "drains transient");
+    assert_eq!(outcome(0, &and(pair(), [aged(3600)])), NO_ROOM);
+}
+
+#[test]
+fn no_new_node_has_a_label_of_one_node_or_of_a_managed_group() {
+    let selecting = |key: &str, value: &str| {
+        let terms =
+            json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
+        let required =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+        json!({"spec": {"affinity": {"nodeAffinity": required}}})
+    };
+    let in_zone_x = json!({"spec": {"template": {"spec": {"requirements": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["x"]}]}}}});
+    for (key, value, expected) in [
+        ("topology.topolvm.io/node", "n", NO_ROOM),
+        ("eks.amazonaws.com/nodegroup", "blue", NO_ROOM),
+        ("topology.ebs.csi.aws.com/zone", "y", NO_ROOM),
+        ("topology.ebs.csi.aws.com/zone", "x", ADDS),
+    ] {
+        assert_eq!(
+            under_karpenter(in_zone_x.clone(), selecting(key, value)),
+            expected,
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn karpenter_adds_no_node_if_each_zone_of_the_pool_has_a_pod_that_the_new_one_avoids() {
+    const ZONE: &str = "topology.kubernetes.io/zone";
+    let term = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": ZONE});
+    let averse = json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}});
+    let allowing = |zones: Value| {
+        let spec =
+            json!({"spec": {"requirements": [{"key": ZONE, "operator": "In", "values": zones}]}});
+        let pool =
+            object("karpenter.sh/v1", "NodePool", "pool").with(json!({"spec": {"template": spec}}));
+        let zones = ["x", "y"].map(|it| {
+            [
+                node(it, 1).with(labels(json!({ZONE: it}))),
+                pod(&format!("web-{it}"), it).with(averse.clone()),
+            ]
+        });
+        cluster(0, &and(zones.concat(), [pool, at_least(1, "web")])).outcome("x y a b")
+    };
+    assert_eq!(allowing(json!(["y"])), NO_ROOM);
+    assert_eq!(allowing(json!(["x", "y"])), ADDS);
+    assert_eq!(allowing(json!(["y", "z"])), "unknown autoscaler-adds-room");
+}

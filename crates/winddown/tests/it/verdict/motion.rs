@@ -150,6 +150,10 @@ fn a_jobs_deadline_ends_the_pod_that_its_budget_holds() {
         )
     };
     assert_eq!(with_deadline(None).outcome("a"), "blocked never");
+    assert_says(
+        &with_deadline(None).plan("a")["blockers"],
+        "wait until the Job has finished",
+    );
     assert_eq!(with_deadline(Some(400)).outcome("a"), "drains transient");
     assert_eq!(with_deadline(Some(400)).plan("a")["durationSeconds"], 330);
 }
@@ -192,4 +196,40 @@ fn a_node_that_was_cordoned_takes_pods_again_after_its_turn_in_a_roll() {
         cluster(0, &and(pair(), [cordoned])).outcome("c a --rolling"),
         "drains"
     );
+}
+
+#[test]
+fn a_pod_may_start_for_as_long_as_its_startup_probe_allows() {
+    let probe = json!({"periodSeconds": 10, "failureThreshold": 180});
+    let probed =
+        json!({"spec": {"containers": [{"name": "main", "image": "app", "startupProbe": probe}]}});
+    let started = |age, unready| {
+        unready_for(unready)
+            .with(probed.clone())
+            .with(json!({"status": {"startTime": ago(age)}}))
+    };
+    assert_eq!(beside(started(900, 900)), "drains transient");
+    assert_eq!(beside(started(2000, 2000)), "blocked needs-repair");
+    assert_eq!(beside(started(9000, 900)), "blocked needs-repair");
+}
+
+#[test]
+fn in_an_undated_file_a_pending_pod_is_at_least_as_old_as_newer_pods_show() {
+    let pending_for = |seconds| {
+        let pending = unready_for(seconds).with(json!({"status": {"phase": "Pending"}}));
+        let newest = pod("other-0", "b").with(json!({"status": {"startTime": ago(0)}}));
+        let undated = record().with(json!({"takenAt": null}));
+        outcome(
+            8,
+            &[
+                undated,
+                newest,
+                pod("web-0", "a"),
+                pod("web-1", "b").with(pending),
+                at_least(1, "web"),
+            ],
+        )
+    };
+    assert_eq!(pending_for(30), "drains transient");
+    assert_eq!(pending_for(9000), "blocked needs-repair");
 }

@@ -83,7 +83,7 @@ pub(super) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(
-        Outlook { snapshot, now }: Outlook<'a>,
+        Outlook { snapshot, now, .. }: Outlook<'a>,
         request: &'a DrainRequest,
         assumptions: &mut BTreeSet<String>,
     ) -> Self {

@@ -60,9 +60,11 @@ pub fn pools(snapshot: &Snapshot) -> Vec<Pool<'_>> {
             unmatched.push(group);
             continue;
         }
+        let unregistered = (group.health.cloud_provider_target - nodes.len() as i64).max(0);
+        let coming = unregistered * i64::from(group.scale_up.status == "InProgress");
         pools.push(Pool {
             place: format!(" to the node group {}", group.name),
-            remaining: vec![(NODES, group.headroom())],
+            remaining: vec![(NODES, group.headroom().saturating_add(coming))],
             shapes: if is_empty {
                 Shapes::Any
             } else {

@@ -6,7 +6,10 @@ mod pool;
 
 use pool::Pool;
 
-use super::blockers::{BlockerClass, Cause};
+use super::{
+    blockers::{BlockerClass, Cause},
+    recovery::Outlook,
+};
 use crate::{
     drainer::Drainer,
     model::{HOSTNAME_LABEL, Node, NodeSelector, Operator, Pod, Snapshot},
@@ -21,7 +24,8 @@ pub(super) struct NewNodes<'a> {
 }
 
 impl<'a> NewNodes<'a> {
-    pub fn new(snapshot: &'a Snapshot, drainer: Drainer, drained: &[&Node]) -> Self {
+    pub fn new(outlook: Outlook<'a>, drainer: Drainer, drained: &[&Node]) -> Self {
+        let snapshot = outlook.snapshot;
         let pools = match drainer {
             // It removes a node only if the pods fit on those that are left.
             Drainer::ClusterAutoscaler => Vec::new(),
@@ -30,13 +34,36 @@ impl<'a> NewNodes<'a> {
         };
         let groups = autoscaler::pools(snapshot).into_iter();
         let groups = groups.filter(|_| drainer != Drainer::ClusterAutoscaler);
+        let joining = pool::nodes_where(snapshot, |it| outlook.is_joining(it)).into_iter();
+        let joining = joining.map(|at| Pool {
+            place: snapshot.nodes[at].name().into(),
+            nodes: vec![at],
+            remaining: vec![(pool::NODES, 1)],
+            ..Pool::default()
+        });
         Self {
-            pools: pools.into_iter().chain(groups).collect(),
+            pools: joining.chain(pools).chain(groups).collect(),
         }
     }
 
     pub fn exist(&self) -> bool {
         !self.pools.is_empty()
+    }
+
+    /// Why no autoscaler looks at the pod, whatever its pools allow.
+    pub fn why_ignored(&self, pod: &Pod) -> Option<&'static str> {
+        let is_below = |pool: &Pool| pool.least_priority > Some(pod.priority());
+        if pod.spec.has_resource_claims {
+            Some(
+                "by default no autoscaler adds a node for a resource claim: add a node with a free device",
+            )
+        } else if self.pools.iter().all(is_below) {
+            Some(
+                "cluster-autoscaler adds no node for a priority below --expendable-pods-priority-cutoff: raise the pod's priority, or add a node",
+            )
+        } else {
+            None
+        }
     }
 
     pub fn could_hold(&self, pod: &'a Pod, cluster: &Cluster<'a>) -> bool {
@@ -47,15 +74,15 @@ impl<'a> NewNodes<'a> {
     pub fn take(&mut self, pod: &'a Pod, cluster: &Cluster<'a>) -> Option<Cause> {
         let (at, offer) = self.best_offer(pod, cluster)?;
         let pool = &mut self.pools[at];
-        let message = format!(
-            "a replacement fits no node now, and {} may add one{}",
-            pool.autoscaler, pool.place
-        );
-        let cause = Cause::new(
-            BlockerClass::AutoscalerAddsRoom,
-            message,
-            "nothing, as long as the cloud has a machine to give",
-        );
+        let waits = "a replacement fits no node now, and";
+        let cause = match pool.autoscaler {
+            "" => Cause::waiting(format!("{waits} the node {} is still joining", pool.place)),
+            autoscaler => Cause::new(
+                BlockerClass::AutoscalerAddsRoom,
+                format!("{waits} {autoscaler} may add one{}", pool.place),
+                "nothing, as long as the cloud has a machine to give",
+            ),
+        };
         let cause = match &offer.doubt {
             Some(doubt) => cause.doubted(format!("add a node first, or find out {doubt}")),
             None => cause,
@@ -78,13 +105,18 @@ impl<'a> NewNodes<'a> {
 
 /// Whether the pod or one of its volumes names the very node that it is on.
 pub(super) fn is_pinned(pod: &Pod, snapshot: &Snapshot) -> bool {
+    // The drivers of local disks each have a topology key of their own.
+    let is_of_one_node = |key: &str, value: &str| {
+        [HOSTNAME_LABEL, "metadata.name"].contains(&key)
+            || value == pod.node
+            || key.ends_with("/node")
+    };
     let names_node = |selector: &NodeSelector| {
         selector.node_selector_terms.iter().all(|term| {
             let mut all = term.match_expressions.iter().chain(&term.match_fields);
             all.any(|it| {
-                (it.key == HOSTNAME_LABEL || it.key == "metadata.name")
-                    && it.operator == Operator::In
-                    && it.values.len() == 1
+                it.operator == Operator::In
+                    && matches!(&it.values[..], [only] if is_of_one_node(&it.key, only))
             })
         })
     };

@@ -4,7 +4,7 @@ use crate::{
     drainer::AUTOSCALER_TAINT,
     model::{
         HOSTNAME_LABEL, KARPENTER_TAINT, NODE_POOL_LABEL, Node, NodePool, NodeSelector, Operator,
-        Pod, Requirement, Snapshot, Taint,
+        Pod, Requirement, Snapshot, Taint, Text, ZONE_LABEL,
     },
     scheduling::{Amounts, Incoming},
 };
@@ -21,11 +21,18 @@ const PROVIDED_DOMAINS: [&str; 7] = [
     "azure.com",
     "kwok.sh",
 ];
+/// In those domains, only a managed node group's nodes have labels that start so.
+const NODE_GROUP_LABELS: [&str; 3] = [
+    "eks.amazonaws.com/nodegroup",
+    "eks.amazonaws.com/capacityType",
+    "kubernetes.azure.com/agentpool",
+];
 
 #[derive(Default)]
 pub struct Pool<'a> {
+    /// Empty for a node that has been added already, and is still joining.
     pub autoscaler: &'static str,
-    /// Such as " to the NodePool spot".
+    /// Such as " to the NodePool spot", or the joining node's name.
     pub place: String,
     pub shapes: Shapes<'a>,
     /// The positions of its present nodes, smallest first.
@@ -89,14 +96,22 @@ impl Pool<'_> {
             Shapes::Template(pool) => template_admits(pool, pod, cluster.snapshot),
             _ => true,
         };
-        if !is_admitted || self.least_priority > Some(pod.priority()) {
+        let open_zone = match self.shapes {
+            Shapes::Template(pool) if has_rules_beyond_host(pod) => has_open_zone(pool, incoming),
+            _ => Some(true),
+        };
+        if !is_admitted || open_zone == Some(false) || self.least_priority > Some(pod.priority()) {
             return None;
         }
         let offer = |room, doubt: Option<&str>| {
             Some(Offer {
                 request: request.clone(),
                 room,
-                doubt: self.doubt.clone().or(doubt.map(str::to_owned)),
+                doubt: self.doubt.clone().or(doubt
+                    .or(open_zone
+                        .is_none()
+                        .then_some("whether it has a zone that the pod's rules allow"))
+                    .map(str::to_owned)),
             })
         };
         // Pods on added nodes are not in the scheduler's model, so one that minds them gets its own.
@@ -135,9 +150,6 @@ impl Pool<'_> {
             Shapes::Any => None,
             _ if like.is_some() => {
                 Some("whether an instance type is small enough for what is left of its limits")
-            }
-            _ if !is_placeable && has_rules_beyond_host(pod) => {
-                Some("whether it has a zone that the pod's rules allow")
             }
             Shapes::Template(pool) if is_size_in_doubt(pool, request) => {
                 Some("whether an instance type holds the pod")
@@ -244,18 +256,58 @@ fn template_admits(pool: &NodePool, pod: &Pod, snapshot: &Snapshot) -> bool {
         })
 }
 
+/// Karpenter reads a beta label, and its provider's CSI zone label, as the standard one.
+///
+/// Upstream, `NormalizedLabels`: <https://github.com/kubernetes-sigs/karpenter/blob/2266468104f36373ed002241afaee2d3bbc26078/pkg/apis/v1/labels.go>
+fn normalized(key: &str) -> &str {
+    match key {
+        "failure-domain.beta.kubernetes.io/zone" => ZONE_LABEL,
+        "beta.kubernetes.io/arch" => "kubernetes.io/arch",
+        "beta.kubernetes.io/os" => "kubernetes.io/os",
+        "beta.kubernetes.io/instance-type" => "node.kubernetes.io/instance-type",
+        _ if key.starts_with("topology.") && key.ends_with("/zone") => ZONE_LABEL,
+        _ => key,
+    }
+}
+
+/// Whether the pod's rules about other pods admit a zone in which the pool may add a node. `None` if
+/// that depends on a zone in which the cluster has no node.
+fn has_open_zone(pool: &NodePool, incoming: &Incoming) -> Option<bool> {
+    let nodes = &incoming.cluster.snapshot.nodes;
+    let zone_of = |at: usize| nodes[at].meta.labels.value(ZONE_LABEL);
+    let lacks_zones = (0..nodes.len()).all(|at| zone_of(at).is_none());
+    let is_allowed =
+        |zone| could_have_label(pool, ZONE_LABEL, &[&Requirement::equal(ZONE_LABEL, zone)]);
+    if (0..nodes.len())
+        .any(|at| zone_of(at).map_or(lacks_zones, is_allowed) && incoming.may_join_copy_of(at))
+    {
+        return Some(true);
+    }
+    let mut requirements = pool.spec.template.spec.requirements.iter();
+    let listed =
+        requirements.find(|it| normalized(&it.key) == ZONE_LABEL && it.operator == Operator::In)?;
+    let is_seen = |zone: &Text| (0..nodes.len()).any(|at| zone_of(at) == Some(zone));
+    listed.values.iter().all(is_seen).then_some(false)
+}
+
 fn could_have_label(pool: &NodePool, key: &str, wanted: &[&Requirement]) -> bool {
     let template = &pool.spec.template;
-    let own = template.spec.requirements.iter().filter(|it| it.key == key);
+    let key = normalized(key);
+    let own = template
+        .spec
+        .requirements
+        .iter()
+        .filter(|it| normalized(&it.key) == key);
     let all = wanted
         .iter()
         .copied()
-        .filter(|it| it.key == key)
+        .filter(|it| normalized(&it.key) == key)
         .chain(own.clone());
     let is_accepted = |value: Option<&str>| all.clone().all(|it| it.accepts(value));
     let domain = key.split_once('/').map_or("", |it| it.0);
     let is_provided = PROVIDED_DOMAINS.iter().any(|it| domain.ends_with(it))
         && !domain.starts_with("node-role.")
+        && !NODE_GROUP_LABELS.iter().any(|it| key.starts_with(it))
         || domain.starts_with("topology.");
     match template.metadata.labels.value(key) {
         _ if key == NODE_POOL_LABEL => is_accepted(Some(&pool.meta.name)),
