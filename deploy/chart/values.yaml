@@ -11,6 +11,7 @@ replicas: 2
 
 # The controller's configuration file. Empty means ordinary pods, then critical ones.
 config: {}
+#  outages: avoid    # start replacements first; this also grants the right to patch pods
 #  shutdownGracePeriodByPodPriority:
 #    - {priority: 0, shutdownGracePeriodSeconds: 120}
 #    - {priority: 2000000000, shutdownGracePeriodSeconds: 30}

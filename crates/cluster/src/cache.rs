@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use parking_lot::{MappedRecursiveRwLockReadGuard, RecursiveRwLock, RecursiveRwLockReadGuard};
 use tokio::time::Instant;
 use winddown_core::{model::*, stop::ErrorKind};
 
-use crate::{ApiError, Change, Changes, Trouble};
+use crate::{ApiError, Change, Trouble};
 
 /// A failing watch says so every two seconds, and one that has recovered says nothing.
 const DOUBT: Duration = Duration::from_secs(3);
@@ -41,6 +41,15 @@ pub trait Index: Default {
 /// By `namespace/name`, or by name for a kind with no namespace.
 pub type ByKey<T> = BTreeMap<Text, Arc<T>>;
 
+pub fn in_namespace<'a, T>(
+    all: &'a ByKey<T>,
+    namespace: &str,
+) -> impl Iterator<Item = &'a T> + use<'a, T> {
+    // `0` follows `/`.
+    all.range(format_text!("{namespace}/")..format_text!("{namespace}0"))
+        .map(|(_, it)| &**it)
+}
+
 macro_rules! index_by_key {
     ($($kind:ty),*) => {$(
         impl Index for ByKey<$kind> {
@@ -58,6 +67,11 @@ macro_rules! index_by_key {
 }
 index_by_key!(
     Pod,
+    Node,
+    Workload,
+    Budget,
+    Service,
+    Quota,
     NodePool,
     Claim,
     PersistentVolume,
@@ -98,7 +112,12 @@ impl<I: Index> Cache<I> {
         watched.is_listed && watched.lost_at.is_none_or(|at| at.elapsed() > DOUBT)
     }
 
-    pub async fn follow(&self, task: &'static str, need: Need, mut changes: Changes<I::Item>) {
+    pub async fn follow(
+        &self,
+        task: &'static str,
+        need: Need,
+        mut changes: BoxStream<'_, Change<I::Item>>,
+    ) {
         let mut trouble = Trouble::with(task);
         while let Some(change) = changes.next().await {
             let outcome = match change {

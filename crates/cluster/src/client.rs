@@ -61,6 +61,11 @@ impl Cluster {
         }
     }
 
+    /// Frees what no watched object uses any more.
+    pub fn forget_unused(&self) {
+        self.converter.forget_unused();
+    }
+
     /// It retries nothing by itself.
     pub fn client(&self) -> &Client {
         &self.client

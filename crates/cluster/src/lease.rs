@@ -25,7 +25,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 pub struct Election {
     cluster: Cluster,
     namespace: String,
-    name: &'static str,
+    name: String,
     /// Differs between any two runs.
     pub identity: String,
     state: Mutex<LeaderState>,
@@ -40,7 +40,7 @@ enum LeaderState {
 }
 
 impl Election {
-    pub fn new(cluster: Cluster, namespace: String, name: &'static str) -> Self {
+    pub fn new(cluster: Cluster, namespace: String, name: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.to_owned());
         let identity = format!(
             "{host}_{}_{}",
@@ -50,7 +50,7 @@ impl Election {
         Self {
             cluster,
             namespace,
-            name,
+            name: name.into(),
             identity,
             state: Mutex::new(LeaderState::Unknown),
         }
@@ -64,7 +64,7 @@ impl Election {
         self.cluster.object(
             &ApiResource::erase::<Lease>(&()),
             &self.namespace,
-            self.name,
+            &self.name,
         )
     }
 
@@ -83,6 +83,57 @@ impl Election {
         }
     }
 
+    /// For a lock that is asked for once. Waits out a holder that has died, and gives the name of one
+    /// that is alive.
+    pub async fn acquire(&self, on_wait: impl Fn()) -> Result<Result<(), String>, ApiError> {
+        let mut first: Option<(String, Instant)> = None;
+        loop {
+            match self.try_to_lead().await {
+                // Another has written or created it at the same moment.
+                Err(error) if matches!(error.code, Some(409 | 422)) => {}
+                outcome => outcome?,
+            }
+            match (self.rival(), &first) {
+                (Some((holder, since)), Some(first)) if since != first.1 => return Ok(Err(holder)),
+                (Some(rival), None) => {
+                    on_wait();
+                    first = Some(rival);
+                }
+                (None, Some((holder, since))) if since.elapsed() < DURATION => {
+                    // It was alive, since it has given the Lease up.
+                    let holder = holder.clone();
+                    return self.remove().await.map(|()| Err(holder));
+                }
+                _ if self.leads() => return Ok(Ok(())),
+                _ => {}
+            }
+            sleep(LOOK_EVERY / 2).await;
+        }
+    }
+
+    /// Renews an acquired Lease, through any outage of the API. Ends with the name of another that has
+    /// taken it meanwhile.
+    pub async fn hold(&self) -> String {
+        loop {
+            sleep(RENEW_EVERY).await;
+            _ = self.try_to_lead().await;
+            if let Some((holder, _)) = self.rival() {
+                return holder;
+            }
+        }
+    }
+
+    pub async fn remove(&self) -> Result<(), ApiError> {
+        self.lease().remove().await
+    }
+
+    fn rival(&self) -> Option<(String, Instant)> {
+        match &*self.state.lock() {
+            LeaderState::Following(term, since) => Some((term.holder_identity.clone()?, *since)),
+            _ => None,
+        }
+    }
+
     /// Notes another replica's term, and tells whether it still runs.
     fn observe(&self, term: &LeaseSpec) -> bool {
         match &mut *self.state.lock() {
@@ -96,7 +147,7 @@ impl Election {
 
     async fn try_to_lead(&self) -> Result<(), ApiError> {
         let mut lease: Lease = self.lease().find().await?.unwrap_or_default();
-        lease.metadata.name = Some(self.name.into());
+        lease.metadata.name = Some(self.name.clone());
         let (term, now) = (
             lease.spec.get_or_insert_default(),
             Some(MicroTime(Timestamp::now())),

@@ -18,7 +18,7 @@ mod watch;
 mod write;
 
 pub use backoff::{Backoff, Trouble, persist};
-pub use cache::{ByKey, Cache, Index, Need};
+pub use cache::{ByKey, Cache, Index, Need, in_namespace};
 pub use client::{Cluster, Object, decode, resource_of};
 pub use clock::Clock;
 pub use connect::Connection;
@@ -27,4 +27,4 @@ pub use event::Event;
 pub use lease::Election;
 pub use watch::{Change, Changes, Scope};
 pub use winddown_core::stop::ErrorKind;
-pub use write::{ORDERED_ANNOTATION, StopOptions};
+pub use write::{NodeEdit, ORDERED_ANNOTATION, StopOptions};

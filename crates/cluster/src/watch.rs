@@ -14,7 +14,10 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use winddown_core::{model::Pod, stop::ErrorKind};
+use winddown_core::{
+    model::{Node, Pod, Workload},
+    stop::ErrorKind,
+};
 use winddown_input::Kind;
 
 use crate::{ApiError, Backoff, Cluster, client::decode, resource_of};
@@ -70,6 +73,20 @@ impl Cluster {
         let converter = Arc::clone(&self.converter);
         self.watch_with(&resource_of(Kind::Pod), scope, move |json| {
             converter.pod(json).map_err(ApiError::unanswered)
+        })
+    }
+
+    pub fn watch_nodes(&self) -> Changes<Node> {
+        let converter = Arc::clone(&self.converter);
+        self.watch_with(&resource_of(Kind::Node), &Scope::default(), move |json| {
+            converter.node(json).map_err(ApiError::unanswered)
+        })
+    }
+
+    pub fn watch_workloads(&self, kind: Kind) -> Changes<Workload> {
+        let converter = Arc::clone(&self.converter);
+        self.watch_with(&resource_of(kind), &Scope::default(), move |json| {
+            converter.workload(kind, json).map_err(ApiError::unanswered)
         })
     }
 

@@ -7,9 +7,9 @@ use k8s_openapi::{
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use winddown_core::model::Pod;
+use winddown_core::model::{Node, Pod, Release};
 
-use crate::{ApiError, Cluster, Object};
+use crate::{ApiError, Cluster, Object, decode};
 
 /// On an Eviction: its sender keeps the order itself, so the controller's webhook lets it pass.
 pub const ORDERED_ANNOTATION: &str = "winddown/ordered";
@@ -44,6 +44,16 @@ impl StopOptions {
     }
 }
 
+/// What is `None` stays as it is.
+#[derive(Default)]
+pub struct NodeEdit {
+    /// A key, with its value or `None` to remove it.
+    pub annotation: Option<(&'static str, Option<String>)>,
+    pub unschedulable: Option<bool>,
+    /// The key of a `PreferNoSchedule` taint, and whether the node is to have it.
+    pub soft_taint: Option<(&'static str, bool)>,
+}
+
 fn encode(object: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(object).expect("an API object is valid JSON")
 }
@@ -57,6 +67,65 @@ impl Cluster {
             ..PatchParams::default()
         };
         self.node(node).patch_with(&params, &patch).await.map(drop)
+    }
+
+    /// Reads the node, and writes the edit unless the node has changed meanwhile. Gives what `edit`
+    /// has added, or `None` if there is no such node.
+    pub async fn edit_node<T>(
+        &self,
+        name: &str,
+        edit: impl Fn(&Node) -> (NodeEdit, T),
+    ) -> Result<Option<T>, ApiError> {
+        let Some(json) = self.node(name).find_json().await? else {
+            return Ok(None);
+        };
+        let (node, written): (_, Value) = (
+            self.converter.node(&json).map_err(ApiError::unanswered)?,
+            decode(&json)?,
+        );
+        let (edit, result) = edit(&node);
+        let mut patch = Value::Null;
+        if let Some((key, value)) = edit.annotation {
+            patch["metadata"]["annotations"][key] = json!(value);
+        }
+        if let Some(wanted) = edit.unschedulable.filter(|it| *it != node.unschedulable) {
+            patch["spec"]["unschedulable"] = json!(wanted.then_some(true));
+        }
+        if let Some((key, is_wanted)) = edit.soft_taint.filter(|it| node.has_taint(it.0) != it.1) {
+            // The list is replaced as a whole, so the others go back exactly as they came.
+            let others = written["spec"]["taints"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|it| it["key"] != key);
+            let own = is_wanted.then(|| json!({"key": key, "effect": "PreferNoSchedule"}));
+            patch["spec"]["taints"] = others.cloned().chain(own).collect();
+        }
+        if !patch.is_null() {
+            patch["metadata"]["resourceVersion"] = written["metadata"]["resourceVersion"].clone();
+            self.node(name).merge(patch).await?;
+        }
+        Ok(Some(result))
+    }
+
+    /// Takes the pod out of its ReplicaSet.
+    pub async fn release(&self, pod: &Pod, release: &Release) -> Result<(), ApiError> {
+        self.patch_pod(pod, release.patch(pod)).await
+    }
+
+    pub async fn undo_release(&self, pod: &Pod, release: &Release) -> Result<(), ApiError> {
+        match self.patch_pod(pod, release.undo_patch(pod)).await {
+            Err(error) if error.code == Some(404) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn patch_pod(&self, pod: &Pod, patch: Value) -> Result<(), ApiError> {
+        let object = self.pod(&pod.meta.namespace, &pod.meta.name);
+        object
+            .patch_with(&PatchParams::default(), &Patch::Strategic(patch))
+            .await
+            .map(drop)
     }
 
     /// Success means that the pod has begun to stop, not that it has gone.

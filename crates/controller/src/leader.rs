@@ -10,7 +10,7 @@ use winddown_cluster::{ErrorKind, StopOptions, resource_of};
 use winddown_core::{
     drainer::Drainer,
     model::{Node, Pod},
-    stop::{self, Action, Notice, Reply, Request, Spec},
+    stop::{self, Action, Notice, Refusal, Reply, Request, Spec},
     wording::some_of,
 };
 use winddown_input::Kind;
@@ -25,8 +25,27 @@ const EVICTION_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn evict(controller: Arc<Controller>) {
     let cluster = controller.cluster.with_timeout(EVICTION_TIMEOUT);
     let places = Semaphore::new(CONCURRENT_REQUESTS);
-    let send = async |(pod, request): (Pod, Request)| {
+    let send = async |(pod, request, node, spec): (Pod, Request, Arc<Node>, Spec)| {
         let _place = places.acquire().await;
+        // A tracked pod keeps most of its first status.
+        let latest = controller
+            .cache
+            .pods
+            .read()
+            .by_key
+            .get(&pod.key())
+            .map(|it| it.unpack());
+        let latest = latest
+            .filter(|it| it.meta.uid == pod.meta.uid)
+            .unwrap_or_else(|| pod.clone());
+        if let Ok(Some(message)) = controller.hold_for_outage(&latest, &node, &spec).await {
+            let refusal = Refusal {
+                kind: ErrorKind::Admission,
+                message,
+                was_answered: true,
+            };
+            return controller.record(&pod, Reply::Refused(refusal));
+        }
         let request = request.sent_at(controller.clock.now());
         let options = StopOptions {
             grace_seconds: request.grace_override(),
@@ -38,7 +57,8 @@ pub async fn evict(controller: Arc<Controller>) {
     loop {
         tokio::select! {
             _ = ticks.tick() => for (node, spec) in controller.nodes_to_evict_on() {
-                requests.extend(controller.step(&node, spec).into_iter().map(&send));
+                let due = controller.step(&node, spec.clone()).into_iter();
+                requests.extend(due.map(|(pod, request)| send((pod, request, node.clone(), spec.clone()))));
             },
             Some(()) = requests.next() => {}
         }

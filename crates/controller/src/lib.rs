@@ -24,6 +24,7 @@ mod review;
 mod self_test;
 mod server;
 mod sharing;
+mod surges;
 #[cfg(test)]
 mod tests;
 mod webhook;
@@ -38,6 +39,7 @@ use tokio::{task::JoinSet, time::sleep};
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use winddown_cluster::{Clock, Cluster, Connection, Election, serve::StopSignals};
+use winddown_core::surge::Guard;
 
 use crate::{options::NAME, replica::Controller};
 
@@ -58,6 +60,7 @@ impl Controller {
         let (events, outbox) = events::Queue::new();
         let controller = Arc::new(Self {
             election: Election::new(cluster.clone(), namespace.clone(), NAME),
+            guard: Mutex::new(Guard::new(options.config.guard_spec())),
             options,
             namespace,
             cluster,
@@ -69,7 +72,14 @@ impl Controller {
             metrics: metrics::Metrics::default(),
         });
         let mut tasks = JoinSet::new();
-        cache::follow(&controller.cache, &controller.cluster, clock, &mut tasks);
+        cache::follow(
+            &controller.cache,
+            &controller.cluster,
+            clock,
+            controller.options.config.avoids_outages(),
+            &mut tasks,
+        );
+        tasks.spawn(surges::put_back_abandoned(controller.clone()));
         tasks.spawn(sharing::exchange(controller.clone()));
         tasks.spawn(registration::maintain(controller.clone()));
         tasks.spawn(leader::evict(controller.clone()));

@@ -11,6 +11,7 @@ use winddown_core::{
     drainer::Drainer,
     model::Text,
     stop::{Spec, State},
+    surge::Guard,
 };
 
 use crate::{
@@ -26,6 +27,7 @@ pub struct Controller {
     pub cache: Arc<Caches>,
     /// By node.
     pub drains: Mutex<HashMap<Text, Drain>>,
+    pub guard: Mutex<Guard>,
     pub election: Election,
     pub served: Arc<Served>,
     pub events: Queue,

@@ -6,6 +6,7 @@ use winddown_core::{
     model::{KARPENTER_TAINT, NODE_POOL_LABEL, Timestamp},
     plan::drain::{DrainRequest, plan},
 };
+use winddown_input::Converter;
 use winddown_scripted::*;
 
 use super::*;
@@ -19,8 +20,12 @@ struct Replica(
 impl Replica {
     /// Returns when it leads.
     async fn start(api: &Api, clock: Clock) -> Self {
+        Self::start_with(api, clock, ControllerConfig::default()).await
+    }
+
+    async fn start_with(api: &Api, clock: Clock, config: ControllerConfig) -> Self {
         let options = Options {
-            config: ControllerConfig::default(),
+            config,
             listen: Box::default(),
             metrics_listen: None,
             webhook_url: None,
@@ -164,4 +169,101 @@ async fn checkpoints_are_shared_without_polling() {
     api.at(50).await;
     assert!(api.get("configmaps", NAME).unwrap()["data"][NODE].is_string());
     assert!(api.calls(|call| call.resource == "configmaps").len() <= 5);
+}
+
+/// The pods of these objects are on the cordoned node, and there is room on another.
+async fn avoiding_outages(objects: Vec<Value>) -> (Api, Replica) {
+    let api = Api::with(objects.into_iter().chain([node()]));
+    api.run_controllers().await;
+    api.put(merged(node(), json!({"metadata": {"name": "other"}})));
+    api.cordon(NODE);
+    let config = serde_json::from_value(json!({"outages": "avoid", "readyTimeout": "1m"})).unwrap();
+    let replica = Replica::start_with(&api, api.clock(), config).await;
+    (api, replica)
+}
+
+/// As kubectl: asks for all pods at once, and again every 5 s. Whether the node is empty in the end.
+async fn drain_for(api: &Api, replica: &Replica, rounds: usize) -> bool {
+    let left = || {
+        Vec::from_iter(
+            api.all("pods")
+                .into_iter()
+                .filter(|it| it["spec"]["nodeName"] == NODE),
+        )
+    };
+    for _ in 0..rounds {
+        let mut allowed = Vec::new();
+        for pod in left() {
+            if replica
+                .review(pod["metadata"]["name"].as_str().unwrap())
+                .await
+                == Decision::InTurn
+            {
+                allowed.push(Converter::default().pod(&pod.to_string()).unwrap());
+            }
+        }
+        for pod in allowed {
+            _ = api.cluster().evict(&pod, Default::default()).await;
+        }
+        sleep(Duration::from_secs(5)).await;
+    }
+    left().is_empty()
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_tools_drain_leaves_each_workload_a_ready_pod() {
+    let tight = merged(budget("tight", 0), json!({"spec": {"maxUnavailable": 0}}));
+    let recreating = merged(
+        deployment("recreating", 2),
+        json!({"spec": {"strategy": {"type": "Recreate"}}}),
+    );
+    let objects = vec![
+        deployment("one", 1),
+        deployment("pair", 2),
+        deployment("tight", 2),
+        tight,
+        recreating,
+    ];
+    let (api, replica) = avoiding_outages(objects).await;
+    assert!(drain_for(&api, &replica, 6).await);
+    let fewest = [("one", 1), ("pair", 2), ("tight", 2), ("recreating", 2)]
+        .map(|(app, full)| api.fewest_ready(app, full));
+    assert_eq!(fewest, [1, 1, 2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_is_put_back_if_its_replacement_fails_or_its_drain_ends() {
+    for (rounds, uncordons) in [(15, false), (1, false), (1, true)] {
+        let (api, replica) = avoiding_outages(vec![deployment("web", 1)]).await;
+        api.put(annotated(deployment("web", 1), CRASHES, ""));
+        assert!(!drain_for(&api, &replica, rounds).await);
+        if uncordons {
+            api.merge("nodes", NODE, json!({"spec": {"unschedulable": null}}));
+        }
+        sleep(Duration::from_secs(if uncordons || rounds > 1 {
+            3
+        } else {
+            80
+        }))
+        .await;
+        let pods = api.pods_of("web");
+        assert!(
+            pods.len() == 1 && !pods[0].to_string().contains("winddown"),
+            "{rounds}: {pods:?}"
+        );
+        assert_eq!(
+            (
+                api.fewest_ready("web", 1),
+                api.calls(|it| it.is("patch", "pods")).len()
+            ),
+            (1, 2)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_whose_replacement_finds_no_node_is_let_go() {
+    let (api, replica) = avoiding_outages(vec![deployment("web", 1)]).await;
+    api.cordon("other");
+    assert!(!drain_for(&api, &replica, 2).await && drain_for(&api, &replica, 2).await);
 }

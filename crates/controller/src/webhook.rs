@@ -68,7 +68,13 @@ impl Controller {
                 },
             )
         });
-        Ok(self.judge(eviction, &pod, &node, spec))
+        let decision = self.judge(eviction, &pod, &node, spec.clone());
+        if decision == Decision::InTurn
+            && let Some(why) = self.hold_for_outage(&pod, &node, &spec).await?
+        {
+            return Ok(Decision::Held(why));
+        }
+        Ok(decision)
     }
 
     async fn pod_of(
@@ -111,6 +117,7 @@ impl Controller {
                 false
             }
             Some(_) => true,
+            None if self.options.config.avoids_outages() => false,
             None => {
                 let neighbours = self.pods_on(node.name());
                 let storage = self.cache.storage_of(neighbours.iter().chain([pod]));

@@ -34,6 +34,7 @@ pub enum Cause {
     Eviction,
     Preemption,
     Drain,
+    Roll,
 }
 
 #[derive(Clone, Debug, Serialize)]

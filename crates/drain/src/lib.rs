@@ -1,13 +1,18 @@
-//! Carries out a drain. Internal. `winddown_core::stop` decides what to stop and when.
+//! Carries out a drain or a roll. Internal. `winddown_core` decides what to stop and when.
 //!
-//! All that a drain leaves behind is the cordon and the evictions that were accepted, so it can be
-//! dropped or killed at any point and run again. It never uncordons.
+//! Either can be killed at any point and run again: what it has done is written on the nodes and pods
+//! that it has changed. A drain never uncordons.
 
 mod cordon;
+mod live;
 mod narrator;
 mod node;
+mod preflight;
 mod requests;
+mod retry;
+pub mod roll;
 mod setup;
+mod surges;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -25,8 +30,12 @@ use winddown_core::{
     },
 };
 
-use crate::setup::Interrupt;
-pub use crate::setup::{Drain, DrainEvent};
+use crate::{live::Live, requests::Shared, setup::Interrupt};
+pub use crate::{
+    preflight::{Planned, Preflight},
+    setup::{Drain, DrainEvent},
+    surges::put_back_released,
+};
 
 const CONCURRENT_CORDONS: usize = 8;
 /// Without `--timeout`, how long a cordon is tried. Little has changed yet, so giving up is cheap.
@@ -47,11 +56,13 @@ impl Drain<'_> {
         } else {
             &[]
         };
-        let mut availability = Availability::new(self.snapshot, at_risk, start);
+        let mut availability = Availability::of_exposed(self.snapshot, at_risk, start);
+        let live = Live::default();
         let (outcome, records) = tokio::select! {
             biased;
+            _ = live.follow(self.cluster), if self.guards() => unreachable!("a watch never ends"),
             () = self.follow(&mut availability) => unreachable!("a watch never ends"),
-            ran = self.drain_all(nodes, interrupt.boxed().shared()) => ran,
+            ran = self.drain_all(nodes, &live, interrupt.boxed().shared()) => ran,
         };
         let (end, time) = (self.clock.now(), |at| {
             Timestamp::from_millisecond(at).unwrap_or_default()
@@ -91,13 +102,14 @@ impl Drain<'_> {
     async fn drain_all(
         &self,
         nodes: &[&Node],
+        live: &Live,
         interrupt: Interrupt<'_>,
     ) -> (RunOutcome, Vec<NodeRecord>) {
         let cordons = stream::iter(nodes).map(|node| self.cordon(node, interrupt.clone()));
         let cordons: Vec<_> = cordons.buffered(CONCURRENT_CORDONS).collect().await;
         let all_cordoned = cordons.iter().all(Result::is_ok);
 
-        let limiter = requests::RequestLimiter::new(self.snapshot);
+        let shared = Shared::new(self, live);
         let drain_one =
             async |(at, (node, cordon)): (usize, (&&Node, Result<Cordon, ApiError>))| {
                 let skipped =
@@ -114,7 +126,7 @@ impl Drain<'_> {
                         skipped(cordon, "another node could not be cordoned")
                     }
                     Ok(cordon) => {
-                        node::drain(self, node.name(), cordon, &limiter, interrupt.clone()).await
+                        node::drain(self, node.name(), cordon, &shared, interrupt.clone()).await
                     }
                 };
                 (self.report)(node.name(), DrainEvent::Ended(&record));

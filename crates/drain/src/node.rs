@@ -9,7 +9,7 @@ use winddown_core::stop::{
 
 use crate::{
     narrator::Narrator,
-    requests::{RequestLimiter, Requests},
+    requests::{Requests, Shared},
     setup::{Drain, Interrupt},
     watches::Watches,
 };
@@ -31,7 +31,7 @@ pub(crate) async fn drain<'a>(
     drain: &'a Drain<'a>,
     node: &'a str,
     cordon: Cordon,
-    limiter: &'a RequestLimiter<'a>,
+    shared: &'a Shared<'a>,
     mut interrupt: Interrupt<'_>,
 ) -> NodeRecord {
     let (clock, start) = (drain.clock, drain.clock.now());
@@ -41,7 +41,7 @@ pub(crate) async fn drain<'a>(
         start,
     ));
     let (mut watches, mut narrator) = (Watches::new(drain, node), Narrator::new(drain, node));
-    let mut requests = Requests::new(drain, limiter);
+    let mut requests = Requests::new(drain, shared);
     let mut wake = start + TICK_MILLIS;
     let error = loop {
         tokio::select! {
@@ -97,6 +97,13 @@ pub(crate) async fn drain<'a>(
             Next::Wait(until) => wake = until.map_or(wake, |until| until.min(wake)),
         }
     };
+    drop(requests);
+    if let Some(surges) = shared.surges.as_ref().filter(|_| error.is_some()) {
+        let is_stopping = |at: usize| state.pods()[at].stage.has_begun_to_stop();
+        surges
+            .put_back(node, |pod| !state.position_of(pod).is_some_and(is_stopping))
+            .await;
+    }
     let (outcome, reason) = match error {
         None => (RunOutcome::Drained, String::new()),
         Some(DrainError::Failed(failure)) => {

@@ -7,19 +7,20 @@ use futures::{
 };
 use rustc_hash::FxHashMap;
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
-use winddown_cluster::StopOptions;
+use winddown_cluster::{ApiError, StopOptions};
 use winddown_core::{
-    model::{Pod, SelectorIndex, Snapshot},
-    stop::{Action, DryRun, Reply, State},
+    model::{Pod, SelectorIndex},
+    stop::{Action, DryRun, PodOutcome, Reply, State},
 };
 
-use crate::setup::Drain;
+use crate::{live::Live, setup::Drain, surges::Surges};
 
 /// Each takes a connection. More would spend on handshakes what they save in waiting.
 const CONCURRENT_REQUESTS: usize = 32;
 
-/// Limits the requests of all nodes together.
-pub(crate) struct RequestLimiter<'a> {
+/// What the requests of all nodes have to pass.
+pub(crate) struct Shared<'a> {
+    pub surges: Option<Surges<'a>>,
     evictions: Semaphore,
     /// Their own, so that evictions that hang cannot delay a delete at the deadline.
     deletes: Semaphore,
@@ -29,9 +30,11 @@ pub(crate) struct RequestLimiter<'a> {
     budgets: SelectorIndex<'a>,
 }
 
-impl<'a> RequestLimiter<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+impl<'a> Shared<'a> {
+    pub fn new(drain: &'a Drain<'a>, live: &'a Live) -> Self {
+        let snapshot = drain.snapshot;
         Self {
+            surges: drain.guards().then(|| Surges::new(drain, live)),
             evictions: Semaphore::new(CONCURRENT_REQUESTS),
             deletes: Semaphore::new(CONCURRENT_REQUESTS),
             by_budget: snapshot.budgets.iter().map(|_| Mutex::default()).collect(),
@@ -48,16 +51,16 @@ impl<'a> RequestLimiter<'a> {
 /// Those of one node that are under way. Pods are named by their position in its [`State`].
 pub(crate) struct Requests<'a> {
     drain: &'a Drain<'a>,
-    limiter: &'a RequestLimiter<'a>,
+    shared: &'a Shared<'a>,
     replies: FuturesUnordered<Abortable<BoxFuture<'a, (usize, Reply)>>>,
     latest: FxHashMap<usize, AbortHandle>,
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(drain: &'a Drain<'a>, limiter: &'a RequestLimiter<'a>) -> Self {
+    pub fn new(drain: &'a Drain<'a>, shared: &'a Shared<'a>) -> Self {
         Self {
             drain,
-            limiter,
+            shared,
             replies: FuturesUnordered::new(),
             latest: FxHashMap::default(),
         }
@@ -80,19 +83,26 @@ impl<'a> Requests<'a> {
         let (Action::Evict(request) | Action::Delete(request)) = action else {
             return;
         };
-        let (drain, limiter, pod) = (
+        let (drain, shared, pod) = (
             self.drain,
-            self.limiter,
+            self.shared,
             state.pods()[request.pod].pod.clone(),
         );
         let is_eviction = matches!(action, Action::Evict(_));
+        let is_forced = state.pods()[request.pod].outcome == Some(PodOutcome::DeletedAtDeadline);
+        let surges = shared.surges.as_ref().filter(|_| !is_forced);
         let reply = async move {
+            if let Some(surges) = surges
+                && let Err(refusal) = surges.clear(&pod).await
+            {
+                return (request.pod, Reply::Refused(refusal));
+            }
             let _turn = match is_eviction {
                 true => (
-                    limiter.turn_under_budget(&pod).await,
-                    limiter.evictions.acquire().await,
+                    shared.turn_under_budget(&pod).await,
+                    shared.evictions.acquire().await,
                 ),
-                false => (None, limiter.deletes.acquire().await),
+                false => (None, shared.deletes.acquire().await),
             };
             let request = request.sent_at(drain.clock.now());
             let options = StopOptions {
@@ -104,6 +114,10 @@ impl<'a> Requests<'a> {
                 _ if is_eviction => drain.cluster.evict(&pod, options).await,
                 _ => drain.cluster.delete(&pod, options).await,
             };
+            // One that went unanswered may have been carried out.
+            if let (Some(surges), Err(ApiError { code: Some(_), .. })) = (surges, &result) {
+                surges.note_refusal(&pod);
+            }
             (request.pod, request.reply(result))
         };
         let (reply, handle) = abortable(reply.boxed());

@@ -8,6 +8,7 @@ use winddown_core::{
     drainer::DrainOptions,
     model::Snapshot,
     stop::{Cordon, DryRun, NodeRecord},
+    surge::OutagePolicy,
 };
 
 pub struct Drain<'a> {
@@ -22,6 +23,13 @@ pub struct Drain<'a> {
     pub stall_after: Duration,
     /// Is told of each step, with the node's name.
     pub report: &'a (dyn Fn(&str, DrainEvent) + Sync),
+}
+
+impl Drain<'_> {
+    /// Whether each eviction is first put to the rule on outages.
+    pub(crate) fn guards(&self) -> bool {
+        self.options.outages != OutagePolicy::Allow && self.dry_run == DryRun::None
+    }
 }
 
 pub(crate) type Interrupt<'a> = Shared<BoxFuture<'a, ()>>;

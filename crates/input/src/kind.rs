@@ -53,6 +53,7 @@ kinds! {
     CSINode "storage.k8s.io/v1" "csinodes" false;
     VolumeAttachment "storage.k8s.io/v1" "volumeattachments" false;
     Service "v1" "services" true;
+    ResourceQuota "v1" "resourcequotas" true;
     ValidatingWebhookConfiguration "admissionregistration.k8s.io/v1" "validatingwebhookconfigurations" false;
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations" false;
     NodePool "karpenter.sh/v1" "nodepools" false;

@@ -319,6 +319,7 @@ impl Loader {
             Item::CsiNode(node) => snapshot.storage.csi_nodes.push(*node),
             Item::Attachment(attachment) => snapshot.storage.attachments.push(*attachment),
             Item::Service(service) => snapshot.services.push(*service),
+            Item::Quota(quota) => snapshot.quotas.push(*quota),
             Item::Webhooks(webhooks) => snapshot.webhooks.push(*webhooks),
             Item::NodePool(pool) => snapshot.node_pools.push(*pool),
             Item::NodeClaim(claim) => snapshot.node_claims.push(*claim),

@@ -1,12 +1,14 @@
-//! A drain plan as text.
+//! The plan of a drain or a roll as text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use winddown_core::{
     drainer::Drainer,
     plan::{
         Phase, PlannedPod,
-        drain::{Blocker, DrainPlan, NodeDrainPlan, PodDrain, Verdict, WorkloadOutage},
+        drain::{
+            Blocker, DrainPlan, NodeDrainPlan, PodDrain, Roll, Surge, Verdict, Wave, WorkloadOutage,
+        },
         shutdown::State,
     },
     rules::{Finding, Severity},
@@ -17,6 +19,7 @@ use crate::{
     findings,
     page::*,
     shutdown,
+    table::write_table,
     timeline::{Marks, Timeline, write_spared, write_violations},
 };
 
@@ -47,9 +50,16 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
             (BAD, format!("blocked by {}", count(pods, "pod")))
         }
     };
-    page.text(0, style, &format!("Drain of {subject}{by}: {verdict}"));
+    let job = if answer.roll.is_some() {
+        "Roll"
+    } else {
+        "Drain"
+    };
+    page.text(0, style, &format!("{job} of {subject}{by}: {verdict}"));
     write_reasons(page, plan);
-    if plan.nodes.len() > TIMELINES {
+    if let Some(roll) = &answer.roll {
+        write_waves(page, roll, plan);
+    } else if plan.nodes.len() > TIMELINES {
         write_schedule(page, &plan.nodes);
     } else {
         plan.nodes.iter().for_each(|node| {
@@ -61,6 +71,7 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
         });
     }
 
+    write_surges(page, &answer.surges);
     let mut pending = BTreeMap::<_, usize>::new();
     answer
         .pending
@@ -100,9 +111,82 @@ pub fn write(page: &mut Page, plan: &DrainPlan) {
 }
 
 pub(crate) fn how_long(outage: &WorkloadOutage) -> String {
-    match outage.seconds {
+    let length = match outage.seconds {
         Some(longest) => format!("for about {}", seconds(longest)),
         None => "and none comes back".to_owned(),
+    };
+    match &outage.reason {
+        Some(reason) => format!("{length}: {reason}"),
+        None => length,
+    }
+}
+
+fn write_surges(page: &mut Page, surges: &[Surge]) {
+    let mut by_workload = BTreeMap::<_, Vec<&Surge>>::new();
+    surges
+        .iter()
+        .for_each(|it| by_workload.entry(&it.workload).or_default().push(it));
+    let describe = |(workload, surges): (_, Vec<&Surge>)| {
+        let hosts: BTreeSet<_> = surges
+            .iter()
+            .map(|it| it.replacement_node.as_deref().unwrap_or("a new node"))
+            .collect();
+        let longest = surges.iter().map(|it| it.seconds).max().unwrap_or(0);
+        let pods = count(surges.len(), "extra pod");
+        format!(
+            "{workload}: {pods} on {}, Ready after {}",
+            some_of(hosts),
+            seconds(longest)
+        )
+    };
+    page.list(
+        "Replacements that start first",
+        shortened(by_workload.into_iter().map(describe)),
+    );
+}
+
+fn write_waves(page: &mut Page, roll: &Roll, plan: &DrainPlan) {
+    let stops: HashMap<_, _> = plan
+        .nodes
+        .iter()
+        .map(|it| (&it.name, it.pods().count()))
+        .collect();
+    let row = |(at, wave): (usize, &Wave)| {
+        let pods: usize = wave.nodes.iter().filter_map(|it| stops.get(it)).sum();
+        let (start, duration) = (seconds(wave.start_seconds), seconds(wave.duration_seconds));
+        (
+            PLAIN,
+            [
+                (at + 1).to_string(),
+                start,
+                duration,
+                pods.to_string(),
+                some_of(&wave.nodes),
+            ],
+        )
+    };
+    page.gap();
+    let rows = roll.waves.iter().enumerate().take(LONGEST_LIST).map(row);
+    write_table(
+        page,
+        [">wave", ">starts", ">takes", ">pods", "nodes"],
+        rows.collect(),
+    );
+    if let Some(more @ 1..) = roll.waves.len().checked_sub(LONGEST_LIST) {
+        page.text(
+            3,
+            FAINT,
+            &format!("and {}; -o json lists all", count(more, "more wave")),
+        );
+    }
+    page.gap();
+    write_violations(
+        page,
+        plan.nodes.iter().flat_map(|node| &node.detail.dependencies),
+    );
+    if plan.answer.workload_outages.is_empty() && plan.answer.verdict == Verdict::Drains {
+        page.gap();
+        page.text(0, GOOD, "Every workload keeps a Ready pod.");
     }
 }
 

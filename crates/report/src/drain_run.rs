@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use winddown_core::{
     plan::{PlannedPod, drain::DrainPlan},
-    stop::{Cordon, DrainRecord, DryRun, NodeRecord, PodOutcome, PodRun, RunOutcome},
+    stop::{
+        Cordon, DrainRecord, DryRun, NodeRecord, ObservedOutage, PodOutcome, PodRun, RunOutcome,
+    },
     wording::some_of,
 };
 
@@ -20,12 +22,17 @@ pub fn write_warning(page: &mut Page, text: &str) {
 
 /// For a drain that is not started.
 pub fn write_refusal(page: &mut Page, plan: &DrainPlan) {
+    let job = if plan.answer.roll.is_some() {
+        "roll"
+    } else {
+        "drain"
+    };
     let blocking = plan.answer.blockers.iter().filter(|it| it.blocks());
     let why = match some_of(blocking.map(|blocker| &blocker.pod)) {
         pods if pods.is_empty() => {
-            "it is unknown whether the drain ends, and --strict is set".to_owned()
+            format!("it is unknown whether the {job} ends, and --strict is set")
         }
-        pods => format!("the drain cannot end because of {pods}"),
+        pods => format!("the {job} cannot end because of {pods}"),
     };
     page.line([
         (BAD, "error"),
@@ -107,11 +114,11 @@ pub fn write_record(page: &mut Page, record: &DrainRecord) {
         .nodes
         .iter()
         .for_each(|it| write_node(page, it, record.answer.dry_run));
-    write_outages(page, record);
+    write_outages(page, &record.answer.outages);
 }
 
-pub fn write_outages(page: &mut Page, record: &DrainRecord) {
-    for outage in &record.answer.outages {
+pub fn write_outages(page: &mut Page, outages: &[ObservedOutage]) {
+    for outage in outages {
         let (workload, seconds) = (&outage.workload, outage.seconds);
         let text = match outage.recovered {
             true => format!("outage: {workload} had no Ready pod for {seconds:.1} s"),

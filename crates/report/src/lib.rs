@@ -13,6 +13,7 @@ pub mod html;
 mod page;
 pub mod preemption;
 pub mod replay;
+pub mod roll;
 pub mod sarif;
 pub mod shutdown;
 mod table;

@@ -3,19 +3,24 @@
 //! It stores objects, serves lists and watches, and applies the Eviction API's rules. Its kubelet
 //! lets every pod use all of its grace, as a plan assumes. A test adds faults with [`Api::script`].
 
+mod controllers;
 mod objects;
 mod server;
 mod store;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+pub use controllers::{CRASHES, START_SECONDS, deployment, is_serving};
 pub use fastrand::Rng;
 pub use objects::*;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use winddown_cluster::{Cluster, read::Wants};
-use winddown_core::model::Snapshot;
+use winddown_cluster::{Clock, Cluster, read::Wants};
+use winddown_core::{
+    model::{Snapshot, Timestamp},
+    surge::OutagePolicy,
+};
 use winddown_input::{Loader, Options};
 
 use crate::store::{Key, Store};
@@ -52,6 +57,8 @@ pub enum Fault {
     Refuse(u16, &'static str),
     /// The request is carried out after this many seconds.
     Delay(u64),
+    /// The request is carried out, and never answered.
+    LoseAnswer,
     Silence,
 }
 
@@ -75,6 +82,7 @@ struct Shared {
     calls: Mutex<Vec<Call>>,
     stops: Mutex<Vec<(Instant, Stop)>>,
     began: Instant,
+    began_at: Timestamp,
 }
 
 impl Api {
@@ -85,6 +93,7 @@ impl Api {
             calls: Mutex::default(),
             stops: Mutex::default(),
             began: Instant::now(),
+            began_at: Timestamp::now(),
         }));
         objects.into_iter().for_each(|object| api.put(object));
         api
@@ -99,9 +108,14 @@ impl Api {
         Cluster::new(kube::Client::new(service, "default"))
     }
 
+    /// In step with the times that the server writes.
+    pub fn clock(&self) -> Clock {
+        Clock::Steady(self.0.began_at.as_millisecond(), self.0.began)
+    }
+
     /// What a plan would read now.
     pub async fn snapshot(&self) -> Snapshot {
-        let (mut loader, wants) = (Loader::default(), Wants::all_objects());
+        let (mut loader, wants) = (Loader::default(), Wants::of_drain(OutagePolicy::Avoid));
         let cluster = self.cluster();
         cluster.read(&mut loader, &wants, &|_| {}).await.unwrap();
         loader.into_snapshot(&Options::default()).unwrap()
@@ -120,6 +134,10 @@ impl Api {
     pub fn get(&self, plural: &str, name: &str) -> Option<Value> {
         let store = self.0.store.lock();
         store.get(&store.named(plural, name)?).cloned()
+    }
+
+    pub fn all(&self, plural: &str) -> Vec<Value> {
+        self.0.store.lock().all(plural).cloned().collect()
     }
 
     pub fn merge(&self, plural: &str, name: &str, patch: Value) {

@@ -17,6 +17,14 @@ fn failure(code: u16, message: &str) -> Value {
     json!({"kind": "Status", "status": "Failure", "code": code, "message": message})
 }
 
+/// A pod here has one owner, so a strategic patch of its owners comes down to the new one.
+fn patched(object: Value, mut patch: Value) -> Value {
+    if let Some(Value::Array(owners)) = patch.pointer_mut("/metadata/ownerReferences") {
+        owners.retain(|it| it["$patch"].is_null());
+    }
+    merged(object, patch)
+}
+
 async fn read_call(request: Request<kube::client::Body>) -> Call {
     let (head, body) = request.into_parts();
     let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
@@ -62,6 +70,9 @@ impl Api {
             _ if call.verb == "watch" => return Response::new(self.watch(call)),
             _ => self.answer(&call),
         };
+        if let Some(Fault::LoseAnswer) = fault {
+            return std::future::pending().await;
+        }
         let (code, object) = match answer {
             Ok(object) => (200, object),
             Err(status) => (status["code"].as_u64().unwrap() as u16, status),
@@ -107,7 +118,12 @@ impl Api {
                 return Err(failure(409, "the object has been modified"));
             }
             ("update", ..) => call.body.clone(),
-            ("patch", _, Some(object)) => merged(object, call.body.clone()),
+            ("patch", _, Some(old))
+                if ![Value::Null, version(&old)].contains(&version(&call.body)) =>
+            {
+                return Err(failure(409, "the object has been modified"));
+            }
+            ("patch", _, Some(object)) => patched(object, call.body.clone()),
             ("patch", _, None) if is_apply => call.body.clone(),
             _ => return Err(failure(404, "not found")),
         };
@@ -149,7 +165,7 @@ impl Api {
         Ok(pod)
     }
 
-    /// No controller gives the allowance back; the test does.
+    /// The test gives the allowance back, unless it runs [`Api::run_controllers`].
     fn spend_budget(&self, pod: &Value, is_dry_run: bool) -> Result<(), Value> {
         let selects = |budget: &&Value| {
             budget["spec"]["selector"]["matchLabels"]["app"] == pod["metadata"]["labels"]["app"]

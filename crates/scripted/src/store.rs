@@ -60,6 +60,11 @@ impl Store {
         found.map(|(_, object)| object)
     }
 
+    pub fn history_of(&self, plural: &str) -> impl Iterator<Item = (&str, &Value)> {
+        let found = self.history.iter().filter(move |it| it.1.plural == plural);
+        found.map(|(change, _, object)| (*change, object))
+    }
+
     pub fn put(&mut self, key: Key, object: Value) -> Value {
         let change = match self.objects.contains_key(&key) {
             true => "MODIFIED",

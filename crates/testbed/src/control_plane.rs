@@ -122,7 +122,7 @@ impl Bed {
             "kube-controller-manager",
             &[
                 format!("--kubeconfig={HOME}/kubeconfig"),
-                "--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector".into(),
+                format!("--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector{}", self.options.more_controllers),
                 "--leader-elect=false".into(),
                 "--secure-port=0".into(),
                 "--kube-api-qps=500".into(),

@@ -230,10 +230,14 @@ fn running(pod: &Value) -> Value {
             "started": true, "ready": ready, "state": {"running": {"startedAt": now}},
         })
     });
+    // An EndpointSlice lists only pods that have an address.
+    let octet =
+        |at: usize| u8::from_str_radix(&text_at(pod, "/metadata/uid")[at..at + 2], 16).unwrap_or(1);
+    let address = format!("10.200.{}.{}", octet(0), octet(2));
     json!({
         "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
         "status": {
-            "phase": "Running",
+            "phase": "Running", "podIP": address, "podIPs": [{"ip": address}],
             "startTime": pod["status"]["startTime"].as_str().unwrap_or(&now),
             "conditions": [condition("Initialized", true), condition("ContainersReady", ready), condition("Ready", ready)],
             "containerStatuses": containers.collect::<Value>(),

@@ -30,6 +30,7 @@ mod logind;
 mod logind_conf;
 mod node;
 mod options;
+mod readiness;
 mod sandbox;
 mod witness;
 
@@ -39,6 +40,7 @@ pub use fake_nodes::{FakeStop, START_ANNOTATION, STATE_ANNOTATION, STOP_ANNOTATI
 pub use harness::{run, run_program, skip};
 pub use logind::{Lock, Logind};
 pub use options::Options;
+pub use readiness::{Readiness, ReadyHistory};
 pub use witness::{Notes, Witness, uptime};
 
 /// The name of the node that has a real kubelet.

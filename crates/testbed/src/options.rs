@@ -16,6 +16,7 @@ pub struct Options {
     pub(crate) api_server_flags: Vec<String>,
     pub(crate) scheduler: Option<Value>,
     pub(crate) controllers: bool,
+    pub(crate) more_controllers: String,
     pub(crate) kubelet: Option<Value>,
     pub(crate) kubelet_server: Option<String>,
     pub(crate) static_pods: Vec<Value>,
@@ -31,6 +32,7 @@ impl Default for Options {
             api_server_flags: Vec::new(),
             scheduler: None,
             controllers: false,
+            more_controllers: String::new(),
             kubelet: None,
             kubelet_server: None,
             static_pods: Vec::new(),
@@ -68,6 +70,12 @@ impl Options {
     pub fn controllers(mut self) -> Self {
         self.controllers = true;
         self
+    }
+
+    /// Runs those, and this one of kube-controller-manager's too.
+    pub fn controller(mut self, name: &str) -> Self {
+        self.more_controllers += &format!(",{name}");
+        self.controllers()
     }
 
     /// Runs containerd, the stand-in logind and a kubelet.

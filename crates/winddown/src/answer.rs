@@ -1,5 +1,7 @@
 //! What a command found out, which decides the exit code.
 
+use winddown_core::plan::drain::Verdict;
+
 pub enum Answer {
     /// Answered, or done.
     Yes,
@@ -7,4 +9,14 @@ pub enum Answer {
     No,
     /// The input does not show enough to tell.
     Unknown,
+}
+
+impl From<Verdict> for Answer {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Drains => Self::Yes,
+            Verdict::Unknown => Self::Unknown,
+            Verdict::Blocked => Self::No,
+        }
+    }
 }

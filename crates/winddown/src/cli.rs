@@ -34,6 +34,8 @@ enum Command {
     Replay(replay::Args),
     /// Empty nodes in order; takes the flags of kubectl drain
     Drain(drain::Args),
+    /// Drain each node, run a command for it and bring it back, with no outage
+    Roll(roll::Args),
     /// Give kubectl, Karpenter and other drainers priority phases; runs until stopped
     Controller(controller::Args),
     /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own
@@ -58,6 +60,8 @@ enum Plan {
     Preemption(plan_preemption::Args),
     /// Whether a drain would end, in which order, and how long it would take
     Drain(plan_drain::Args),
+    /// Whether a roll would end, in which waves, and which outages remain
+    Roll(plan_roll::Args),
 }
 
 impl Cli {
@@ -70,6 +74,8 @@ impl Cli {
             Command::Controller(args) => controller::run(args, connection),
             Command::Drain(args) => drain::run(args, connection),
             Command::Plan(Plan::Drain(args)) => plan_drain::run(args, connection),
+            Command::Roll(args) => roll::run(args, connection),
+            Command::Plan(Plan::Roll(args)) => plan_roll::run(args, connection),
             Command::Agent(args) => agent::run(args, connection),
             Command::Check(args) => check::run(args, connection),
             Command::Explain(args) => explain::run(args),

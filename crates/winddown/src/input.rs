@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use winddown_cluster::{
-    Cluster, Connection,
+    Connection,
     read::{LoadProgress, Wants},
 };
 use winddown_core::model::{Node, Snapshot, Version};
@@ -61,7 +61,13 @@ impl InputFlags {
         }
         if self.is_live() {
             tokio::runtime::Runtime::new()?.block_on(async {
-                read_cluster(loader, &connection.connect().await?, wants).await
+                anyhow::Ok(
+                    connection
+                        .connect()
+                        .await?
+                        .read(loader, wants, &read_progress())
+                        .await?,
+                )
             })?;
         } else if loader.is_empty() {
             let names =
@@ -80,14 +86,15 @@ impl InputFlags {
     }
 }
 
-/// Shows its progress on a terminal.
-pub async fn read_cluster(loader: &mut Loader, cluster: &Cluster, wants: &Wants) -> Result<()> {
+/// Shows how far a read has come, on a terminal and until it is dropped.
+pub fn read_progress() -> impl Fn(LoadProgress) + Sync {
     let bar = ProgressBar::new_spinner()
         .with_message("Reading the cluster")
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
-    let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")?;
-    let show = |progress| match progress {
+    let counted = ProgressStyle::with_template("Asking kubelets {bar:40} {pos}/{len}")
+        .expect("the template is valid");
+    move |progress| match progress {
         LoadProgress::Listing { objects } => {
             bar.set_message(format!("Reading the cluster: {objects} nodes and pods"))
         }
@@ -96,8 +103,7 @@ pub async fn read_cluster(loader: &mut Loader, cluster: &Cluster, wants: &Wants)
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         }
-    };
-    Ok(cluster.read(loader, wants, &show).await?)
+    }
 }
 
 /// There is no plan for a kubelet that would not start.

@@ -52,6 +52,7 @@ impl OutputFlags {
             Cause::Eviction => "Eviction plan",
             Cause::Preemption => "Preemption plan",
             Cause::Drain => "Drain plan",
+            Cause::Roll => "Roll plan",
         };
         let summary = Summary {
             title,

@@ -23,6 +23,20 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]
     verbs: [get, list, watch]
+  {{- if eq (toString (.Values.config | default dict).outages) "avoid" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [services, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  {{- end }}
   # With a name, `create` allows only a server-side apply of that one object.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [{{ if .Values.mutatingWebhook }}mutating{{ else }}validating{{ end }}webhookconfigurations]

@@ -7,8 +7,11 @@ mod lists;
 use futures::{StreamExt, stream};
 use kube::{Client, client::retry::RetryPolicy};
 use tower::{BoxError, retry::Retry};
-use winddown_core::model::{KubeletDocument, Text, Timestamp, bare_node_name};
-use winddown_input::{InputError, Kind, Loader};
+use winddown_core::{
+    model::{KubeletDocument, Node, Text, Timestamp, bare_node_name},
+    surge::OutagePolicy,
+};
+use winddown_input::{InputError, Kind, Loader, Options};
 
 use crate::Cluster;
 
@@ -41,10 +44,15 @@ impl Wants {
         }
     }
 
-    /// Every object that a plan reads, and no kubelet document.
+    /// Every object that a plan reads unless it starts extra pods, and no kubelet document.
     pub fn all_objects() -> Self {
+        Self::of_drain(OutagePolicy::Allow)
+    }
+
+    pub fn of_drain(outages: OutagePolicy) -> Self {
+        let matters = |kind: &Kind| *kind != Kind::ResourceQuota || outages != OutagePolicy::Allow;
         Self {
-            kinds: Kind::ALL.into(),
+            kinds: Kind::ALL.iter().copied().filter(matters).collect(),
             ..Self::default()
         }
     }
@@ -57,7 +65,7 @@ impl Wants {
         ];
         Self {
             documents,
-            ..Self::all_objects()
+            ..Self::of_drain(OutagePolicy::Avoid)
         }
     }
 }
@@ -125,6 +133,20 @@ impl Cluster {
         let asked = loader.node_names().filter(is_wanted).cloned().collect();
         kubelets::read(cluster, loader, asked, &wants.documents, progress).await;
         Ok(())
+    }
+
+    /// Sorted by name.
+    pub async fn list_nodes(&self) -> Result<Vec<Node>, InputError> {
+        let (mut loader, mut pages) = (
+            Loader::default(),
+            lists::pages(self.with_retries(), Kind::Node, None),
+        );
+        while let Some(page) = pages.next().await {
+            page.read_into(&mut loader)?;
+        }
+        let mut nodes = loader.into_snapshot(&Options::default())?.nodes;
+        nodes.retain(|it| !it.assumed);
+        Ok(nodes)
     }
 
     /// The same connections and credentials, for reads, which may wait out throttling.

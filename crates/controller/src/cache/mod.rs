@@ -9,7 +9,9 @@ use std::{
 };
 
 use tokio::task::JoinSet;
-use winddown_cluster::{ApiError, ByKey, Cache, Clock, Cluster, Need, Scope, resource_of};
+use winddown_cluster::{
+    ApiError, ByKey, Cache, Clock, Cluster, Index, Need, Scope, in_namespace, resource_of,
+};
 use winddown_core::{drainer::karpenter::Membership, model::*};
 use winddown_input::Kind;
 
@@ -26,6 +28,11 @@ pub struct Caches {
     claims: Cache<ByKey<Claim>>,
     volumes: Cache<ByKey<PersistentVolume>>,
     classes: Cache<ByKey<StorageClass>>,
+    /// These four are filled only with `outages: avoid`.
+    workloads: [Cache<ByKey<Workload>>; 2],
+    budgets: Cache<ByKey<Budget>>,
+    services: Cache<ByKey<Service>>,
+    quotas: Cache<ByKey<Quota>>,
     /// Set once other replicas' checkpoints have been read, or could not be.
     pub has_checkpoints: OnceLock<()>,
 }
@@ -41,6 +48,43 @@ impl Caches {
 
     pub fn is_current(&self) -> bool {
         self.is_filled() && self.pods.is_current() && self.nodes.is_current()
+    }
+
+    /// Whether all that a decision on outages reads is there.
+    pub fn can_judge_outages(&self) -> bool {
+        let has_rules =
+            self.budgets.is_current() && self.services.is_current() && self.quotas.is_current();
+        self.is_current() && has_rules && self.workloads.iter().all(Cache::is_current)
+    }
+
+    pub fn deployment_of(&self, pod: &Pod) -> Option<Arc<Workload>> {
+        self.workloads[0].read().get(&pod.family()).cloned()
+    }
+
+    /// One namespace, with the storage of one of its pods.
+    pub fn snapshot_around(&self, pod: &Pod) -> Snapshot {
+        fn copy<T: Clone>(cache: &Cache<ByKey<T>>, namespace: &str) -> Vec<T>
+        where
+            ByKey<T>: Index,
+        {
+            in_namespace(&cache.read(), namespace).cloned().collect()
+        }
+        let (namespace, mut snapshot) = (&pod.meta.namespace, Snapshot::default());
+        snapshot.pods = self.pods.read().in_namespace(namespace);
+        snapshot.workloads = self
+            .workloads
+            .iter()
+            .flat_map(|it| copy(it, namespace))
+            .collect();
+        snapshot
+            .workloads
+            .sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
+        snapshot.budgets = copy(&self.budgets, namespace);
+        snapshot.services = copy(&self.services, namespace);
+        snapshot.quotas = copy(&self.quotas, namespace);
+        snapshot.storage = self.storage_of([pod].into_iter());
+        snapshot.index_pods();
+        snapshot
     }
 
     pub fn node(&self, name: &str) -> Option<Arc<Node>> {
@@ -86,7 +130,13 @@ impl Caches {
     }
 }
 
-pub fn follow(caches: &Arc<Caches>, cluster: &Cluster, clock: Clock, tasks: &mut JoinSet<()>) {
+pub fn follow(
+    caches: &Arc<Caches>,
+    cluster: &Cluster,
+    clock: Clock,
+    avoids_outages: bool,
+    tasks: &mut JoinSet<()>,
+) {
     let all = &Scope::default();
     macro_rules! follow {
         ($cache:ident, $task:literal, $need:ident, $changes:expr) => {{
@@ -94,7 +144,7 @@ pub fn follow(caches: &Arc<Caches>, cluster: &Cluster, clock: Clock, tasks: &mut
             tasks.spawn(async move { own.$cache.follow($task, Need::$need, changes).await });
         }};
     }
-    let packer = Arc::new(Packer::default());
+    let packer = Arc::new(Packer::new(avoids_outages));
     let (of_pods, of_nodes) = (packer.clone(), packer.clone());
     let pods = cluster.watch_with(&resource_of(Kind::Pod), all, move |json| of_pods.pack(json));
     let nodes = cluster.watch_with(&resource_of(Kind::Node), all, move |json| {
@@ -138,10 +188,43 @@ pub fn follow(caches: &Arc<Caches>, cluster: &Cluster, clock: Clock, tasks: &mut
         Optional,
         cluster.watch(Kind::StorageClass, all)
     );
+    if avoids_outages {
+        follow!(
+            budgets,
+            "watch budgets",
+            Required,
+            cluster.watch(Kind::PodDisruptionBudget, all)
+        );
+        follow!(
+            services,
+            "watch services",
+            Required,
+            cluster.watch(Kind::Service, all)
+        );
+        follow!(
+            quotas,
+            "watch quotas",
+            Required,
+            cluster.watch(Kind::ResourceQuota, all)
+        );
+        for (at, kind) in [Kind::Deployment, Kind::StatefulSet]
+            .into_iter()
+            .enumerate()
+        {
+            let (own, changes) = (caches.clone(), cluster.watch_workloads(kind));
+            tasks.spawn(async move {
+                own.workloads[at]
+                    .follow("watch workloads", Need::Required, changes)
+                    .await
+            });
+        }
+    }
+    let cluster = cluster.clone();
     tasks.spawn(async move {
         loop {
             tokio::time::sleep(TIDY_EVERY).await;
             packer.forget_unused();
+            cluster.forget_unused();
         }
     });
 }

@@ -8,7 +8,8 @@ use std::{
 use parking_lot::Mutex;
 use winddown_cluster::{ApiError, Index};
 use winddown_core::model::{
-    Labels, Meta, Origin, Owner, Pod, PodPhase, PodSpec, PodStatus, StaticPod, Text, Timestamp,
+    Labels, Meta, Origin, Owner, Pod, PodPhase, PodSpec, PodStatus, RELEASED_ANNOTATION, StaticPod,
+    Text, Timestamp,
 };
 use winddown_input::Converter;
 
@@ -23,6 +24,8 @@ pub struct Packed {
     spec: Arc<PodSpec>,
     static_pod: Option<Box<StaticPod>>,
     phase: PodPhase,
+    /// Only with `outages: avoid`.
+    health: Option<Box<(PodStatus, Option<Timestamp>)>>,
     start_time: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
 }
@@ -30,8 +33,19 @@ pub struct Packed {
 impl Packed {
     pub fn unpack(&self) -> Pod {
         let (namespace, name) = self.key.split_once('/').unwrap_or_default();
+        let least = || PodStatus {
+            phase: self.phase,
+            start_time: self.start_time,
+            ..PodStatus::default()
+        };
+        let (status, creation_timestamp) = self
+            .health
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| (least(), None));
         Pod {
             meta: Meta {
+                creation_timestamp,
                 namespace: namespace.into(),
                 name: name.into(),
                 uid: self.uid.clone(),
@@ -43,11 +57,7 @@ impl Packed {
             },
             node: self.node.clone(),
             spec: self.spec.clone(),
-            status: PodStatus {
-                phase: self.phase,
-                start_time: self.start_time,
-                ..PodStatus::default()
-            },
+            status,
             static_pod: self.static_pod.clone(),
             node_assumed: false,
             origin: Origin::default(),
@@ -59,10 +69,18 @@ impl Packed {
 #[derive(Default)]
 pub struct Packer {
     pub converter: Converter,
+    keeps_health: bool,
     nodes: Mutex<HashSet<Text>>,
 }
 
 impl Packer {
+    pub fn new(keeps_health: bool) -> Self {
+        Self {
+            keeps_health,
+            ..Self::default()
+        }
+    }
+
     pub fn pack(&self, json: &str) -> Result<Arc<Packed>, ApiError> {
         let pod = self.converter.pod(json).map_err(ApiError::unanswered)?;
         let Pod {
@@ -88,6 +106,9 @@ impl Packer {
             phase: status.phase,
             start_time: status.start_time,
             deletion_timestamp: meta.deletion_timestamp,
+            health: self
+                .keeps_health
+                .then(|| Box::new((status, meta.creation_timestamp))),
         }))
     }
 
@@ -101,6 +122,29 @@ impl Packer {
 pub struct Pods {
     pub by_key: HashMap<Text, Arc<Packed>>,
     pub by_node: HashMap<Text, Vec<Arc<Packed>>>,
+    /// The keys of the pods that are out of their ReplicaSet.
+    released: HashSet<Text>,
+}
+
+impl Pods {
+    pub fn released(&self) -> Vec<Pod> {
+        self.released
+            .iter()
+            .filter_map(|key| Some(self.by_key.get(key)?.unpack()))
+            .collect()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Pod> {
+        let is_inside = |key: &str| {
+            key.strip_prefix(namespace)
+                .is_some_and(|it| it.starts_with('/'))
+        };
+        self.by_key
+            .iter()
+            .filter(|it| is_inside(it.0))
+            .map(|it| it.1.unpack())
+            .collect()
+    }
 }
 
 impl Index for Pods {
@@ -114,6 +158,11 @@ impl Index for Pods {
                 .or_default()
                 .push(pod.clone());
         }
+        self.released.extend(
+            pod.annotations
+                .has(RELEASED_ANNOTATION)
+                .then(|| pod.key.clone()),
+        );
         self.by_key.insert(pod.key.clone(), pod);
     }
 
@@ -121,6 +170,7 @@ impl Index for Pods {
         let Some(old) = self.by_key.remove(&pod.key) else {
             return;
         };
+        self.released.remove(&pod.key);
         let Some(neighbours) = self.by_node.get_mut(&old.node) else {
             return;
         };

@@ -9,6 +9,7 @@ use crate::{
         kubelet::{ConfigFault, KubeletConfig, PriorityPeriod},
     },
     order::{Bands, Policy},
+    surge::{GuardSpec, OutagePolicy},
 };
 
 /// Well inside the quarter of an hour after which a managed upgrade gives up on a node.
@@ -24,6 +25,8 @@ pub struct ControllerConfig {
     shutdown_grace_period_by_pod_priority: Vec<WrittenBand>,
     phase_timeout: Option<GoDuration>,
     idle_timeout: Option<GoDuration>,
+    pub outages: OutagePolicy,
+    ready_timeout: Option<GoDuration>,
 }
 
 /// Unlike the kubelet's [`PriorityPeriod`], it needs both keys and allows no other.
@@ -53,6 +56,7 @@ impl ControllerConfig {
         for (field, value) in [
             ("phaseTimeout", self.phase_timeout),
             ("idleTimeout", self.idle_timeout),
+            ("readyTimeout", self.ready_timeout),
         ] {
             if let Some(value) = value.filter(|value| value.seconds() < 1) {
                 return Err(ConfigFault::new(
@@ -61,7 +65,24 @@ impl ControllerConfig {
                 ));
             }
         }
+        if self.outages == OutagePolicy::Refuse {
+            let message = "outages must be allow or avoid: a webhook cannot refuse another tool's whole drain";
+            return Err(ConfigFault::new("outages", message.to_owned()));
+        }
         self.as_kubelet().validate_bands()
+    }
+
+    pub fn avoids_outages(&self) -> bool {
+        self.outages == OutagePolicy::Avoid
+    }
+
+    pub fn guard_spec(&self) -> GuardSpec {
+        GuardSpec {
+            policy: self.outages,
+            ready_timeout: self.ready_timeout.and_then(GoDuration::positive_millis),
+            is_controller: true,
+            ..GuardSpec::default()
+        }
     }
 
     /// For drains whose NodePool asks for nothing. The webhook cannot shorten a grace, so a band's

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     model::{LONGEST_SECONDS, Selector, Text, duration::GoDuration, kubelet::period_faults},
     order::{Bands, KUBELET_MARGIN_SECONDS, Policy},
+    surge::{GuardSpec, OutagePolicy},
 };
 
 pub const GRACE_PERIOD_FLAG: &str = "--grace-period";
@@ -35,6 +36,10 @@ pub struct DrainOptions {
     /// No flag: the plan finds these families. Their pods go before their phase once every pod that
     /// an earlier phase still waits for has been refused.
     pub out_of_turn: BTreeSet<Text>,
+    pub outages: OutagePolicy,
+    pub ready_timeout: GoDuration,
+    /// No flag: the plan finds no room for an extra pod of these families.
+    pub crowded_out: BTreeSet<Text>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -65,6 +70,16 @@ impl DrainOptions {
         }
     }
 
+    pub fn guard_spec(&self) -> GuardSpec {
+        GuardSpec {
+            policy: self.outages,
+            ready_timeout: self.ready_timeout.positive_millis(),
+            passes_budgets: self.disable_eviction,
+            crowded_out: self.crowded_out.clone(),
+            is_controller: false,
+        }
+    }
+
     pub fn policy(&self) -> Policy {
         let (total, critical) = (
             self.termination_grace_period,
@@ -87,8 +102,7 @@ impl DrainOptions {
             None => Policy::untimed(),
         };
         Policy {
-            timeout_millis: (self.timeout > GoDuration::ZERO)
-                .then_some(self.timeout.nanos / 1_000_000),
+            timeout_millis: self.timeout.positive_millis(),
             grace_override: self
                 .grace_period
                 .map(|seconds| (seconds.clamp(0, LONGEST_SECONDS), GRACE_PERIOD_FLAG)),

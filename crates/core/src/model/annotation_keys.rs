@@ -6,7 +6,8 @@ const POOL_KEYS: [&str; 2] = [
     "winddown/termination-grace-period-critical-pods",
 ];
 
-const OTHER_KEYS: [&str; 19] = [
+const OTHER_KEYS: [&str; 22] = [
+    "argocd.argoproj.io/sync-options",
     "cluster-autoscaler.kubernetes.io/enable-ds-eviction",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
@@ -26,6 +27,8 @@ const OTHER_KEYS: [&str; 19] = [
     "winddown/ignore",
     "winddown/needs",
     "winddown/provides",
+    "winddown/released",
+    "winddown/roll",
 ];
 
 pub fn annotation_is_read(key: &str) -> bool {

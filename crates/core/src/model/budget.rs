@@ -113,6 +113,17 @@ impl Budget {
             .any(|condition| condition.reason == "SyncFailed")
     }
 
+    /// Whether it needs exactly the replicas that these pods' controllers run, so that it allows an
+    /// eviction only while there is one pod more.
+    pub fn needs_every_replica(&self, selected: &[&Pod], snapshot: &Snapshot) -> bool {
+        let needed = |scale| match (self.spec.max_unavailable, self.spec.min_available) {
+            (Some(unavailable), _) => Some(scale - unavailable.of(scale)),
+            (None, available) => available.map(|it| it.of(scale)),
+        };
+        total_scale(selected, snapshot)
+            .is_some_and(|scale| scale > 0 && needed(scale) == Some(scale))
+    }
+
     /// The status that the disruption controller would write for these selected pods.
     ///
     /// Upstream, `trySync`: <https://github.com/kubernetes/kubernetes/blob/003e86297d18a8538c9da3619871393f9703bf70/pkg/controller/disruption/disruption.go>

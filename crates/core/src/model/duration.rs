@@ -29,6 +29,11 @@ impl GoDuration {
         self.nanos / SECOND
     }
 
+    /// For a limit of which zero means none.
+    pub fn positive_millis(self) -> Option<i64> {
+        (self.nanos > 0).then_some(self.nanos / 1_000_000)
+    }
+
     /// Zero if negative.
     pub fn unsigned(self) -> std::time::Duration {
         std::time::Duration::from_nanos(self.nanos.try_into().unwrap_or(0))

@@ -24,6 +24,7 @@ pub struct Node {
     /// `status.nodeInfo.kubeletVersion` as written, such as `v1.34.3+k0s`.
     pub kubelet_version: Text,
     pub os_image: Text,
+    pub boot_id: Text,
     /// The version to predict with: the flag's, else the kubelet's, else the newest; always one
     /// that is known.
     pub version: Version,
@@ -82,6 +83,7 @@ impl Default for Node {
             capacity: Resources::default(),
             kubelet_version: Text::default(),
             os_image: Text::default(),
+            boot_id: Text::default(),
             version: Version::NEWEST,
             kubelet: None,
             stats: None,
@@ -95,6 +97,17 @@ impl Default for Node {
 impl Node {
     pub fn name(&self) -> &str {
         &self.meta.name
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        let has_role = |role| {
+            self.meta
+                .labels
+                .has(&format!("node-role.kubernetes.io/{role}"))
+        };
+        ["control-plane", "master", "etcd"]
+            .into_iter()
+            .any(has_role)
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -73,6 +73,14 @@ impl Pod {
         self.meta.key()
     }
 
+    /// Such as `shop/web-1 (CrashLoopBackOff)`.
+    pub fn key_with_state(&self) -> String {
+        match &*self.status.waiting_reason {
+            "" => self.key().to_string(),
+            reason => format!("{} ({reason})", self.key()),
+        }
+    }
+
     /// As findings name it.
     pub fn object_name(&self) -> String {
         format!("Pod/{}", self.key())
@@ -196,7 +204,7 @@ impl Pod {
         let Some(owner) = self.meta.controller() else {
             return &self.meta.name;
         };
-        let hash = self.meta.labels.value("pod-template-hash");
+        let hash = self.meta.labels.value(super::HASH_LABEL);
         hash.and_then(|hash| trimmed(&owner.name, hash))
             .unwrap_or(&owner.name)
     }
@@ -217,6 +225,13 @@ impl Pod {
             Some(owner) => &owner.kind,
             None => "Pod",
         }
+    }
+
+    /// Whether that object is the same for both.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.meta.namespace == other.meta.namespace
+            && self.family_name() == other.family_name()
+            && self.manager_kind() == other.manager_kind()
     }
 
     /// That object, as findings name it.

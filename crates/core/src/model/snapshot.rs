@@ -23,6 +23,7 @@ pub struct Snapshot {
     pub namespaces: Vec<Meta>,
     pub storage: Storage,
     pub services: Vec<Service>,
+    pub quotas: Vec<Quota>,
     pub webhooks: Vec<WebhookConfiguration>,
     pub node_pools: Vec<NodePool>,
     pub node_claims: Vec<NodeClaim>,

@@ -23,6 +23,9 @@ pub struct Workload {
 pub struct Strategy {
     /// It replaces outdated pods by itself: it is neither paused nor set to `OnDelete`.
     pub rolls: bool,
+    pub recreates: bool,
+    pub min_ready_seconds: i32,
+    pub progress_deadline_seconds: Option<i32>,
     /// Of a Deployment. `Recreate` is no surge, and all pods unavailable.
     pub max_surge: Option<Amount>,
     pub max_unavailable: Option<Amount>,
@@ -54,6 +57,14 @@ impl Workload {
     pub fn is_unobserved(&self) -> bool {
         let observed = self.progress.observed_generation;
         observed.is_some_and(|it| it < self.meta.generation)
+    }
+
+    /// How many pods a Deployment may run beyond its replicas.
+    pub fn max_surge(&self, replicas: i32) -> i32 {
+        self.strategy
+            .max_surge
+            .unwrap_or(Amount::Percent(25))
+            .of(replicas)
     }
 
     /// Whether a disruption budget can ask it for its size.

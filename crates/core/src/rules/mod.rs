@@ -26,6 +26,7 @@ mod nodepool_annotation_invalid;
 mod prestop_exceeds_grace;
 mod provider_stops_first;
 mod replica_group;
+mod run_left_unfinished;
 mod scope;
 mod setup;
 mod shutdown_exceeds_notice;
@@ -67,7 +68,7 @@ pub struct Rule {
 }
 
 /// Causes come before their effects, which is the order in which fixes are tried.
-pub static RULES: [Rule; 22] = [
+pub static RULES: [Rule; 23] = [
     kubelet_config_invalid::RULE,
     kubelet_config_unknown_key::RULE,
     static_pod_priority_ignored::RULE,
@@ -90,6 +91,7 @@ pub static RULES: [Rule; 22] = [
     budget_never_allows::RULE,
     budgets_overlap::RULE,
     budget_shifts_preemption::RULE,
+    run_left_unfinished::RULE,
 ];
 
 impl Rule {

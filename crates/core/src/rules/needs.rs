@@ -10,6 +10,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Needs {
+    Nothing,
     Kubelet,
     Pods,
     KubeletAndPods,
@@ -33,6 +34,7 @@ impl Needs {
         let has = |kind| snapshot.collected.contains(kind);
         let unless = |present: bool, what| (!present).then_some(what);
         match self {
+            Self::Nothing => None,
             Self::Kubelet => unless(!snapshot.kubelets.is_empty(), "kubelet settings (-f)"),
             Self::Pods => unless(
                 has("Pod") || !snapshot.pods.is_empty() || !snapshot.workloads.is_empty(),

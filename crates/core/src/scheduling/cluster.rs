@@ -18,6 +18,8 @@ pub struct Cluster<'a> {
     pub(super) topology: Topology<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
+    /// For each node, whether it takes only pods that fit nowhere else. Empty outside a roll.
+    pub(super) shunned: Vec<bool>,
     // Most questions need none of these, so each is built on first use and kept up to date from
     // then on.
     by_labels: OnceLock<Groups<'a>>,
@@ -105,6 +107,7 @@ impl<'a> Cluster<'a> {
             patterns,
             topology,
             cursor: 0,
+            shunned: Vec::new(),
             by_labels,
             by_aversion,
             claim_users,
@@ -185,6 +188,16 @@ impl<'a> Cluster<'a> {
     pub fn uncordon(&mut self, node: usize) {
         self.nodes[node].cordoned = false;
         self.topology.forget_node_sets();
+    }
+
+    /// As a `PreferNoSchedule` taint on these nodes, and on no others, would.
+    pub fn shun(&mut self, nodes: impl Iterator<Item = usize>) {
+        self.shunned = vec![false; self.nodes.len()];
+        nodes.for_each(|node| self.shunned[node] = true);
+    }
+
+    pub fn is_shunned(&self, node: usize) -> bool {
+        self.shunned.get(node) == Some(&true)
     }
 
     /// Takes a pod of the snapshot off the node that it names.

@@ -85,34 +85,52 @@ impl<'c, 'a> Incoming<'c, 'a> {
         self.claims.needs_provisioning()
     }
 
+    /// How many nodes that are not shunned would take the pod, counted up to `most`.
+    pub fn count_open_nodes(&self, most: usize) -> usize {
+        self.fitting(false, Some(most)).len()
+    }
+
     /// The best node and the last one examined.
     pub(super) fn search(&self) -> Option<(usize, usize)> {
-        let nodes = &self.cluster.nodes;
-        let eligible = self.cluster.node_set(&self.pod.spec, true, true, &[]);
-        let (start, wanted) = if eligible.nodes.len() <= SMALL_CLUSTER {
-            (0, SMALL_CLUSTER)
-        } else {
+        let (nodes, is_roll) = (&self.cluster.nodes, !self.cluster.shunned.is_empty());
+        let mut fitting = self.fitting(false, None);
+        if fitting.is_empty() && is_roll {
+            fitting = self.fitting(true, None);
+        }
+        // A roll fills empty nodes, where the scheduler's default spreading outweighs their fullness.
+        let siblings = |node: usize| {
+            let residents = nodes[node].residents.iter().filter(|_| is_roll);
+            residents
+                .filter(|it| it.pod.meta.labels.identity() == self.pod.meta.labels.identity())
+                .count()
+        };
+        let best = fitting.iter().min_by_key(|&&node| {
             (
+                siblings(node),
+                resources::fullness(&self.request, &nodes[node]),
+            )
+        })?;
+        Some((*best, *fitting.last()?))
+    }
+
+    fn fitting(&self, is_shunned: bool, most: Option<usize>) -> Vec<usize> {
+        let eligible = self.cluster.node_set(&self.pod.spec, true, true, &[]);
+        let (start, wanted) = match eligible.nodes.len() <= SMALL_CLUSTER {
+            true => (0, SMALL_CLUSTER),
+            false => (
                 eligible
                     .nodes
                     .partition_point(|node| (*node as usize) < self.cluster.cursor),
                 ENOUGH_NODES,
-            )
+            ),
         };
         let (before, after) = eligible.nodes.split_at(start);
-        let has_room = |node: &usize| resources::has_room(&self.request, &nodes[*node]);
-        let fitting = after
-            .iter()
-            .chain(before)
-            .map(|node| *node as usize)
-            .filter(has_room);
-        let fitting: Vec<usize> = fitting
-            .filter(|node| self.check(*node).is_ok())
-            .take(wanted)
-            .collect();
-        let best = fitting
-            .iter()
-            .min_by_key(|node| resources::fullness(&self.request, &nodes[**node]))?;
-        Some((*best, *fitting.last()?))
+        let fits = |&node: &usize| {
+            self.cluster.is_shunned(node) == is_shunned
+                && resources::has_room(&self.request, &self.cluster.nodes[node])
+                && self.check(node).is_ok()
+        };
+        let all = after.iter().chain(before).map(|node| *node as usize);
+        all.filter(fits).take(most.unwrap_or(wanted)).collect()
     }
 }

@@ -31,7 +31,7 @@ mod webhook;
 pub use budgets::Budgets;
 pub use checkpoint::Checkpoint;
 pub use fence::{StopMethod, StopStage, stop_methods};
-pub use outages::{Availability, ObservedOutage};
+pub use outages::{Availability, FewestReady, ObservedOutage};
 pub use record::*;
 pub use requests::{Reply, Request};
 pub use retry::{ErrorKind, Refusal, pause_millis};

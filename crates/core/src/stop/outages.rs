@@ -19,13 +19,24 @@ pub struct ObservedOutage {
     pub recovered: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FewestReady {
+    pub workload: String,
+    pub ready_before: usize,
+    pub fewest_ready: usize,
+}
+
+#[derive(Default)]
 struct Watched {
     /// The UIDs of its Ready pods.
     ready: FxHashSet<Text>,
     dark_since: Option<Millis>,
+    /// How many were Ready at first, and the fewest since.
+    counts: Option<(usize, usize)>,
 }
 
-/// Follows each workload whose Ready pods are all on the drained nodes.
+/// Follows the Ready pods of workloads.
 pub struct Availability<'a> {
     snapshot: &'a Snapshot,
     start: Millis,
@@ -35,17 +46,25 @@ pub struct Availability<'a> {
 }
 
 impl<'a> Availability<'a> {
-    pub fn new(snapshot: &'a Snapshot, nodes: &[&Node], start: Millis) -> Self {
+    /// For each workload that has a Ready pod on the nodes.
+    pub fn of_all(snapshot: &'a Snapshot, nodes: &[&Node], start: Millis) -> Self {
         let mut workloads = BTreeMap::<Text, FxHashMap<_, _>>::new();
         let pods = nodes.iter().flat_map(|it| snapshot.pods_on(it.name()));
         for pod in pods.filter(|it| it.is_serving() && it.is_meant_to_serve()) {
-            let watched = Watched {
-                ready: FxHashSet::default(),
-                dark_since: None,
-            };
             let namespace = workloads.entry(pod.meta.namespace.clone()).or_default();
-            namespace.insert(pod.manager_name(snapshot), watched);
+            namespace.insert(pod.manager_name(snapshot), Watched::default());
         }
+        Self {
+            snapshot,
+            start,
+            workloads,
+            over: Vec::new(),
+        }
+    }
+
+    /// For each workload that has Ready pods on the nodes, and nowhere else.
+    pub fn of_exposed(snapshot: &'a Snapshot, nodes: &[&Node], start: Millis) -> Self {
+        let Self { mut workloads, .. } = Self::of_all(snapshot, nodes, start);
         let drained: FxHashSet<&str> = nodes.iter().map(|it| it.name()).collect();
         let elsewhere = snapshot
             .pods
@@ -98,6 +117,24 @@ impl<'a> Availability<'a> {
         }
     }
 
+    pub fn fewest_ready(&self) -> Vec<FewestReady> {
+        let counted = self
+            .workloads
+            .values()
+            .flatten()
+            .filter_map(|(name, watched)| {
+                let (ready_before, fewest_ready) = watched.counts?;
+                Some(FewestReady {
+                    workload: name.clone(),
+                    ready_before,
+                    fewest_ready,
+                })
+            });
+        let mut all: Vec<_> = counted.collect();
+        all.sort_by(|a, b| (a.fewest_ready, &a.workload).cmp(&(b.fewest_ready, &b.workload)));
+        all
+    }
+
     pub fn into_outages(mut self, now: Millis) -> Vec<ObservedOutage> {
         for (name, watched) in self.workloads.values().flatten() {
             let lasting = watched
@@ -113,6 +150,8 @@ impl<'a> Availability<'a> {
 impl Watched {
     /// Gives an outage that has just ended.
     fn update(&mut self, name: &str, start: Millis, now: Millis) -> Option<ObservedOutage> {
+        let (_, fewest) = self.counts.get_or_insert((self.ready.len(), usize::MAX));
+        *fewest = self.ready.len().min(*fewest);
         if self.ready.is_empty() {
             self.dark_since.get_or_insert(now);
             return None;

@@ -155,7 +155,13 @@ impl State {
         match failure {
             Failure::Refused => {
                 let failed = self.positions_where(|it| it.stage == Stage::Failed);
-                format!("cannot stop {}", some_of(self.names(failed)))
+                let first = failed
+                    .first()
+                    .and_then(|&at| self.pods[at].refusal.as_ref());
+                let why = first
+                    .map(|it| format!(": {}", it.message))
+                    .unwrap_or_default();
+                format!("cannot stop {}{why}", some_of(self.names(failed)))
             }
             Failure::Timeout => {
                 let timeout = self.spec.options().map(|it| it.timeout).unwrap_or_default();

@@ -48,12 +48,8 @@ pub fn review(
         .map(|it| state.checkpoint.requested_at + it);
     // A delete passes budgets, which is worse than an eviction out of turn. A timetable has made
     // room for each pod's grace.
-    let deadline = control.deadline.filter(|_| control.mode != Mode::Timetable);
-    let last_chance = deadline.map(|at| karpenter::deletes_at(pod, at) - BEFORE_DELETE_MILLIS);
-    let is_out_of_time = gives_up_at
-        .into_iter()
-        .chain(last_chance)
-        .any(|at| now >= at);
+    let is_last_chance = control.mode != Mode::Timetable && state.spec.is_last_chance(pod, now);
+    let is_out_of_time = is_last_chance || gives_up_at.is_some_and(|at| now >= at);
     let turn = match state.position_of(pod) {
         None => Turn::NotDrained,
         Some(at) if is_out_of_time || state.pods[at].stage.has_begun_to_stop() => Turn::InTurn,
@@ -72,6 +68,14 @@ pub fn could_be_held(pod: &Pod, neighbours: &[Pod], storage: &Storage, spec: &Sp
         .filter(|it| it.meta.uid != pod.meta.uid && !it.is_static());
     let pods: Vec<&Pod> = [pod].into_iter().chain(others).collect();
     order(&pods, storage, &spec.policy).members[0].phase > 0
+}
+
+impl Spec {
+    /// Whether Karpenter is about to delete the pod.
+    pub fn is_last_chance(&self, pod: &Pod, now: Millis) -> bool {
+        let deadline = self.control().and_then(|it| it.deadline);
+        deadline.is_some_and(|at| now >= karpenter::deletes_at(pod, at) - BEFORE_DELETE_MILLIS)
+    }
 }
 
 impl State {

@@ -133,6 +133,7 @@ fn sort_all(snapshot: &mut Snapshot) {
     sort(&mut snapshot.autoscalers, |it| &it.meta);
     sort(&mut snapshot.namespaces, |it| it);
     sort(&mut snapshot.services, |it| &it.meta);
+    sort(&mut snapshot.quotas, |it| &it.meta);
     sort(&mut snapshot.node_pools, |it| &it.meta);
     sort(&mut snapshot.node_claims, |it| &it.meta);
     sort(&mut snapshot.virtual_machines, |it| &it.meta);

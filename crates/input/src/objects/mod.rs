@@ -38,6 +38,7 @@ pub(crate) enum Item {
     CsiNode(Box<CsiNode>),
     Attachment(Box<VolumeAttachment>),
     Service(Box<Service>),
+    Quota(Box<Quota>),
     Webhooks(Box<WebhookConfiguration>),
     NodePool(Box<NodePool>),
     NodeClaim(Box<NodeClaim>),
@@ -70,6 +71,16 @@ impl Converter {
     pub fn node(&self, json: &str) -> Result<Node, InputError> {
         let source = Source::named("the API");
         node::read(&Input::whole(&source, json).parse(Piece::Json(0..json.len()), None)?)
+    }
+
+    pub fn workload(&self, kind: Kind, json: &str) -> Result<Workload, InputError> {
+        let source = Source::named("the API");
+        let input = Input::whole(&source, json);
+        workload::read(
+            &input.parse(Piece::Json(0..json.len()), None)?,
+            kind,
+            &self.pool,
+        )
     }
 
     /// Frees what no pod uses any more. A long watch calls this now and then.
@@ -124,6 +135,7 @@ impl Converter {
             Kind::CSINode => Item::CsiNode(read!(CsiNode)),
             Kind::VolumeAttachment => Item::Attachment(read!(VolumeAttachment)),
             Kind::Service => Item::Service(read!(Service)),
+            Kind::ResourceQuota => Item::Quota(read!(Quota)),
             Kind::ValidatingWebhookConfiguration | Kind::MutatingWebhookConfiguration => {
                 Item::Webhooks(read!(WebhookConfiguration))
             }

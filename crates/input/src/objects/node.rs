@@ -37,6 +37,8 @@ struct Status {
 struct Info {
     kubelet_version: Text,
     os_image: Text,
+    #[serde(rename = "bootID")]
+    boot_id: Text,
 }
 
 pub(super) fn read(document: &Document) -> Result<Node, InputError> {
@@ -70,6 +72,7 @@ pub(super) fn read(document: &Document) -> Result<Node, InputError> {
             .map_or(Version::NEWEST, Version::nearest_known),
         kubelet_version: status.node_info.kubelet_version,
         os_image: status.node_info.os_image,
+        boot_id: status.node_info.boot_id,
         origin: document.origin.clone(),
         ..Node::default()
     })

@@ -32,6 +32,8 @@ struct Spec {
     strategy: Value,
     update_strategy: Value,
     ordinals: Value,
+    min_ready_seconds: Value,
+    progress_deadline_seconds: Value,
     pod_management_policy: Text,
     active_deadline_seconds: Option<i64>,
 }
@@ -131,7 +133,8 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
 fn read_strategy(spec: &Spec, kind: Kind) -> Strategy {
     let amount = |name: &str| Amount::deserialize(&spec.strategy["rollingUpdate"][name]).ok();
     let number = |value: &Value| i32::deserialize(value).unwrap_or(0);
-    let (max_surge, max_unavailable) = match spec.strategy["type"] == "Recreate" {
+    let recreates = spec.strategy["type"] == "Recreate";
+    let (max_surge, max_unavailable) = match recreates {
         true => (Some(Amount::Pods(0)), Some(Amount::Percent(100))),
         false => (amount("maxSurge"), amount("maxUnavailable")),
     };
@@ -139,6 +142,9 @@ fn read_strategy(spec: &Spec, kind: Kind) -> Strategy {
         rolls: matches!(kind, Kind::Deployment | Kind::StatefulSet)
             && !spec.paused
             && spec.update_strategy["type"] != "OnDelete",
+        recreates,
+        min_ready_seconds: number(&spec.min_ready_seconds).max(0),
+        progress_deadline_seconds: i32::deserialize(&spec.progress_deadline_seconds).ok(),
         max_surge,
         max_unavailable,
         is_ordered: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",

@@ -118,6 +118,8 @@ Deployment: &workload
     template: {metadata: *metadata, spec: *pod}
     volumeClaimTemplates: {metadata: {name: all}, spec: *claim}
     paused: all
+    minReadySeconds: all
+    progressDeadlineSeconds: all
     strategy: &strategy {type: all, rollingUpdate: all}
     updateStrategy: *strategy
     podManagementPolicy: all
@@ -161,6 +163,9 @@ VolumeAttachment:
 
 Service:
   spec: {selector: all}
+ResourceQuota:
+  spec: {hard: all, scopes: all, scopeSelector: all}
+  status: {used: all}
 ValidatingWebhookConfiguration: &webhooks
   webhooks: {name: all, failurePolicy: all, namespaceSelector: all, rules: all}
 MutatingWebhookConfiguration: *webhooks

@@ -9,6 +9,8 @@ pub mod explain;
 pub mod plan_drain;
 pub mod plan_eviction;
 pub mod plan_preemption;
+pub mod plan_roll;
 pub mod plan_shutdown;
 pub mod replay;
+pub mod roll;
 pub mod snapshot;

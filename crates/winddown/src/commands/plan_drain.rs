@@ -8,7 +8,8 @@ use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
     drainer::Drainer,
     model::{KubeletDocument, LONGEST_SECONDS, Timestamp, duration::GoDuration},
-    plan::drain::{self, DrainRequest, Verdict},
+    plan::drain::{self, DrainRequest},
+    surge::OutagePolicy,
 };
 
 use super::drain::DrainFlags;
@@ -57,10 +58,16 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             args.drainer.name()
         );
     }
+    if options.outages == OutagePolicy::Refuse && args.drainer != Drainer::Winddown {
+        bail!(
+            "under the controller, {} can avoid outages but not refuse them; use --outages avoid",
+            args.drainer.name()
+        );
+    }
     let controller = winddown_input::read_controller_config(args.controller_config.as_deref())?;
     let mut wants = Wants {
         nodes: args.drain.nodes.clone(),
-        ..Wants::all_objects()
+        ..Wants::of_drain(options.outages.max(controller.outages))
     };
     if args.drainer != Drainer::Winddown {
         wants.documents = vec![KubeletDocument::Configz, KubeletDocument::Pods];
@@ -77,6 +84,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             options,
             drainer: args.drainer,
             rolling: args.rolling,
+            roll: None,
             ready_seconds,
             controller,
             strict: args.drain.strict,
@@ -85,9 +93,5 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     );
     args.output
         .print_drain_plan(&plan, winddown_report::drain::write)?;
-    Ok(match plan.answer.verdict {
-        Verdict::Drains => Answer::Yes,
-        Verdict::Unknown => Answer::Unknown,
-        Verdict::Blocked => Answer::No,
-    })
+    Ok(plan.answer.verdict.into())
 }

@@ -65,6 +65,7 @@ fn the_command_reference_is_the_programs_own_help() {
         "plan eviction",
         "plan preemption",
         "plan drain",
+        "plan roll",
     ];
     let others = [
         "check",
@@ -72,6 +73,7 @@ fn the_command_reference_is_the_programs_own_help() {
         "replay",
         "snapshot",
         "drain",
+        "roll",
         "agent",
         "controller",
         "completion",

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{
-    blockers::Blocker,
+    blockers::{Blocker, BlockerClass},
     outages::{Outage, WorkloadOutage},
     replacements::PendingPod,
 };
 use crate::{
-    drainer::Drainer,
+    drainer::{DrainOptions, Drainer},
     model::Text,
     plan::{NodePlan, Plan, links::Link, shutdown::NodeShutdownPlan},
+    surge::OutagePolicy,
 };
 
 pub type DrainPlan = Plan<Drain, NodeDrain, PodDrain>;
@@ -67,9 +68,71 @@ pub struct Drain {
     pub out_of_turn: BTreeSet<Text>,
     /// Admission webhooks that are asked about each eviction. What they will say is not known.
     pub webhooks: Vec<Text>,
+    pub surges: Vec<Surge>,
+    /// Families for whose extra pod there is no room.
+    #[serde(skip)]
+    pub crowded_out: BTreeSet<Text>,
+    #[serde(flatten)]
+    pub roll: Option<Roll>,
+}
+
+/// A replacement that is started before its pod is evicted.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surge {
+    pub pod: Text,
+    pub workload: String,
+    /// The one that the pod leaves.
+    pub node: Text,
+    /// `None` for a node that an autoscaler adds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement_node: Option<Text>,
+    /// From the start of its node's drain.
+    pub start_seconds: i64,
+    /// Until it is Ready, and past `minReadySeconds`.
+    pub seconds: i64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Roll {
+    pub waves: Vec<Wave>,
+    /// A pod that moves twice counts twice.
+    pub pod_stops: usize,
+}
+
+/// Nodes that are rolled together.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wave {
+    pub nodes: Vec<Text>,
+    pub start_seconds: i64,
+    pub duration_seconds: i64,
+    /// Of the nodes that are still waiting, those that take replacements all the same.
+    #[serde(skip)]
+    pub open_nodes: Vec<Text>,
 }
 
 impl Drain {
+    /// The options, with what the plan has found out.
+    pub fn guide(&self, options: &DrainOptions) -> DrainOptions {
+        // The user has chosen to go ahead all the same.
+        let accepts_outages = self
+            .blockers
+            .iter()
+            .any(|it| it.class == BlockerClass::Outage && it.blocks());
+        DrainOptions {
+            outages: if accepts_outages {
+                OutagePolicy::Avoid
+            } else {
+                options.outages
+            },
+            out_of_turn: self.out_of_turn.clone(),
+            crowded_out: self.crowded_out.clone(),
+            ..options.clone()
+        }
+    }
+
     /// Whether `winddown drain` refuses to begin.
     pub fn prevents_start(&self, strict: bool) -> bool {
         self.blockers.iter().any(Blocker::prevents_start)

@@ -29,6 +29,7 @@ classes! {
     NeedsRoom "needs-room" "A replacement fits nowhere else, so the budget does not recover";
     NeedsRepair "needs-repair" "Pods that are not Ready use the budget up";
     NeedsFlag "needs-flag" "The drainer refuses the pod without --force or the like";
+    Outage "outage" "With --outages refuse: the workload would have no Ready pod, and no second one can be started";
     NodeUnreachable "node-unreachable" "No kubelet will confirm that the pod has stopped";
     HeldByFinalizer "held-by-finalizer" "The pod is past its grace period, and a finalizer keeps it";
     Transient "transient" "A change that is under way will free the pod, such as a starting pod or a rollout";

@@ -187,7 +187,7 @@ pub(super) fn spent_budget<'a>(
         ),
         broken => format!(
             "{budget} is used up by pods that are not Ready: {}",
-            some_of(broken.iter().map(|it| with_state(it)))
+            some_of(broken.iter().map(|it| it.key_with_state()))
         ),
     };
     let mut remedy = "repair them, or wait until they are Ready".to_owned();
@@ -195,13 +195,6 @@ pub(super) fn spent_budget<'a>(
         remedy += "; unhealthyPodEvictionPolicy: AlwaysAllow would let this pod go";
     }
     Cause::new(NeedsRepair, message, remedy)
-}
-
-pub(super) fn with_state(pod: &Pod) -> String {
-    match &*pod.status.waiting_reason {
-        "" => pod.key().to_string(),
-        reason => format!("{} ({reason})", pod.key()),
-    }
 }
 
 /// Tries each way out against the scheduler's model, and says what else it needs or costs.

@@ -17,8 +17,7 @@ use crate::{
 
 /// cluster-autoscaler's `--max-node-provision-time`. A pod that has waited longer gets no node.
 const PROVISION_SECONDS: i64 = 15 * 60;
-/// Of `maxSurge` and `maxUnavailable`.
-const DEFAULT_SHARE: Amount = Amount::Percent(25);
+const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::Percent(25);
 
 impl<'a> Simulation<'a> {
     /// Pods that are waiting for a node are ahead of every replacement.
@@ -189,19 +188,26 @@ impl<'a> Simulation<'a> {
         racing.into_iter().map(|it| self.place(it)).count() > 0
     }
 
-    fn place(
+    fn place(&mut self, newcomer: Newcomer<'a>) -> Placement {
+        let placed = self.replacements.place(newcomer.pod);
+        self.start(newcomer, placed, self.request.ready_seconds)
+    }
+
+    /// Follows up what the scheduler has decided.
+    pub fn start(
         &mut self,
         Newcomer {
             pod,
             replaces,
             hope,
         }: Newcomer<'a>,
-    ) -> Placement {
-        let Placed {
+        Placed {
             placement,
             victims,
             launch,
-        } = self.replacements.place(pod);
+        }: Placed<'a>,
+        ready_seconds: i64,
+    ) -> Placement {
         for victim in victims {
             self.count_out(victim);
             if is_replaced(victim) && !victim.is_terminating() {
@@ -213,8 +219,7 @@ impl<'a> Simulation<'a> {
             detail.replacement_node = Some(self.snapshot.nodes[node].meta.name.clone());
         }
         if placement != Placement::Pending {
-            let seconds =
-                self.request.ready_seconds + NEW_NODE_SECONDS * i64::from(launch.is_some());
+            let seconds = ready_seconds + NEW_NODE_SECONDS * i64::from(launch.is_some());
             let freed = match placement {
                 Placement::Node(node) => self.controllers.freed.get(&node).cloned(),
                 _ => None,
@@ -363,18 +368,14 @@ impl<'a> Simulation<'a> {
             .iter()
             .copied()
             .chain(made);
-        let live = all.filter(|it| !it.is_terminating() && !self.is_retired(it));
+        let live =
+            all.filter(|it| !it.is_terminating() && !it.is_released() && !self.is_retired(it));
         let (old, new): (Vec<&Pod>, Vec<&Pod>) =
             live.partition(|pod| change.outdated.iter().any(|it| ptr::eq(*it, *pod)));
         let (replicas, total) = (change.replicas as i64, (old.len() + new.len()) as i64);
         let strategy = &change.workload.strategy;
-        let surge = i64::from(
-            strategy
-                .max_surge
-                .unwrap_or(DEFAULT_SHARE)
-                .of(replicas as i32),
-        );
-        let unavailable = match strategy.max_unavailable.unwrap_or(DEFAULT_SHARE) {
+        let surge = i64::from(change.workload.max_surge(replicas as i32));
+        let unavailable = match strategy.max_unavailable.unwrap_or(DEFAULT_MAX_UNAVAILABLE) {
             Amount::Pods(pods) => i64::from(pods),
             Amount::Percent(percent) => replicas * i64::from(percent) / 100,
         };

@@ -186,6 +186,13 @@ impl Simulation<'_> {
                 format!("A replacement is Ready {ready} s after it finds a node (--ready-after)."),
             ),
             (
+                self.request.roll.is_some(),
+                format!(
+                    "A node is back {} s after it is drained (--exec-takes).",
+                    self.request.roll.map_or(0, |it| it.exec_seconds)
+                ),
+            ),
+            (
                 replacements.has_added_nodes,
                 format!(
                     "Where no node has room, an autoscaler adds one in {NEW_NODE_SECONDS} s, if the cloud has a machine to give."

@@ -25,7 +25,9 @@ mod request;
 mod simulated_node;
 mod simulation;
 mod stalls;
+mod surges;
 mod trials;
+mod waves;
 
 use std::collections::BTreeSet;
 
@@ -33,7 +35,7 @@ pub use answer::*;
 pub use blockers::{Blocker, BlockerClass};
 pub use outages::{Outage, WorkloadOutage};
 pub use replacements::PendingPod;
-pub use request::{DEFAULT_READY_SECONDS, DrainRequest};
+pub use request::{DEFAULT_READY_SECONDS, DrainRequest, RollRequest};
 
 use self::{
     families::Families,
@@ -43,7 +45,10 @@ use self::{
     simulation::{Setting, Simulation},
 };
 use super::{Cause, Plan};
-use crate::model::{Node, Snapshot, Text};
+use crate::{
+    model::{Node, Snapshot, Text},
+    surge::Limits,
+};
 
 pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> DrainPlan {
     let families = &Families::new(snapshot);
@@ -51,6 +56,7 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
         outlook: Outlook::new(snapshot, request.now),
         selected: nodes,
         families,
+        limits: &Limits::new(snapshot),
         motion: &Motion::new(snapshot, families),
         service_selectors: &outages::service_selectors(snapshot),
     };
@@ -92,6 +98,8 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
         .collect();
     let open: BTreeSet<&Text> = blockers.iter().filter(is_open).map(|it| &it.node).collect();
 
+    let surges = simulation.planned_surges();
+    let roll = simulation.planned_roll();
     let plans = (simulation.nodes.drain(..))
         .map(|drain| {
             let name = &drain.node.meta.name;
@@ -114,6 +122,9 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
         workload_outages: simulation.outages.of_workloads(),
         lost_jobs: simulation.outages.lost_jobs(),
         out_of_turn: request.options.out_of_turn.clone(),
+        surges,
+        crowded_out: simulation.outages.crowded_out(),
+        roll,
         webhooks: webhooks
             .filter(|_| !request.options.disable_eviction)
             .collect(),
@@ -122,5 +133,10 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
         .assumption_sentences()
         .into_iter()
         .chain(assumptions);
-    Plan::new(Cause::Drain, answer, plans, assumptions.collect())
+    let cause = if request.roll.is_some() {
+        Cause::Roll
+    } else {
+        Cause::Drain
+    };
+    Plan::new(cause, answer, plans, assumptions.collect())
 }

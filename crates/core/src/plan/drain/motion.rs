@@ -38,7 +38,9 @@ pub(super) fn ordinal(pod: &Pod) -> i32 {
 /// Whether a controller starts another like it on some other node.
 pub(super) fn is_replaced(pod: &Pod) -> bool {
     let owner = pod.meta.controller();
-    owner.is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node")) && !pod.is_finished()
+    owner.is_some_and(|it| !matches!(&*it.kind, "DaemonSet" | "Node"))
+        && !pod.is_finished()
+        && !pod.is_released()
 }
 
 /// A StatefulSet or an operator reuses the name, so it waits until the old pod is gone.
@@ -93,6 +95,7 @@ impl<'a> Motion<'a> {
             true => old_pods_of_deployment(snapshot, family, workload),
             false => old_pods(family, workload),
         };
+        outdated.retain(|it| !it.is_released());
         let updated = outdated
             .first()
             .map(|it| from_template(it, workload, snapshot));
@@ -122,7 +125,10 @@ impl<'a> Motion<'a> {
         outdated.retain(|it| workload.strategy.rolls && !it.is_terminating());
 
         let replicas = snapshot.replicas(workload).max(0) as usize;
-        let live = family.pods.iter().filter(|it| !it.is_terminating());
+        let live = family
+            .pods
+            .iter()
+            .filter(|it| !it.is_terminating() && !it.is_released());
         let (names, surplus): (Vec<Text>, usize) = if is_stateful {
             let first = workload.strategy.first_ordinal;
             let ordinals = first..first.saturating_add(replicas as i32);
@@ -166,6 +172,9 @@ impl<'a> Motion<'a> {
 /// A pod like this one that has not started yet.
 fn unborn(pod: &Pod) -> Pod {
     let mut new = pod.clone();
+    if pod.is_released() {
+        new.meta.annotations = Default::default();
+    }
     new.meta.deletion_timestamp = None;
     new.meta.deletion_grace_period_seconds = None;
     new.status = PodStatus {

@@ -2,7 +2,7 @@
 
 use super::{
     blockers::{BlockerClass::*, Cause},
-    causes::{describe, with_state},
+    causes::describe,
     replacements::Placement,
     simulation::{Seat, Simulation},
 };
@@ -192,7 +192,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn not_ready(&self, pods: &[&'a Pod]) -> Option<Cause> {
-        let names = some_of(pods.iter().map(|it| with_state(it)));
+        let names = some_of(pods.iter().map(|it| it.key_with_state()));
         let is_evicted = |it: &&Pod| {
             !it.node.is_empty() && self.replacements.placement_of(it) == Placement::Pending
         };

@@ -6,7 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::families::Families;
-use crate::model::{Millis, Pod, PodPhase, Selector, SelectorIndex, Snapshot, Text};
+use crate::{
+    model::{Millis, Pod, PodPhase, Selector, SelectorIndex, Snapshot, Text},
+    surge::Obstacle,
+};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Outage {
@@ -23,6 +26,9 @@ pub struct WorkloadOutage {
     /// The longest time without a Ready pod, if it recovers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<i64>,
+    /// With `--outages`, why no second pod can be started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// The Ready pods of one service or workload.
@@ -57,6 +63,8 @@ pub(super) struct Outages<'a> {
     lost_jobs: BTreeSet<String>,
     /// The addresses of pods whose work goes on elsewhere while they are replaced.
     excused: FxHashSet<usize>,
+    /// By the name of the workload, with one of its pods.
+    obstacles: BTreeMap<String, (&'a Pod, Obstacle)>,
 }
 
 pub(super) fn service_selectors(snapshot: &Snapshot) -> Vec<Selector> {
@@ -83,7 +91,7 @@ impl<'a> Outages<'a> {
             ready: family.pods.iter().filter(|it| it.is_serving()).count() as i32,
             ..Tally::default()
         });
-        let (selecting, ownerless, lost_jobs, excused) = Default::default();
+        let (selecting, ownerless, lost_jobs, excused, obstacles) = Default::default();
         let mut outages = Self {
             snapshot,
             families,
@@ -94,11 +102,36 @@ impl<'a> Outages<'a> {
             ownerless,
             lost_jobs,
             excused,
+            obstacles,
         };
         for pod in snapshot.pods.iter().filter(|it| it.is_serving()) {
             outages.count_services(pod, 1, 0);
         }
         outages
+    }
+
+    pub fn ready_pods(&self, family: usize) -> i32 {
+        self.workloads[family].ready
+    }
+
+    pub fn note_obstacle(&mut self, pod: &'a Pod, obstacle: Obstacle) {
+        self.obstacles
+            .entry(pod.manager_name(self.snapshot))
+            .or_insert((pod, obstacle));
+    }
+
+    pub fn obstacle_of(&self, pod: &Pod) -> Option<&Obstacle> {
+        self.obstacles
+            .get(&pod.manager_name(self.snapshot))
+            .map(|it| &it.1)
+    }
+
+    pub fn crowded_out(&self) -> BTreeSet<Text> {
+        let crowded = self
+            .obstacles
+            .values()
+            .filter(|it| matches!(it.1, Obstacle::NoRoom(_)));
+        crowded.map(|it| it.0.family()).collect()
     }
 
     pub fn excuse(&mut self, pod: &Pod) {
@@ -160,6 +193,7 @@ impl<'a> Outages<'a> {
             .map(|(pod, seconds)| (pod.manager_name(self.snapshot), seconds))
             .collect();
         let outage = |(workload, seconds): (String, Option<i64>)| WorkloadOutage {
+            reason: self.obstacles.get(&workload).map(|it| it.1.to_string()),
             workload,
             recovers: seconds.is_some(),
             seconds,

@@ -33,6 +33,8 @@ pub(super) struct PdbState<'a> {
     /// Ready pods that it does not count, because it has just allowed their eviction.
     pub disrupted: Vec<&'a Pod>,
     pub has_starting_pods: bool,
+    /// It has an extra pod, beyond those that it expects.
+    pub has_copy: bool,
     /// Unhealthy pods that need repair, or a node.
     pub broken: Vec<&'a Pod>,
     /// Evicted pods whose replacement fits nowhere.
@@ -92,6 +94,10 @@ impl<'a> PdbState<'a> {
             disrupted: (serving.into_iter())
                 .filter(|it| status.disrupted_pods.has(&it.meta.name))
                 .collect(),
+            has_copy: !counts_pods(budget)
+                && pods
+                    .iter()
+                    .any(|it| it.is_released() && !it.is_terminating()),
             has_starting_pods: !starting.is_empty(),
             broken,
             lost: Vec::new(),
@@ -101,7 +107,7 @@ impl<'a> PdbState<'a> {
 
     /// It would refuse even with every pod healthy.
     pub fn never_allows(&self) -> bool {
-        self.unsized_owner || self.expected <= self.desired
+        self.unsized_owner || self.expected.saturating_add(self.has_copy.into()) <= self.desired
     }
 
     fn allows(&self, ready: bool) -> bool {
@@ -170,6 +176,10 @@ impl<'a> PdbStates<'a> {
             pdb.broken.retain(|it| !ptr::eq(*it, pod));
             pdb.lost.retain(|it| !ptr::eq(*it, pod));
         })
+    }
+
+    pub fn note_copy(&mut self, pod: &Pod) {
+        self.change(pod, |pdb| pdb.has_copy = true);
     }
 
     pub fn note_broken(&mut self, pod: &'a Pod) {

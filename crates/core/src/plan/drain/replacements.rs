@@ -48,7 +48,7 @@ pub(super) struct Replacements<'a> {
     outlook: Outlook<'a>,
     drainer: Drainer,
     drained: &'a [&'a Node],
-    cluster: Cluster<'a>,
+    pub cluster: Cluster<'a>,
     new_nodes: OnceCell<NewNodes<'a>>,
     /// By address, for each pod that is no longer where the snapshot has it.
     moved: FxHashMap<usize, Placement>,
@@ -176,8 +176,50 @@ impl<'a> Replacements<'a> {
         self.unserved.insert(likeness(pod));
     }
 
-    pub fn take_arrivals(&mut self, node: usize) -> Vec<&'a Pod> {
-        std::mem::take(&mut self.arrivals[node])
+    pub fn arrivals(&self, node: usize) -> &[&'a Pod] {
+        &self.arrivals[node]
+    }
+
+    pub fn forget_arrivals(&mut self, node: usize) {
+        self.arrivals[node].clear();
+    }
+
+    /// Whether all of these pods, each with the node that it leaves, would find another.
+    pub fn has_room_for_all(&mut self, pods: &[(&'a Pod, usize)]) -> bool {
+        let in_the_way = || pods.iter().filter(|it| depends_on_neighbours(it.0));
+        in_the_way().for_each(|&(pod, node)| self.cluster.remove_from(pod, node));
+        let mut placed = Vec::new();
+        let fits = pods.iter().all(|&(pod, _)| match self.cluster.place(pod) {
+            Some(node) => {
+                placed.push((pod, node));
+                true
+            }
+            None => self.new_nodes().could_hold(pod, &self.cluster),
+        });
+        placed
+            .into_iter()
+            .for_each(|(pod, node)| self.cluster.remove_from(pod, node));
+        in_the_way().for_each(|&(pod, node)| self.cluster.add(pod, node));
+        fits
+    }
+
+    /// Places a second pod like this one, which stays on `home`. From then on the pod's placement is
+    /// that of its copy.
+    pub fn place_copy(&mut self, pod: &'a Pod, home: usize) -> Option<Placed<'a>> {
+        let outcomes = self.outcomes;
+        let placed = self.place(pod);
+        if placed.placement != Placement::Pending {
+            return Some(placed);
+        }
+        self.pending.pop();
+        self.outcomes = outcomes;
+        self.moved
+            .insert(ptr::from_ref(pod).addr(), Placement::Node(home));
+        None
+    }
+
+    pub fn remove_original(&mut self, pod: &Pod, home: usize) {
+        self.cluster.remove_from(pod, home);
     }
 
     /// Takes the pod off its node, or out of the scheduler's queue.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     drainer::Drainer,
-    model::{Millis, Node, Pod, Snapshot},
+    model::{Millis, Node, Pod, Snapshot, Text},
     order::Grace,
     plan::{NodePlan, Phase, PlannedPod, Spared, links, shutdown, stopping},
     providers::{Dependencies, Span},
@@ -43,6 +43,17 @@ pub(super) struct SimulatedPod {
     pub cause: Option<Cause>,
     /// It has ended, or the drain is followed further without it.
     pub is_gone: bool,
+    /// It waits so that its workload keeps a Ready pod.
+    pub is_guarded: bool,
+    pub copy: Option<ExtraPod>,
+}
+
+/// A replacement that was started first.
+#[derive(Clone, Debug)]
+pub(super) struct ExtraPod {
+    pub node: Option<Text>,
+    pub began: Millis,
+    pub ready_at: Millis,
 }
 
 impl<'a> SimulatedNode<'a> {

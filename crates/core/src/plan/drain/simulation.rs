@@ -1,14 +1,14 @@
 //! Runs the drains of several nodes on one clock.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     ptr,
 };
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    answer::PodDrain,
+    answer::{PodDrain, Wave},
     blockers::{Blocker, BlockerClass, Cause},
     causes, drainers,
     families::Families,
@@ -26,7 +26,8 @@ use crate::{
     model::{LONGEST_SECONDS, Millis, Node, Pod, PodPhase, Selector, Snapshot},
     order::Grace,
     plan::stopping,
-    stop::{Action, Next, Reply},
+    stop::{Action, Next, PodOutcome, Reply},
+    surge::Limits,
 };
 
 /// What all runs for one plan share.
@@ -35,6 +36,7 @@ pub(super) struct Setting<'a> {
     pub outlook: Outlook<'a>,
     pub selected: &'a [&'a Node],
     pub families: &'a Families<'a>,
+    pub limits: &'a Limits<'a>,
     pub motion: &'a Motion<'a>,
     pub service_selectors: &'a [Selector],
 }
@@ -62,6 +64,7 @@ pub(super) struct Simulation<'a> {
     /// Those of pods that are no part of a node's drain.
     pub blockers: Vec<Blocker>,
     pub assumptions: BTreeSet<String>,
+    pub waves: Vec<Wave>,
     pub now: Millis,
 }
 
@@ -106,6 +109,8 @@ pub(super) enum Event<'a> {
     Ready(&'a Pod, Option<Box<Cause>>),
     /// Something other than the drain ends the pod.
     Ends(&'a Pod, Box<Cause>),
+    /// In a roll, the node at this position of the snapshot takes pods again.
+    Returns(usize),
 }
 
 impl<'a> Simulation<'a> {
@@ -135,6 +140,7 @@ impl<'a> Simulation<'a> {
             controllers,
             blockers,
             assumptions,
+            waves: Vec::new(),
             now: 0,
         };
         simulation.drain_all();
@@ -145,12 +151,11 @@ impl<'a> Simulation<'a> {
 
     fn drain_all(&mut self) {
         let position = |node: &&'a Node| Some((*node, self.replacements.position_of(node.name())?));
-        let mut waiting =
-            Vec::from_iter(self.setting.selected.iter().filter_map(position)).into_iter();
+        let mut waiting = VecDeque::from_iter(self.setting.selected.iter().filter_map(position));
         if !self.request.rolling {
             waiting
-                .clone()
-                .for_each(|(_, position)| self.replacements.cordon(position));
+                .iter()
+                .for_each(|(_, position)| self.replacements.cordon(*position));
         }
         let drainer =
             drainers::Setup::new(self.setting.outlook, self.request, &mut self.assumptions);
@@ -164,9 +169,12 @@ impl<'a> Simulation<'a> {
             } else {
                 0
             };
-            let next: Vec<_> = waiting.by_ref().take(room).collect();
+            let next: Vec<_> = match self.request.roll {
+                Some(roll) if may_begin => self.begin_wave(roll, &mut waiting),
+                _ => waiting.drain(..room.min(waiting.len())).collect(),
+            };
             next.iter()
-                .filter(|_| self.request.rolling)
+                .filter(|_| self.request.rolling && self.request.roll.is_none())
                 .for_each(|(_, position)| self.replacements.cordon(*position));
             next.into_iter()
                 .for_each(|(node, position)| self.begin(node, position, &drainer));
@@ -179,7 +187,8 @@ impl<'a> Simulation<'a> {
             self.place_racing();
             self.active
                 .retain(|&node_at| self.nodes[node_at].ended.is_none());
-            if self.active.is_empty() && waiting.len() == 0 {
+            let is_settled = self.request.roll.is_none() || self.events.is_empty();
+            if self.active.is_empty() && waiting.is_empty() && is_settled {
                 break;
             }
             if self.active.len() < before || self.events.is_empty() && self.loosen() {
@@ -224,18 +233,23 @@ impl<'a> Simulation<'a> {
         self.now = end;
     }
 
-    fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
-        let arrivals = self.replacements.take_arrivals(position);
+    pub fn pods_now_on(&self, position: usize) -> Vec<&'a Pod> {
         let is_still_here =
             |pod: &&Pod| self.replacements.placement_of(pod) == Placement::Node(position);
-        let own = self
-            .snapshot
-            .pods_on(node.name())
-            .iter()
-            .filter(is_still_here);
+        let own = self.snapshot.pods_on(self.snapshot.nodes[position].name());
+        let arrivals = self.replacements.arrivals(position).iter().copied();
         let mut seen = FxHashSet::default();
         let is_new = |pod: &&'a Pod| seen.insert((pod.kubelet_uid(), pod.meta.sort_key()));
-        let present = own.chain(arrivals).filter(is_new).collect();
+        own.iter()
+            .filter(is_still_here)
+            .chain(arrivals)
+            .filter(is_new)
+            .collect()
+    }
+
+    fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
+        let present = self.pods_now_on(position);
+        self.replacements.forget_arrivals(position);
         let script = drainer.script(node, present, self.now, &mut self.assumptions);
         let mut drain = SimulatedNode::new(node, position, script, self.snapshot, self.now);
         for (pod, simulated) in drain.script.pods.iter().zip(&mut drain.pods) {
@@ -295,9 +309,16 @@ impl<'a> Simulation<'a> {
             }
             for action in &step.actions {
                 match *action {
-                    Action::Evict(request) => self.evict((node_at, request.pod), request.grace),
-                    Action::Delete(request) => {
-                        self.stop((node_at, request.pod), request.grace, true)
+                    Action::Evict(request) | Action::Delete(request) => {
+                        let seat = (node_at, request.pod);
+                        let outcome = self.nodes[node_at].state.pods()[request.pod].outcome;
+                        match outcome {
+                            Some(PodOutcome::DeletedAtDeadline) => {
+                                self.stop(seat, request.grace, true)
+                            }
+                            _ if self.guard(seat) => self.evict(seat, request.grace),
+                            _ => {}
+                        }
                     }
                     _ => unreachable!("only a shutdown has other actions"),
                 }
@@ -317,8 +338,11 @@ impl<'a> Simulation<'a> {
                 Next::Done => {}
             }
             self.nodes[node_at].ended = Some(self.now);
-            if self.request.rolling {
-                self.uncordon(self.nodes[node_at].position);
+            let SimulatedNode { node, position, .. } = self.nodes[node_at];
+            match self.request.roll {
+                Some(roll) => self.foresee(roll.seconds_left_for(node), Event::Returns(position)),
+                None if self.request.rolling => self.uncordon(position),
+                None => {}
             }
             return;
         }
@@ -414,8 +438,9 @@ impl<'a> Simulation<'a> {
             start_seconds,
             end_seconds: start_seconds + seconds,
             deleted,
-            replacement_node: None,
+            replacement_node: it.pods[at].copy.as_ref().and_then(|it| it.node.clone()),
         };
+        let copy_ready_at = it.pods[at].copy.as_ref().map(|it| it.ready_at);
         it.pods[at].stop = Some((grace, detail));
         it.state
             .record(at, Reply::Accepted(grace), it.calendar(self.now));
@@ -441,8 +466,16 @@ impl<'a> Simulation<'a> {
             self.pdbs.expect(pod, -1);
         }
         self.count_out(pod);
-        self.replacements.withdraw(pod);
-        let is_made_again = is_replaced(pod) && returned_by.is_none();
+        if let Some(ready_at) = copy_ready_at {
+            // From here on the pod stands for its copy.
+            self.readiness.insert(pod, ready_at <= self.now);
+            self.replacements
+                .remove_original(pod, self.nodes[node_at].position);
+            self.wake_guarded_pods(None);
+        } else {
+            self.replacements.withdraw(pod);
+        }
+        let is_made_again = is_replaced(pod) && returned_by.is_none() && copy_ready_at.is_none();
         let is_replaced_later = is_made_again && is_replaced_after_exit(pod);
         // With luck, the successor of a pod that exits at once races the other replacements.
         let is_quick = is_replaced_later && is_gone_later && seconds == 0 && !self.luck.is_usual();
@@ -502,8 +535,10 @@ impl<'a> Simulation<'a> {
                 }
                 Event::Ready(pod, hope) => self.become_ready(pod, hope.as_deref()),
                 Event::Ends(pod, cause) => self.end(pod, *cause),
+                Event::Returns(position) => self.end_turn(position),
             }
         }
+        self.wake_guarded_pods(None);
     }
 
     pub fn become_ready(&mut self, pod: &'a Pod, hope: Option<&Cause>) {
@@ -513,6 +548,7 @@ impl<'a> Simulation<'a> {
             self.retry(budget, hope);
         }
         self.resume_controller_of(pod, hope);
+        self.wake_guarded_pods(hope.map(|it| (pod, it)));
     }
 
     /// Has the drainer ask again for the pods that a budget refused.

@@ -115,7 +115,7 @@ impl<'a> Simulation<'a> {
         self.recover(&pods, Recovery::Doubtful, |pod| {
             let message = format!(
                 "it waits for {}, which has only just failed",
-                causes::with_state(pod)
+                pod.key_with_state()
             );
             Cause::waiting(message).doubted("repair that pod, or plan again in two minutes")
         })
@@ -291,7 +291,9 @@ impl<'a> Simulation<'a> {
                 causes::deadline_comes_first(&self.pdbs.all[budget])
             }
             (&[budget], _) => (self.ordered_wait(budget)).unwrap_or_else(|| {
-                causes::spent_budget(&self.pdbs.all[budget], pod, &mut self.replacements)
+                let cause =
+                    causes::spent_budget(&self.pdbs.all[budget], pod, &mut self.replacements);
+                self.with_word_on_surge(pod, cause)
             }),
             (several, _) => causes::several_budgets(&Vec::from_iter(
                 several.iter().map(|&it| self.pdbs.all[it].budget),
@@ -308,7 +310,7 @@ impl<'a> Simulation<'a> {
                 seat,
                 is_replaced_now,
             } => *is_replaced_now && self.budgets_at(*seat) == [budget],
-            Event::Ends(..) => false,
+            Event::Ends(..) | Event::Returns(_) => false,
         };
         let has_awaited_starts = self.controllers.hopes_spent & Hope::StartingPods as usize != 0;
         let is_placed = |pod: &&Pod| {
@@ -334,7 +336,7 @@ impl<'a> Simulation<'a> {
             "{} does not recover: with OrderedReady, the StatefulSet makes {} again only once {} is Ready",
             causes::describe(pdb.budget),
             held.pod.key(),
-            causes::with_state(earlier)
+            earlier.key_with_state()
         );
         Some(Cause::new(
             BlockerClass::NeedsRepair,

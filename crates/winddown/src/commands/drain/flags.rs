@@ -1,12 +1,14 @@
-//! The flags that `drain` and `plan drain` share. kubectl's keep their spelling, `--force=true`
+//! The flags that `drain`, `roll` and their plans share. kubectl's keep their spelling, `--force=true`
 //! included.
 
 use anyhow::{Result, bail};
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use winddown_core::{
     drainer::{DrainOptions, PHASES_FLAG},
     model::{Node, Selector, Snapshot, duration::GoDuration},
     order::Bands,
+    roll::NodeChoice,
+    surge::OutagePolicy,
 };
 
 use crate::{settings::SettingsFlag, switch::Switch};
@@ -66,6 +68,14 @@ pub struct DrainFlags {
     /// Delete a refused pod, past its budget, at the last moment at which its grace fits
     #[arg(long, switch = ())]
     delete_at_deadline: bool,
+    /// Whether to start a replacement first where an eviction would leave no Ready pod: `avoid`
+    /// names what it cannot prevent, and `refuse` stops at it [default: allow; for a roll, avoid]
+    #[arg(long, value_name = "POLICY", value_parser = outages_parser())]
+    outages: Option<OutagePolicy>,
+    /// How long a replacement may take to become Ready [default: its Deployment's
+    /// progressDeadlineSeconds, else 10m]
+    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    ready_timeout: Option<GoDuration>,
     /// How many nodes to drain at a time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     concurrency: usize,
@@ -84,7 +94,34 @@ fn not_negative(text: &str) -> Result<GoDuration> {
     Ok(duration)
 }
 
+pub fn positive(text: &str) -> Result<GoDuration> {
+    let duration: GoDuration = text.parse()?;
+    if duration <= GoDuration::ZERO {
+        bail!("it must be positive");
+    }
+    Ok(duration)
+}
+
+fn outages_parser() -> impl TypedValueParser<Value = OutagePolicy> {
+    PossibleValuesParser::new(["allow", "avoid", "refuse"])
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
 impl DrainFlags {
+    /// A roll brings a node's DaemonSet pods back, so it always leaves them.
+    pub fn roll_options(&self) -> Result<DrainOptions> {
+        Ok(DrainOptions {
+            ignore_daemonsets: true,
+            outages: self.outages.unwrap_or(OutagePolicy::Avoid),
+            ..self.options()?
+        })
+    }
+
+    pub fn choice(&self) -> NodeChoice {
+        let names = || NodeChoice::Names(self.nodes.clone());
+        self.selector.clone().map_or_else(names, NodeChoice::Labels)
+    }
+
     pub fn options(&self) -> Result<DrainOptions> {
         let options = DrainOptions {
             pod_selector: self.pod_selector.clone(),
@@ -102,7 +139,9 @@ impl DrainFlags {
             priority_phases: self.priority_phases.clone(),
             delete_at_deadline: self.delete_at_deadline,
             concurrency: self.concurrency,
-            out_of_turn: Default::default(),
+            outages: self.outages.unwrap_or_default(),
+            ready_timeout: self.ready_timeout.unwrap_or_default(),
+            ..DrainOptions::default()
         };
         options.validate()?;
         // `-l "$UNSET"` must not drain the whole cluster.

@@ -1,9 +1,11 @@
-//! `winddown drain` against a real API server.
+//! `winddown drain` and `winddown roll` against a real API server.
 
 mod budgets;
 mod changes;
 mod faults;
 mod kubelet;
+mod roll;
+mod surges;
 pub mod webhook;
 
 use std::{
@@ -29,10 +31,16 @@ struct Running<'a> {
 
 impl<'a> Running<'a> {
     fn start(bed: &'a Bed, arguments: &str) -> Self {
+        Self::start_with(bed, arguments, &[])
+    }
+
+    /// Each of `more` is one argument, spaces and all.
+    fn start_with(bed: &'a Bed, arguments: &str, more: &[&str]) -> Self {
         let outputs = [bed.path("drain-out.log"), bed.path("drain-err.log")];
         let [stdout, stderr] = outputs.each_ref().map(|path| File::create(path).unwrap());
         let child = Command::new(PROGRAM)
             .args(arguments.split_whitespace())
+            .args(more)
             .stdout(stdout)
             .stderr(stderr)
             .spawn();

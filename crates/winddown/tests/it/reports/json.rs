@@ -14,6 +14,7 @@ fn json_output_keeps_to_the_committed_schemas() {
         "plan preemption --example preemption",
         "plan drain spot-1 --drainer karpenter --example karpenter",
         "plan drain worker-1 --example blocked-drain",
+        "plan roll -l pool=blue --example pool --outages refuse",
     ];
     for (schema, commands) in [
         ("plan", &plans[..]),

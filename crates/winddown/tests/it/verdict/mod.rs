@@ -6,6 +6,8 @@ mod costs;
 mod doubts;
 mod motion;
 mod operators;
+mod surges;
+mod waves;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

@@ -1,14 +1,17 @@
 //! Drains against the scripted API server, on a paused clock.
 
+mod roll;
+mod surges;
+
 use parking_lot::Mutex;
-use serde_json::json;
-use winddown_cluster::Clock;
+use serde_json::{Value, json};
 use winddown_core::{
     drainer::DrainOptions,
     model::duration::GoDuration,
     order::Bands,
     plan::drain::{DrainRequest, plan},
     stop::PodOutcome,
+    surge::OutagePolicy,
 };
 use winddown_scripted::*;
 
@@ -49,7 +52,7 @@ async fn run_for(api: &Api, options: &DrainOptions, dry_run: DryRun, seconds: u6
     let (snapshot, warnings) = (api.snapshot().await, Mutex::new(String::new()));
     let drain = Drain {
         cluster: &api.cluster(),
-        clock: Clock::steady(),
+        clock: api.clock(),
         snapshot: &snapshot,
         options,
         dry_run,
@@ -83,6 +86,59 @@ fn duration(text: &str) -> GoDuration {
 
 fn second_of(api: &Api, pod: &str) -> i64 {
     api.stop_of(pod).expect(pod).1.second
+}
+
+fn named_node(name: &str) -> Value {
+    merged(
+        node(),
+        json!({"metadata": {"name": name, "uid": name}, "status": {"nodeInfo": {"bootID": "first"}}}),
+    )
+}
+
+fn at_least(pods: u32, app: &str) -> Value {
+    merged(
+        budget(app, 0),
+        json!({"spec": {"maxUnavailable": null, "minAvailable": pods}}),
+    )
+}
+
+/// Ends `work` as a SIGKILL would, at its write of this number: before the write is carried out for an
+/// even `moment`, and after it for an odd one. False if the work ends first.
+async fn kill_at<T>(api: &Api, moment: usize, work: impl Future<Output = T>) -> bool {
+    let (sender, mut killed) = tokio::sync::mpsc::unbounded_channel();
+    let mut writes = 0;
+    api.script(move |call| {
+        writes += usize::from(!matches!(call.verb, "get" | "list" | "watch"));
+        (writes > moment / 2).then(|| {
+            let is_first = writes == moment / 2 + 1 && sender.send(()).is_ok();
+            if is_first && moment % 2 == 1 {
+                Fault::LoseAnswer
+            } else {
+                Fault::Silence
+            }
+        })
+    });
+    let was_killed = tokio::select! { _ = work => false, _ = killed.recv() => true };
+    api.script(|_| None);
+    was_killed
+}
+
+#[track_caller]
+fn assert_nothing_is_left(api: &Api) {
+    let kinds = ["nodes", "pods", "leases"].map(|it| api.all(it));
+    let text = json!(kinds).to_string();
+    assert!(
+        !text.contains("winddown") && !text.contains("argocd"),
+        "{text}"
+    );
+    for deployment in api.all("deployments") {
+        let pods = api.pods_of(deployment["metadata"]["name"].as_str().unwrap());
+        assert_eq!(
+            json!(pods.len()),
+            deployment["spec"]["replicas"],
+            "{pods:?}"
+        );
+    }
 }
 
 fn random_options(random: &mut Rng) -> DrainOptions {
@@ -250,7 +306,7 @@ async fn pods_are_listed_without_the_right_to_watch_and_a_forbidden_eviction_fai
     let ran = run_beside(&forbidding("watch"), async {}).await;
     ran.assert_drained(&["cannot watch pods"]);
     let ran = run_beside(&forbidding("create"), async {}).await;
-    assert_eq!(ran.node().reason, "cannot stop default/plain");
+    assert_eq!(ran.node().reason, "cannot stop default/plain: forbidden");
 }
 
 #[tokio::test(start_paused = true)]
