@@ -155,6 +155,28 @@ fn from_files() -> io::Result<()> {
             "  {time:.1} times the time and {memory:.1} times the memory of 500 nodes (goal: at most 12)"
         );
     }
+    let of_pool = |job, concurrency| {
+        let flags = [
+            "-l",
+            "pool=blue",
+            "--ignore-daemonsets",
+            "--concurrency",
+            concurrency,
+        ];
+        measure(
+            ROUNDS,
+            WINDDOWN,
+            &[&["plan", job, "-f", &large][..], &flags].concat(),
+        )
+        .seconds
+    };
+    for concurrency in ["1", "10"] {
+        let (drain, roll) = (of_pool("drain", concurrency), of_pool("roll", concurrency));
+        println!(
+            "plan roll, {concurrency} at a time: {roll:.2} s, {:.2} times plan drain (goal: at most 2)",
+            roll / drain
+        );
+    }
     let example = measure(
         21,
         WINDDOWN,
