@@ -5,8 +5,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use winddown_cluster::{Trouble, resource_of};
+use anyhow::{Result, ensure};
+use winddown_cluster::{ErrorKind, Trouble, resource_of};
 use winddown_core::{
     drainer::Drainer,
     model::{Node, Pod, Release},
@@ -18,6 +18,8 @@ use winddown_input::Kind;
 use crate::replica::Controller;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Well within the webhook's time to decide, after which it would let the eviction pass.
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(700);
 
 impl Controller {
     /// Why a pod whose turn has come has to stay for now.
@@ -34,7 +36,7 @@ impl Controller {
             self.cache.can_judge_outages(),
             "the cache of workloads is not current"
         );
-        let (kind, key) = (resource_of(Kind::Pod), pod.key());
+
         let why = match self.advise(pod, node) {
             Advice::Evict => return Ok(None),
             Advice::EvictWithOutage(words) => {
@@ -42,15 +44,10 @@ impl Controller {
                 return Ok(None);
             }
             Advice::Wait(why) => why,
-            Advice::Release(release) => {
-                let sent = self.cluster.release(pod, &release).await;
-                sent.inspect_err(|_| self.guard.lock().forget(pod))
-                    .context("cannot start the replacement first")?;
-                let message = "Taken out of its ReplicaSet, so that its replacement starts first";
-                self.events
-                    .normal(&kind, &pod.meta, "ReplacementStarted", message.into());
-                "its replacement is starting".into()
-            }
+            Advice::Release(release) => match self.start_replacement(pod, &release).await {
+                Some(why) => why,
+                None => return Ok(None),
+            },
             Advice::Keep(why, release) => {
                 if let Some(release) = release {
                     _ = self.put_back(pod, &release, &why).await;
@@ -58,7 +55,32 @@ impl Controller {
                 why
             }
         };
-        Ok(Some(format!("{key} is held to avoid an outage: {why}")))
+        Ok(Some(format!(
+            "{} is held to avoid an outage: {why}",
+            pod.key()
+        )))
+    }
+
+    /// Why the pod stays. `None` if the controller is not allowed to release it.
+    async fn start_replacement(&self, pod: &Pod, release: &Release) -> Option<String> {
+        let cluster = self.cluster.with_timeout(RELEASE_TIMEOUT);
+        let Err(error) = cluster.release(pod, release).await else {
+            let message = "Taken out of its ReplicaSet, so that its replacement starts first";
+            self.events.normal(
+                &resource_of(Kind::Pod),
+                &pod.meta,
+                "ReplacementStarted",
+                message.into(),
+            );
+            return Some("its replacement is starting".into());
+        };
+        self.guard.lock().forget(pod);
+        let words = format!("cannot start the replacement first: {error}");
+        if error.kind == ErrorKind::Transient {
+            return Some(words);
+        }
+        self.warn_once(pod, "OutageNotAvoided", words);
+        None
     }
 
     fn advise(&self, pod: &Pod, node: &Node) -> Advice {

@@ -267,3 +267,26 @@ async fn a_pod_whose_replacement_finds_no_node_is_let_go() {
     api.cordon("other");
     assert!(!drain_for(&api, &replica, 2).await && drain_for(&api, &replica, 2).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_is_held_while_its_release_may_yet_succeed() {
+    let faults: [(fn() -> Fault, bool); 3] = [
+        (|| Fault::Refuse(500, "etcd"), true),
+        (|| Fault::Silence, true),
+        (|| Fault::Refuse(403, "no right"), false),
+    ];
+    for (fault, is_held) in faults {
+        let (api, replica) = avoiding_outages(vec![deployment("web", 1)]).await;
+        api.script(move |call| call.is("patch", "pods").then(fault));
+        assert_eq!(drain_for(&api, &replica, 3).await, !is_held);
+        api.script(|_| None);
+        assert!(drain_for(&api, &replica, 3).await);
+        let is_told = !api
+            .calls(|it| it.body["reason"] == "OutageNotAvoided")
+            .is_empty();
+        assert_eq!(
+            (api.fewest_ready("web", 1) == 1, is_told),
+            (is_held, !is_held)
+        );
+    }
+}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use winddown_cluster::{ApiError, Cluster, ErrorKind};
 use winddown_core::{
     model::{Node, Pod, Release, Snapshot},
@@ -52,7 +53,7 @@ impl<'a> Surges<'a> {
             |event: DrainEvent| (self.drain.report)(&pod.node, event),
             pod.key(),
         );
-        let mut told = String::new();
+        let (mut told, mut current_at) = (String::new(), Instant::now());
         loop {
             let change = self.live.next_change();
             let unwatched = |error| {
@@ -61,7 +62,13 @@ impl<'a> Surges<'a> {
                 ))
             };
             let advice = match self.live.is_current().map_err(unwatched)? {
-                true => self.advise(pod),
+                true => {
+                    current_at = Instant::now();
+                    self.advise(pod)
+                }
+                false if current_at.elapsed() >= TIDY_PATIENCE => {
+                    Advice::Wait("the API server does not answer a watch".into())
+                }
                 false => Advice::Wait(told.clone()),
             };
             match advice {

@@ -38,8 +38,8 @@ pub struct DrainOptions {
     pub out_of_turn: BTreeSet<Text>,
     pub outages: OutagePolicy,
     pub ready_timeout: GoDuration,
-    /// No flag: the plan finds no room for an extra pod of these families.
-    pub crowded_out: BTreeSet<Text>,
+    /// No flag: the plan finds no room for an extra pod when these nodes lose these families.
+    pub crowded_out: BTreeSet<(Text, Text)>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

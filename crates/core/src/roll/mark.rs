@@ -52,13 +52,15 @@ pub struct RollMark {
     /// The command may change a node's labels, and the node still belongs to the roll.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
+    /// A checksum of the command, too short to give a secret away.
+    pub command: u16,
     pub stage: RollStage,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_cordoned: bool,
     /// From just before the command. Empty if the command has to run again whatever has happened.
     #[serde(rename = "bootID", skip_serializing_if = "str::is_empty")]
     pub boot_id: Text,
-    /// The node's DaemonSets, each with whether its pod has to be Ready afterwards.
+    /// The node's DaemonSets and static pods, each with whether its pod has to be Ready afterwards.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub daemons: BTreeMap<Text, bool>,
     /// The workloads that leave the node, as `Kind/namespace/name`, with the Ready pods that they had.
@@ -68,6 +70,12 @@ pub struct RollMark {
 
 pub(super) fn workload_name(pod: &Pod) -> String {
     format!("{}/{}", pod.manager_kind(), pod.family())
+}
+
+/// The key in [`RollMark::daemons`], for a pod that stays on its node.
+pub(super) fn daemon_name(pod: &Pod) -> Option<Text> {
+    let of_set = pod.is_controlled_by("DaemonSet").then(|| pod.family());
+    of_set.or_else(|| pod.is_static().then(|| pod.key()))
 }
 
 impl RollMark {
@@ -85,6 +93,7 @@ impl RollMark {
                 id: self.id.clone(),
                 began: self.began,
                 selector: self.selector.clone(),
+                command: self.command,
                 stage,
                 ..Self::default()
             },
@@ -115,7 +124,7 @@ impl RollMark {
             );
             pod.status.ready || pod.status.phase == PodPhase::Pending && is_starting
         };
-        let daemons = pods().filter(|it| it.is_controlled_by("DaemonSet"));
+        let daemons = pods().filter_map(|it| Some((daemon_name(it)?, is_sound(it))));
         let leaving = pods()
             .filter(|it| it.is_serving() && it.is_meant_to_serve() && it.is_replaced_elsewhere());
         let mut workloads: BTreeMap<String, usize> =
@@ -132,10 +141,14 @@ impl RollMark {
         }
         Self {
             was_cordoned: node.unschedulable,
-            daemons: daemons.map(|it| (it.family(), is_sound(it))).collect(),
+            daemons: daemons.collect(),
             workloads,
             ..self.at(RollStage::Draining)
         }
+    }
+
+    pub fn is_older_than(&self, node: &Node) -> bool {
+        node.meta.creation_timestamp > Some(self.began)
     }
 
     pub fn has_rebooted(&self, node: &Node) -> bool {

@@ -36,6 +36,10 @@ pub struct Members {
     pub done: Vec<Text>,
     /// They were chosen, but are newer than the roll, as the successor of a replaced node is.
     pub newcomers: Vec<Text>,
+    /// Newcomers that are marked as done, so that the roll outlives the last of its own nodes.
+    pub witnesses: Vec<Text>,
+    /// The checksums of the commands with which its finished nodes were rolled.
+    commands: Vec<u16>,
     /// Unfinished nodes of the same roll that were not chosen this time.
     pub left_out: Vec<Text>,
 }
@@ -119,11 +123,15 @@ impl Members {
         let (done, unfinished): (Vec<&Node>, Vec<&Node>) =
             (nodes.iter().filter(|it| stage_of(it).is_some()))
                 .partition(|it| stage_of(it) == Some(RollStage::Done));
+        let commands = done
+            .iter()
+            .filter_map(|it| Some(RollMark::of(it)?.command))
+            .collect();
+        let (done, witnesses): (Vec<&Node>, Vec<&Node>) =
+            done.iter().partition(|it| !mark.is_older_than(it));
         // With nothing unfinished, a node without a mark has had it removed.
-        let joins = |node: &Node| {
-            first.is_none()
-                || !unfinished.is_empty() && node.meta.creation_timestamp <= Some(mark.began)
-        };
+        let joins =
+            |node: &Node| first.is_none() || !unfinished.is_empty() && !mark.is_older_than(node);
         let open = chosen
             .iter()
             .filter(|it| stage_of(it.0) != Some(RollStage::Done));
@@ -139,18 +147,42 @@ impl Members {
             to_roll,
             done: names(&done),
             newcomers: names(&newcomers),
+            witnesses: names(&witnesses),
+            commands,
             left_out,
             mark,
         })
+    }
+
+    /// Whether only the marks are left of a roll that did something else.
+    pub fn is_over_for(&self, command: &str) -> bool {
+        let is_over = self.is_resumed && self.to_roll.is_empty() && self.left_out.is_empty();
+        is_over && !self.commands.contains(&checksum(command))
+    }
+
+    /// A newcomer to mark, if the roll has no witness. `nodes` are sorted by name.
+    pub fn new_witness<'a>(&self, choice: &NodeChoice, nodes: &[&'a Node]) -> Option<&'a Node> {
+        let mut newer = choice.among(nodes).ok()?;
+        newer.retain(|it| self.mark.is_older_than(it));
+        newer
+            .first()
+            .copied()
+            .filter(|_| newer.iter().all(|it| RollMark::of(it).is_none()))
     }
 }
 
 /// The same for the same nodes, so that two rolls which begin together ask for one Lease.
 fn id_of<'a>(names: impl Iterator<Item = &'a str>) -> Text {
-    let hash = |name: &str| {
-        name.bytes().fold(0u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-        })
-    };
     format_text!("{:016x}", names.map(hash).fold(0, u64::wrapping_add))
+}
+
+/// See [`RollMark::command`].
+pub fn checksum(command: &str) -> u16 {
+    (hash(command) % 65_521) as u16
+}
+
+fn hash(text: &str) -> u64 {
+    text.bytes().fold(0, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
 }

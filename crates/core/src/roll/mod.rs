@@ -6,6 +6,6 @@ mod record;
 mod waits;
 
 pub use mark::{ROLL_ANNOTATION, RollMark, RollStage, STEERING_TAINT};
-pub use members::{BadChoice, Members, NodeChoice};
+pub use members::{BadChoice, Members, NodeChoice, checksum};
 pub use record::*;
 pub use waits::Seen;

@@ -1,6 +1,6 @@
 //! What a node of a roll waits for after its command. Each answer is `None` once there is nothing.
 
-use super::mark::{RollMark, workload_name};
+use super::mark::{RollMark, daemon_name, workload_name};
 use crate::{
     model::{Millis, Node, Pod, Snapshot, Workload},
     wording::some_of,
@@ -30,12 +30,10 @@ impl RollMark {
             return Some("the node to be Ready".into());
         }
         let mut here = (seen.pods)("");
-        here.retain(|it| {
-            it.node == node.name() && it.is_controlled_by("DaemonSet") && !it.is_finished()
-        });
-        let unready = here
-            .iter()
-            .filter(|it| !it.is_serving() && self.daemons.get(&it.family()) != Some(&false));
+        here.retain(|it| it.node == node.name() && daemon_name(it).is_some() && !it.is_finished());
+        let was_broken =
+            |pod| daemon_name(pod).is_some_and(|it| self.daemons.get(&it) == Some(&false));
+        let unready = here.iter().filter(|it| !it.is_serving() && !was_broken(it));
         let missing = self.daemons.iter().filter(|(family, is_awaited)| {
             let is_wanted = (seen.workload)("DaemonSet", family)
                 .is_some_and(|it| it.template.spec.selects_node(node));

@@ -25,8 +25,8 @@ pub struct GuardSpec {
     /// `None` leaves each Deployment its `progressDeadlineSeconds`.
     pub ready_timeout: Option<Millis>,
     pub passes_budgets: bool,
-    /// The families for whose extra pod the plan found no room.
-    pub crowded_out: BTreeSet<Text>,
+    /// Each node and family for whose extra pod the plan found no room.
+    pub crowded_out: BTreeSet<(Text, Text)>,
     /// It has no plan, and its replicas do not hear of each other's answers.
     pub is_controller: bool,
 }
@@ -243,7 +243,10 @@ impl Guard {
 
     fn weigh(&self, pod: &Pod, own: &mut Followed, around: &Surroundings, now: Millis) -> Advice {
         let (limits, available) = (around.limits, self.available(pod, around, now));
-        let is_crowded_out = self.spec.crowded_out.contains(&pod.family());
+        let is_crowded_out = self
+            .spec
+            .crowded_out
+            .contains(&(pod.node.clone(), pod.family()));
         let obstacle = limits.obstacle(pod, around.workload);
         let obstacle = obstacle.or(is_crowded_out.then(|| Obstacle::NoRoom(String::new())));
         // Each of these soon shows as a pod that is starting.

@@ -135,9 +135,9 @@ impl<'a> Limits<'a> {
                 return Some(Obstacle::Unseen(format!("its claim {name}")));
             };
             let modes = &claim.spec.access_modes;
-            let mode = modes
-                .first()
-                .filter(|_| !modes.iter().any(|it| it.ends_with("Many")))?;
+            // A volume that is also ReadOnlyMany still has one writer.
+            let once = modes.iter().find(|it| !it.ends_with("Many"));
+            let mode = once.filter(|_| modes.iter().all(|it| it != "ReadWriteMany"))?;
             Some(Obstacle::Claim(name.clone(), mode.clone()))
         };
         pod.spec

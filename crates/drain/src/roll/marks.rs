@@ -18,7 +18,15 @@ pub(super) struct Marks<'a> {
     pub cluster: &'a Cluster,
     /// That of the roll.
     pub id: &'a str,
+    pub command: u16,
     pub patience: Duration,
+}
+
+pub(super) enum Advanced {
+    To(RollMark),
+    /// The node has gone, or is another of the same name.
+    Gone,
+    Unmarked,
 }
 
 fn annotation(mark: Option<&RollMark>) -> Option<(&'static str, Option<String>)> {
@@ -76,18 +84,23 @@ impl Marks<'_> {
         Ok(taken.await?.into_iter().flatten().next())
     }
 
-    /// Moves a node on, with the cordon that its new stage has. `None` if the node has gone, or is
-    /// another of the same name.
+    /// Moves a node on, with the cordon that its new stage has.
     pub async fn advance(
         &self,
         node: &Node,
         next: impl Fn(&Node, RollMark) -> RollMark,
-    ) -> Result<Option<RollMark>, ApiError> {
+    ) -> Result<Advanced, ApiError> {
         let written = self.edit(node.name(), |fresh| {
-            let Some(mark) = self.own(fresh).filter(|_| fresh.meta.uid == node.meta.uid) else {
-                return (NodeEdit::default(), None);
+            let mark = match self.own(fresh) {
+                _ if fresh.meta.uid != node.meta.uid => {
+                    return (NodeEdit::default(), Advanced::Gone);
+                }
+                None => return (NodeEdit::default(), Advanced::Unmarked),
+                Some(mark) => RollMark {
+                    command: self.command,
+                    ..next(fresh, mark)
+                },
             };
-            let mark = next(fresh, mark);
             let soft_taint = Some((STEERING_TAINT, false));
             (
                 NodeEdit {
@@ -95,10 +108,10 @@ impl Marks<'_> {
                     unschedulable: mark.cordon(),
                     soft_taint,
                 },
-                Some(mark),
+                Advanced::To(mark),
             )
         });
-        Ok(written.await?.flatten())
+        Ok(written.await?.unwrap_or(Advanced::Gone))
     }
 
     pub async fn steer(&self, names: &[Text], is_shunned: bool) -> Result<(), ApiError> {

@@ -9,11 +9,12 @@ mod turn;
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
-use winddown_cluster::{Election, in_namespace};
+use tokio::time::Instant;
+use winddown_cluster::{ApiError, Election, in_namespace};
 use winddown_core::{
     model::{Node, Pod, Text, Timestamp},
     plan::{Cause, Plan},
-    roll::{Members, RollMark, RollOutcome, RollRecord, RollSummary},
+    roll::{Members, RollMark, RollOutcome, RollRecord, RollSummary, checksum},
     stop::{Availability, PodOutcome},
 };
 
@@ -48,7 +49,7 @@ impl Roll<'_> {
     ) -> Result<RollEnd, RollError> {
         let (live, interrupt) = (&Live::default(), interrupt.boxed().shared());
         let locked = async {
-            let id = self.members().await?.mark.id;
+            let id = self.members_for_command().await?.mark.id;
             let lock = &self.lock(&id).await?;
             let (mut end, finished) = self
                 .while_locked(lock, self.run_locked(&id, lock, live, interrupt))
@@ -78,10 +79,26 @@ impl Roll<'_> {
         )?)
     }
 
+    /// Marks that another command has left must not make this one look done.
+    async fn members_for_command(&self) -> Result<Members, RollError> {
+        let members = self.members().await?;
+        if !members.is_over_for(self.command.text()) {
+            return Ok(members);
+        }
+        let (id, marked) = (&members.mark.id, [members.done, members.witnesses].concat());
+        let clear = async {
+            let cleared = self.marks(id).in_haste().clear(&marked).await;
+            cleared.map_err(|it| RollError::Api("change the nodes", it))
+        };
+        self.while_locked(&self.lock(id).await?, clear).await?;
+        self.members().await
+    }
+
     fn marks<'a>(&'a self, id: &'a str) -> Marks<'a> {
         Marks {
             cluster: self.preflight.cluster,
             id,
+            command: checksum(self.command.text()),
             patience: self.node_timeout,
         }
     }
@@ -120,13 +137,7 @@ impl Roll<'_> {
             }
             return Ok((RollEnd::Refused(first.plan.into()), Vec::new()));
         }
-        while !live
-            .is_current()
-            .map_err(|it| RollError::Api("watch the cluster", it))?
-            && interrupt.clone().now_or_never().is_none()
-        {
-            live.next_change().await;
-        }
+        self.await_watches(live, &interrupt).await?;
         self.claim(members, marks).await?;
         let unseen = snapshot.assumption_sentences();
         (self.report)(RollEvent::Began {
@@ -151,6 +162,7 @@ impl Roll<'_> {
             interrupt,
             start,
             nodes,
+            witnesses: members.witnesses.clone(),
         };
         let stopped = tokio::select! {
             biased;
@@ -164,13 +176,25 @@ impl Roll<'_> {
             .await;
         let stopped = stopped
             .and(untainted.map_err(|error| format!("cannot remove the roll's taints: {error}")));
+        let marked = [&members.to_roll[..], &members.done, &run.witnesses].concat();
         let record = self.record(run, stopped.err(), availability, &first, unseen);
         let finished =
             match record.answer.outcome == RollOutcome::Rolled && members.left_out.is_empty() {
-                true => [&members.to_roll[..], &members.done].concat(),
+                true => marked,
                 false => Vec::new(),
             };
         Ok((RollEnd::Ran(record.into()), finished))
+    }
+
+    async fn await_watches(&self, live: &Live, interrupt: &Interrupt<'_>) -> Result<(), RollError> {
+        let (began, failed) = (Instant::now(), |it| RollError::Api("watch the cluster", it));
+        while !live.is_current().map_err(failed)? && interrupt.clone().now_or_never().is_none() {
+            if began.elapsed() >= self.node_timeout {
+                return Err(failed(ApiError::unanswered("no answer in time")));
+            }
+            live.next_change().await;
+        }
+        Ok(())
     }
 
     async fn claim(&self, members: &Members, marks: Marks<'_>) -> Result<(), RollError> {

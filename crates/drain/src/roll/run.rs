@@ -9,7 +9,10 @@ use winddown_core::{
         NodePlan,
         drain::{self, DrainRequest, RollRequest},
     },
-    roll::{Members, NodeRoll, Pace, RollMark, RollOutcome, RolledNode, STEERING_TAINT, TimeSpan},
+    roll::{
+        Members, NodeRoll, Pace, RollMark, RollOutcome, RollStage, RolledNode, STEERING_TAINT,
+        TimeSpan,
+    },
     stop::DryRun,
     wording::some_of,
 };
@@ -37,6 +40,7 @@ pub(super) struct Run<'a> {
     pub start: Millis,
     /// Those of [`Members::to_roll`].
     pub nodes: Vec<RolledNode>,
+    pub witnesses: Vec<Text>,
 }
 
 pub(super) fn waves_of(planned: &Planned) -> &[drain::Wave] {
@@ -138,6 +142,8 @@ impl Run<'_> {
             });
             let began = clock.now();
             self.unless_interrupted(self.steer(planned, wave)).await?;
+            let witness = self.unless_interrupted(self.mark_witness(planned)).await?;
+            self.witnesses.extend(witness);
             if !self.roll_wave(planned, wave, number).await || self.waiting().is_empty() {
                 break;
             }
@@ -233,6 +239,23 @@ impl Run<'_> {
             steered.map_err(|error| format!("cannot taint the nodes that are waiting: {error}"))?;
         }
         Ok(())
+    }
+
+    async fn mark_witness(&self, planned: &Planned) -> Result<Option<Text>, String> {
+        let nodes = Vec::from_iter(&planned.snapshot.nodes);
+        let Some(node) = self.members.new_witness(self.roll.choice, &nodes) else {
+            return Ok(None);
+        };
+        let mark = RollMark {
+            command: self.marks.command,
+            ..self.members.mark.at(RollStage::Done)
+        };
+        let claimed = self
+            .marks
+            .claim(std::slice::from_ref(&node.meta.name), &mark)
+            .await;
+        claimed.map_err(|error| format!("cannot annotate {}: {error}", node.name()))?;
+        Ok(Some(node.meta.name.clone()))
     }
 
     /// Whether all of its nodes are done.

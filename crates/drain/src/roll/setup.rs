@@ -15,8 +15,10 @@ use crate::{preflight::Preflight, setup::DrainEvent};
 
 /// The user's command.
 pub trait Command: Sync {
-    /// Dropping the future ends it. An error completes "the command ...".
-    fn run<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Result<(), String>>;
+    fn text(&self) -> &str;
+
+    /// Only `limit` ends it; it outlives the future. An error completes "the command ...".
+    fn run<'a>(&'a self, node: &'a str, limit: Duration) -> BoxFuture<'a, Result<(), String>>;
 }
 
 pub struct Roll<'a> {

@@ -5,18 +5,21 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::{
     sync::Barrier,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use winddown_cluster::{ApiError, Election};
 use winddown_core::{
     model::{Millis, Node, duration::GoDuration},
     plan::NodePlan,
-    roll::{NodeRoll, RollMark, RollOutcome, RollStage, RollStep, RolledNode, Seen, TimeSpan},
+    roll::{
+        NodeRoll, ROLL_ANNOTATION, RollMark, RollOutcome, RollStage, RollStep, RolledNode, Seen,
+        TimeSpan,
+    },
     stop::{Cordon, RunOutcome},
 };
 
 use super::{
-    marks::Marks,
+    marks::{Advanced, Marks},
     setup::{Roll, RollEvent},
 };
 use crate::{
@@ -161,8 +164,11 @@ impl<'a> Turn<'a> {
             .then(|()| sleep(marks.in_haste().patience));
         tokio::select! {
             written = marks.advance(self.node, next) => match written? {
-                Some(mark) => self.mark = mark,
-                None => self.is_gone = true,
+                Advanced::To(mark) => self.mark = mark,
+                Advanced::Gone => self.is_gone = true,
+                Advanced::Unmarked => return Err(Halt::Failed(format!(
+                    "something has removed its annotation {ROLL_ANNOTATION}; check the node, and uncordon it"
+                ))),
             },
             () = too_late => return Err(Halt::Interrupted),
         }
@@ -216,11 +222,9 @@ impl<'a> Turn<'a> {
             std::future::pending()
         });
         let ran = tokio::select! {
-            ran = timeout(roll.exec_timeout, roll.command.run(self.node.name())) => ran,
+            ran = roll.command.run(self.node.name(), roll.exec_timeout) => ran,
             never = explain => never,
         };
-        let ran =
-            ran.unwrap_or_else(|_| Err(format!("timed out after {}", in_words(roll.exec_timeout))));
         let stage = if ran.is_ok() {
             RollStage::Returning
         } else {

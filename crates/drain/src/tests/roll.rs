@@ -14,6 +14,7 @@ type Effect = dyn Fn(&Api, &str) -> Result<(), String> + Sync;
 
 struct Pool {
     api: Api,
+    text: &'static str,
     effect: Box<Effect>,
     /// The nodes for which the command was begun.
     ran: Mutex<Vec<String>>,
@@ -23,7 +24,11 @@ struct Pool {
 }
 
 impl Command for Pool {
-    fn run<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Result<(), String>> {
+    fn text(&self) -> &str {
+        self.text
+    }
+
+    fn run<'a>(&'a self, node: &'a str, _: Duration) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
             let holds = |pod: &Value| {
                 pod["spec"]["nodeName"] == node && pod["metadata"]["name"] != "daemon"
@@ -62,6 +67,7 @@ impl Pool {
         );
         Self {
             api,
+            text: "patch",
             effect: Box::new(|_, _| Ok(())),
             ran: Mutex::default(),
             request,
@@ -318,11 +324,76 @@ async fn nodes_that_the_command_replaces_are_gone_and_their_successors_are_not_r
         pool.roll_for(8).await.answer.outcome,
         RollOutcome::Interrupted
     );
+    let api = pool.api.clone();
+    let last_is_gone = async move {
+        while api.get("nodes", "n2").is_some() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    pool.with(async |roll| roll.run(last_is_gone).await.unwrap())
+        .await;
+    // The second run has removed the last of the old nodes.
+    assert_eq!(pool.ran(), "n0 n1 n2");
     assert_eq!(
         (pool.roll().await, pool.ran()),
-        ("n1 gone, n2 gone".into(), "n0 n1 n2".into())
+        (String::new(), "n0 n1 n2".into())
     );
     pool.assert_clean();
+}
+
+#[tokio::test(start_paused = true)]
+async fn marks_that_are_all_done_hold_only_for_their_own_command() {
+    for (text, ran) in [("patch", "n0 n1"), ("upgrade", "n0 n1 n0")] {
+        let mut pool = Pool::of(2, 1).await;
+        pool.effect = Box::new(|_, node| {
+            if node == "n1" {
+                Err("failed".into())
+            } else {
+                Ok(())
+            }
+        });
+        pool.roll().await;
+        pool.api.remove("nodes", "n1");
+        pool.api.put(named_node("spare"));
+        (pool.text, pool.choice) = (text, NodeChoice::Names(vec!["n0".into()]));
+        pool.roll().await;
+        assert_eq!(pool.ran(), ran);
+        pool.assert_clean();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_loses_its_mark_or_a_static_pod_stops_the_roll() {
+    let mut pool = Pool::of(2, 1).await;
+    let etcd = annotated(pod("daemon", 0, 1), "kubernetes.io/config.mirror", "hash");
+    pool.api
+        .put(merged(etcd, json!({"spec": {"nodeName": "n0"}})));
+    pool.effect = Box::new(|api, _| {
+        api.merge("pods", "daemon", json!({"status": {"conditions": null}}));
+        Ok(())
+    });
+    assert!(pool.roll().await.contains("default/daemon to be Ready"));
+    pool.api.remove("pods", "daemon");
+    pool.effect = Box::new(|api, node| {
+        api.merge("nodes", node, json!({"metadata": {"annotations": null}}));
+        Ok(())
+    });
+    assert!(
+        pool.roll()
+            .await
+            .contains("n1 failed something has removed its annotation")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_roll_whose_watches_never_start_gives_up() {
+    let pool = Pool::of(2, 1).await;
+    pool.api.script(|call| {
+        call.is("watch", "daemonsets")
+            .then_some(Fault::Refuse(500, "broken"))
+    });
+    let end = pool.try_roll(10_000).await;
+    assert!(matches!(end, Err(RollError::Api("watch the cluster", _))));
 }
 
 #[tokio::test(start_paused = true)]

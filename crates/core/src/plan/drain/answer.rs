@@ -69,9 +69,9 @@ pub struct Drain {
     /// Admission webhooks that are asked about each eviction. What they will say is not known.
     pub webhooks: Vec<Text>,
     pub surges: Vec<Surge>,
-    /// Families for whose extra pod there is no room.
+    /// Each node and family for whose extra pod there is no room.
     #[serde(skip)]
-    pub crowded_out: BTreeSet<Text>,
+    pub crowded_out: BTreeSet<(Text, Text)>,
     #[serde(flatten)]
     pub roll: Option<Roll>,
 }

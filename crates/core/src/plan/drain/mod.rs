@@ -123,7 +123,7 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
         lost_jobs: simulation.outages.lost_jobs(),
         out_of_turn: request.options.out_of_turn.clone(),
         surges,
-        crowded_out: simulation.outages.crowded_out(),
+        crowded_out: simulation.outages.crowded_out.clone(),
         roll,
         webhooks: webhooks
             .filter(|_| !request.options.disable_eviction)

@@ -63,8 +63,9 @@ pub(super) struct Outages<'a> {
     lost_jobs: BTreeSet<String>,
     /// The addresses of pods whose work goes on elsewhere while they are replaced.
     excused: FxHashSet<usize>,
-    /// By the name of the workload, with one of its pods.
-    obstacles: BTreeMap<String, (&'a Pod, Obstacle)>,
+    /// By the name of the workload.
+    obstacles: BTreeMap<String, Obstacle>,
+    pub crowded_out: BTreeSet<(Text, Text)>,
 }
 
 pub(super) fn service_selectors(snapshot: &Snapshot) -> Vec<Selector> {
@@ -91,7 +92,7 @@ impl<'a> Outages<'a> {
             ready: family.pods.iter().filter(|it| it.is_serving()).count() as i32,
             ..Tally::default()
         });
-        let (selecting, ownerless, lost_jobs, excused, obstacles) = Default::default();
+        let (selecting, ownerless, lost_jobs, excused, obstacles, crowded_out) = Default::default();
         let mut outages = Self {
             snapshot,
             families,
@@ -103,6 +104,7 @@ impl<'a> Outages<'a> {
             lost_jobs,
             excused,
             obstacles,
+            crowded_out,
         };
         for pod in snapshot.pods.iter().filter(|it| it.is_serving()) {
             outages.count_services(pod, 1, 0);
@@ -114,24 +116,17 @@ impl<'a> Outages<'a> {
         self.workloads[family].ready
     }
 
-    pub fn note_obstacle(&mut self, pod: &'a Pod, obstacle: Obstacle) {
+    pub fn note_obstacle(&mut self, pod: &Pod, node: &Text, obstacle: Obstacle) {
+        if matches!(obstacle, Obstacle::NoRoom(_)) {
+            self.crowded_out.insert((node.clone(), pod.family()));
+        }
         self.obstacles
             .entry(pod.manager_name(self.snapshot))
-            .or_insert((pod, obstacle));
+            .or_insert(obstacle);
     }
 
     pub fn obstacle_of(&self, pod: &Pod) -> Option<&Obstacle> {
-        self.obstacles
-            .get(&pod.manager_name(self.snapshot))
-            .map(|it| &it.1)
-    }
-
-    pub fn crowded_out(&self) -> BTreeSet<Text> {
-        let crowded = self
-            .obstacles
-            .values()
-            .filter(|it| matches!(it.1, Obstacle::NoRoom(_)));
-        crowded.map(|it| it.0.family()).collect()
+        self.obstacles.get(&pod.manager_name(self.snapshot))
     }
 
     pub fn excuse(&mut self, pod: &Pod) {
@@ -193,7 +188,7 @@ impl<'a> Outages<'a> {
             .map(|(pod, seconds)| (pod.manager_name(self.snapshot), seconds))
             .collect();
         let outage = |(workload, seconds): (String, Option<i64>)| WorkloadOutage {
-            reason: self.obstacles.get(&workload).map(|it| it.1.to_string()),
+            reason: self.obstacles.get(&workload).map(Obstacle::to_string),
             workload,
             recovers: seconds.is_some(),
             seconds,

@@ -248,8 +248,11 @@ impl<'a> Simulation<'a> {
     }
 
     fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
-        let present = self.pods_now_on(position);
-        self.replacements.forget_arrivals(position);
+        let mut present = Vec::new();
+        if self.request.roll.is_none_or(|it| !it.has_run_for(node)) {
+            present = self.pods_now_on(position);
+            self.replacements.forget_arrivals(position);
+        }
         let script = drainer.script(node, present, self.now, &mut self.assumptions);
         let mut drain = SimulatedNode::new(node, position, script, self.snapshot, self.now);
         for (pod, simulated) in drain.script.pods.iter().zip(&mut drain.pods) {

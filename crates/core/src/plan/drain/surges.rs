@@ -97,7 +97,8 @@ impl<'a> Simulation<'a> {
             .obstacle
             .filter(|_| decision != Decision::AwaitSibling)
         {
-            self.outages.note_obstacle(pod, obstacle);
+            self.outages
+                .note_obstacle(pod, &self.nodes[seat.0].node.meta.name, obstacle);
         }
         decision
     }

@@ -35,9 +35,13 @@ enum Group {
 type Load = FxHashMap<Group, (usize, bool)>;
 
 impl RollRequest {
+    /// A resumed roll neither drains such a node again nor repeats its command.
+    pub(super) fn has_run_for(self, node: &Node) -> bool {
+        RollMark::of(node).is_some_and(|it| it.stage > RollStage::Running)
+    }
+
     pub(super) fn seconds_left_for(self, node: &Node) -> i64 {
-        let has_run = RollMark::of(node).is_some_and(|it| it.stage > RollStage::Running);
-        self.exec_seconds * i64::from(!has_run)
+        self.exec_seconds * i64::from(!self.has_run_for(node))
     }
 }
 

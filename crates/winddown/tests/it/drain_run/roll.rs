@@ -156,6 +156,23 @@ fn a_command_that_fails_or_hangs_costs_one_node_and_abort_undoes_the_rest() {
     });
 }
 
+#[test]
+fn a_command_that_prints_outlives_a_killed_roll() {
+    winddown_testbed::run(options(), |bed| {
+        bed.create(&fake_node("n1"));
+        let end = bed.path("end");
+        let script = format!(
+            "echo begun; for i in 1 2 3 4; do sleep 0.3; echo more; done; touch {}",
+            end.display()
+        );
+        let mut roll = start(bed, "", &script);
+        roll.wait_says("n1 | begun");
+        roll.signal("KILL");
+        roll.finish();
+        bed.wait_until("the command's end", || end.exists());
+    });
+}
+
 /// The pod moves from the real kubelet to a stand-in, and back.
 #[test]
 fn a_service_never_lacks_a_ready_address() {

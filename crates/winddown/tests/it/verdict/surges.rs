@@ -77,9 +77,9 @@ fn the_plan_counts_the_time_of_the_extra_pod() {
 fn each_obstacle_is_named_and_blocks_only_under_refuse() {
     let strategy =
         |it: Value| deployed("web", &["a"], json!({"spec": {"strategy": it}}), json!({}));
-    let claiming = |mode: &str| {
+    let claiming = |modes: &str| {
         let mount = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
-        let claim = json!({"spec": {"accessModes": [mode], "volumeName": "disk"}, "status": {"phase": "Bound"}});
+        let claim = json!({"spec": {"accessModes": Vec::from_iter(modes.split(' ')), "volumeName": "disk"}, "status": {"phase": "Bound"}});
         and(
             deployed("web", &["a"], json!({}), mount),
             [object("v1", "PersistentVolumeClaim", "data").with(claim)],
@@ -108,6 +108,11 @@ fn each_obstacle_is_named_and_blocks_only_under_refuse() {
             8,
             claiming("ReadWriteOnce"),
             "its claim data is ReadWriteOnce",
+        ),
+        (
+            8,
+            claiming("ReadOnlyMany ReadWriteOnce"),
+            "is ReadWriteOnce",
         ),
         (8, vec![stateful("db-0", "a")], "this is a StatefulSet"),
         (
@@ -138,7 +143,8 @@ fn each_obstacle_is_named_and_blocks_only_under_refuse() {
         );
     }
     for objects in [
-        claiming("ReadWriteMany"),
+        claiming("ReadWriteOnce ReadWriteMany"),
+        claiming("ReadOnlyMany"),
         quota(json!({"hard": {"pods": 2}})),
         quota(json!({"hard": {"pods": 1}, "scopes": ["BestEffort"]})),
     ] {

@@ -100,3 +100,14 @@ fn of_a_roll_that_has_begun_the_rest_is_planned() {
     };
     assert_eq!(waves(8, mark, vec![]), "4 235 67");
 }
+
+#[test]
+fn a_node_whose_command_has_run_is_not_drained_again() {
+    let stops = |stage: &str| {
+        let mark =
+            |at| json!({"id": "a", "stage": if at == 1 { stage } else { "done" }}).to_string();
+        let marked = |at| json!({"metadata": {"annotations": {"winddown/roll": mark(at)}}});
+        plan_with(8, marked, app("web", &["n1"]), "")["podStops"].clone()
+    };
+    assert_eq!(["running", "returning", "recovering"].map(stops), [1, 0, 0]);
+}
