@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use winddown_core::plan::observed::ShutdownOwner;
+use anyhow::{Context, Result, bail};
+use winddown_core::{plan::observed::ShutdownOwner, rules::STOPS_PODS, stop::FenceKind};
 
 use crate::{
+    fence::{Chooser, Fencing},
     host::Host,
     kubelet::{self, Process},
     logind::Logind,
+    store,
     systemd::{self, DelayLock},
 };
 
@@ -24,6 +26,9 @@ pub struct Arming {
     /// A kubelet can lose its lock after a cancelled shutdown, and still acts on the next.
     kubelet_had_lock: bool,
     tried_raising: bool,
+    fences: Chooser,
+    /// The reason on the lock.
+    locked_for: &'static str,
 }
 
 /// Who would stop the pods now, and why not the agent.
@@ -32,6 +37,8 @@ pub struct Role {
     pub why: String,
     /// A kubelet runs, and could stop pods.
     pub has_kubelet: bool,
+    /// Only for the owner.
+    pub fencing: Option<Fencing>,
 }
 
 impl Arming {
@@ -44,6 +51,8 @@ impl Arming {
             kubelet: None,
             kubelet_had_lock: false,
             tried_raising: false,
+            fences: Chooser::default(),
+            locked_for: "",
         }
     }
 
@@ -57,6 +66,7 @@ impl Arming {
             self.kubelet_had_lock |= logind.holders().await.is_ok_and(|holders| holders.kubelet);
         }
         let has_kubelet = matches!(found, Ok(Some(process)) if !process.is_paused());
+        let mut fencing = None;
         let (owner, why) = match found {
             _ if self.kubelet_had_lock && self.kubelet.is_none_or(Process::is_alive) => (
                 ShutdownOwner::Kubelet,
@@ -70,12 +80,24 @@ impl Arming {
                 ShutdownOwner::Nobody,
                 format!("there is no safe fence: {fault:#}"),
             ),
-            Ok(_) => (ShutdownOwner::Agent, String::new()),
+            Ok(kubelet) => match self
+                .fences
+                .choose(&self.host, kubelet)
+                .await
+                .map(|it| fencing = Some(it))
+            {
+                Ok(()) => (ShutdownOwner::Agent, String::new()),
+                Err(fault) => (
+                    ShutdownOwner::Nobody,
+                    format!("there is no safe fence: {fault:#}"),
+                ),
+            },
         };
         Role {
             owner,
             why,
             has_kubelet,
+            fencing,
         }
     }
 
@@ -91,8 +113,9 @@ impl Arming {
             return;
         }
         self.kubelet_had_lock = false;
-        match process.settings() {
-            Ok(settings) => {
+        match process.read() {
+            Ok(kubelet) => {
+                let settings = &kubelet.settings;
                 if !settings.config.eviction_soft.is_empty()
                     && !self.host.config.eviction_soft.is_empty()
                 {
@@ -102,7 +125,7 @@ impl Arming {
                         settings.describe_source("evictionSoft")
                     );
                 }
-                self.host.kubelet_settings.send_replace(Some(settings));
+                self.host.kubelet.send_replace(Some(Arc::new(kubelet)));
             }
             Err(fault) => tracing::warn!("cannot read the kubelet's settings: {fault:#}"),
         }
@@ -111,12 +134,15 @@ impl Arming {
     /// Takes the lock and raises the limit if need be. Logs the state when it changes.
     pub async fn check(&mut self, logind: Option<&Logind>) {
         let role = self.role(logind).await;
-        let state = self.arm(logind, &role).await;
+        let (state, sound) = (self.arm(logind, &role).await, self.check_soundness());
         let needed = self.needed_seconds();
         let (is_armed, text) = match state {
             Err(fault) => (false, format!("shutdown is not armed: {fault:#}")),
             Ok(()) if role.owner != ShutdownOwner::Agent => {
                 (false, format!("only recording shutdowns: {}", role.why))
+            }
+            Ok(()) if let Err(fault) = &sound => {
+                (false, format!("shutdown is not fully armed: {fault:#}"))
             }
             Ok(()) if self.limit >= needed => {
                 (true, format!("shutdown is armed, with up to {needed}s"))
@@ -129,6 +155,11 @@ impl Arming {
                 )
             }
         };
+        let kind = role.fencing.map(|it| it.kind);
+        self.host
+            .status
+            .fence_is_nri
+            .set((kind == Some(FenceKind::Nri)).into());
         self.host.status.delay_limit_seconds.set(self.limit);
         if self.host.status.set_state(is_armed, &text) {
             systemd::report_status(&text);
@@ -137,6 +168,31 @@ impl Arming {
                 false => tracing::warn!("{text}"),
             }
         }
+    }
+
+    /// What would keep a shutdown from being done in full. The agent would still do what it can.
+    fn check_soundness(&self) -> Result<()> {
+        let host = &self.host;
+        store::reserve_space(&host.root)?;
+        let named = host
+            .kubelet
+            .borrow()
+            .as_ref()
+            .and_then(|it| it.node_name.clone());
+        if let Some(refusal) = &*host.api_refusal.borrow() {
+            bail!(
+                "the priorities of the pods on {} are unknown; check nodeName and kubeconfig: {refusal}",
+                host.node
+            );
+        } else if let Some(name) =
+            named.filter(|it| *it != host.node && host.status.api_connected.get() == 0)
+        {
+            bail!(
+                "the kubelet calls this node {name}, and not {}; set nodeName",
+                host.node
+            );
+        }
+        Ok(())
     }
 
     fn needed_seconds(&self) -> i64 {
@@ -159,8 +215,15 @@ impl Arming {
             }
             self.limit = logind.limit().await?;
         }
-        if !self.lock.is_own() || !logind.holders().await?.agent {
-            self.lock.replace(logind.take_lock().await?);
+        // `check --host` reads the reason.
+        let why = if role.owner == ShutdownOwner::Agent {
+            STOPS_PODS
+        } else {
+            "Recording the shutdown"
+        };
+        if !self.lock.is_own() || self.locked_for != why || !logind.holders().await?.agent {
+            self.lock.replace(logind.take_lock(why).await?);
+            self.locked_for = why;
         }
         if role.owner == ShutdownOwner::Agent {
             self.host

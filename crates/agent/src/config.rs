@@ -17,7 +17,7 @@ pub fn read(path: &Path) -> Result<AgentConfig, InputError> {
     parse(read_text(path)?)
 }
 
-fn parse(source: Source) -> Result<AgentConfig, InputError> {
+pub(crate) fn parse(source: Source) -> Result<AgentConfig, InputError> {
     let (value, origin) = parse_value(&Arc::new(source))?;
     let mut fields = match value {
         Value::Object(fields) => fields,
@@ -115,6 +115,7 @@ mod tests {
                 "evictionMaxPodGracePeriod",
             ),
             ("listen: nowhere", "listen"),
+            ("fence: freeze", "`auto`, `nri`, `pause`"),
             ("keepRecords: 0", "keepRecords"),
         ] {
             let fault = parse_text(&format!("nodeName: a\n{text}\n")).unwrap_err();

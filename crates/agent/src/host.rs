@@ -1,6 +1,7 @@
 //! What all parts of the agent share.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,15 +10,15 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 use winddown_cluster::{Cluster, Connection};
-use winddown_core::{
-    model::{KubeletSettings, Text},
-    plan::agent::AgentConfig,
-};
+use winddown_core::{model::Text, plan::agent::AgentConfig};
+
+use winddown_input::host::HostKubelet;
 
 use crate::{cri::Runtime, status::Status};
 
 /// A distribution's own come first, because Docker's containerd may run beside them.
-const USUAL_SOCKETS: [&str; 4] = [
+const USUAL_SOCKETS: [&str; 5] = [
+    "/var/snap/microk8s/common/run/containerd.sock",
     "/run/k3s/containerd/containerd.sock",
     "/run/k0s/containerd.sock",
     "/run/crio/crio.sock",
@@ -35,22 +36,27 @@ pub struct Host {
     pub connection: Connection,
     /// `None` while there is no kubeconfig. Replaced when the kubeconfig is read again.
     pub api: watch::Sender<Option<Cluster>>,
-    /// Those of the kubelet that ran last.
-    pub kubelet_settings: watch::Sender<Option<Arc<KubeletSettings>>>,
+    /// The one that ran last.
+    pub kubelet: watch::Sender<Option<Arc<HostKubelet>>>,
+    /// The files of the cache that could not be written, with their content.
+    pub unsaved: watch::Sender<BTreeMap<PathBuf, String>>,
+    /// Why the API does not show this node's pods, if waiting will not mend that.
+    pub api_refusal: watch::Sender<Option<String>>,
     /// Held while a record is written.
     pub disk: Arc<tokio::sync::Mutex<()>>,
     pub status: Arc<Status>,
 }
 
+pub fn host_name() -> Text {
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .to_lowercase()
+        .into()
+}
+
 impl Host {
     pub fn new(config: AgentConfig, connection: Connection) -> Self {
-        let host_name = || {
-            rustix::system::uname()
-                .nodename()
-                .to_string_lossy()
-                .to_lowercase()
-                .into()
-        };
         Self {
             node: config.node_name.clone().unwrap_or_else(host_name),
             boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id")
@@ -58,7 +64,9 @@ impl Host {
                 .trim()
                 .into(),
             api: watch::Sender::default(),
-            kubelet_settings: watch::Sender::default(),
+            kubelet: watch::Sender::default(),
+            unsaved: watch::Sender::default(),
+            api_refusal: watch::Sender::default(),
             disk: Arc::default(),
             status: Arc::default(),
             root: "/".into(),
@@ -88,26 +96,22 @@ impl Host {
     }
 
     pub fn static_pod_folder(&self) -> Option<PathBuf> {
-        self.config.static_pod_path.clone().or_else(|| {
-            let settings = self.kubelet_settings.borrow().clone()?;
-            let path = Some(&settings.config.static_pod_path).filter(|path| !path.is_empty())?;
-            // A relative path starts at the file that names it.
-            let file = settings
-                .layer_of("staticPodPath")
-                .and_then(|layer| layer.origin.source.path.clone());
-            Some(file.unwrap_or_default().with_file_name("").join(path))
-        })
+        let of_kubelet = || self.kubelet.borrow().as_ref()?.static_pod_path.clone();
+        self.config.static_pod_path.clone().or_else(of_kubelet)
     }
 
     pub fn runtime(&self) -> Result<Runtime> {
-        if let Some(runtime) = &self.runtime {
-            return Ok(runtime.clone());
-        }
+        self.runtime
+            .clone()
+            .map_or_else(|| Runtime::at(&self.runtime_endpoint()?), Ok)
+    }
+
+    pub fn runtime_endpoint(&self) -> Result<Text> {
         let kubelets = self
-            .kubelet_settings
+            .kubelet
             .borrow()
             .as_ref()
-            .map(|it| it.config.container_runtime_endpoint.clone());
+            .map(|it| it.settings.config.container_runtime_endpoint.clone());
         let usual = || {
             USUAL_SOCKETS
                 .into_iter()
@@ -119,10 +123,8 @@ impl Host {
             .container_runtime_endpoint
             .clone()
             .or(kubelets.filter(|it| !it.is_empty()));
-        Runtime::at(
-            &endpoint
-                .or_else(usual)
-                .context("no container runtime found; set containerRuntimeEndpoint")?,
-        )
+        endpoint
+            .or_else(usual)
+            .context("no container runtime found; set containerRuntimeEndpoint")
     }
 }

@@ -74,7 +74,11 @@ impl Inventory {
         pods.sort_by(|a, b| a.pod.meta.sort_key().cmp(&b.pod.meta.sort_key()));
         let node = known.node(&host.node).cloned().unwrap_or_default();
         let node = Node {
-            kubelet: host.kubelet_settings.borrow().clone(),
+            kubelet: host
+                .kubelet
+                .borrow()
+                .as_ref()
+                .map(|it| Arc::new(it.settings.clone())),
             ..node
         };
         Ok(Self {
@@ -88,12 +92,22 @@ impl Inventory {
 /// Reads what `winddown plan shutdown` would. A bad file costs only its own pod's description.
 fn described(host: &Host) -> Snapshot {
     let mut loader = Loader::default();
-    let mut faults = Vec::new();
+    let (mut faults, unsaved) = (Vec::new(), host.unsaved.borrow().clone());
     for file in [store::CACHE, store::CLASSES]
         .into_iter()
         .flat_map(|folder| store::files_in(host.path(folder)))
     {
-        faults.extend(loader.read_path(&file).err());
+        if !unsaved.contains_key(&file) {
+            faults.extend(loader.read_path(&file).err());
+        }
+    }
+    for (file, text) in unsaved {
+        let source = Source {
+            name: file.display().to_string(),
+            path: None,
+            text: Some(text),
+        };
+        faults.extend(loader.read_source(source).err());
     }
     if let Some(path) = host.static_pod_folder() {
         for file in if path.is_file() {

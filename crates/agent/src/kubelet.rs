@@ -1,13 +1,12 @@
 //! Finds this node's kubelet, and what it was started with.
 
-use std::{fs, io::ErrorKind, path::Path, sync::Arc};
+use std::{fs, io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
-use winddown_core::model::{KubeletSettings, Source};
-use winddown_input::Loader;
+use winddown_input::host::HostKubelet;
 
 /// Every kubelet listens here, whatever its `--root-dir`. A kubelet in a container or a nested
 /// cluster has a `/var/lib/kubelet` of its own, so the listener is this node's, which no search by
@@ -23,7 +22,7 @@ pub struct Process {
     started: u64,
 }
 
-/// `None` if the kubelet has exited. An error if it cannot be told apart as a process of its own.
+/// `None` if the kubelet has exited. It may share its process with other things.
 pub async fn find(socket: &Path) -> Result<Option<Process>> {
     let socket = match UnixStream::connect(socket).await {
         Err(fault) if fault.kind() == ErrorKind::ConnectionRefused => return Ok(None),
@@ -33,12 +32,6 @@ pub async fn find(socket: &Path) -> Result<Option<Process>> {
     let pid =
         pid.context("the kubelet's process cannot be seen from here; run the agent on the host")?;
     let stat = Stat::read(format!("/proc/{pid}/stat")).context("the kubelet has just exited")?;
-    if !stat.name.starts_with("kubelet") {
-        bail!(
-            "the kubelet runs inside {:?}, which cannot be paused without pausing more",
-            stat.name
-        );
-    }
     Ok(Some(Process {
         pid,
         started: stat.started,
@@ -53,6 +46,16 @@ impl Process {
     fn stat(self) -> Option<Stat> {
         Stat::read(format!("/proc/{}/stat", self.pid))
             .filter(|it| it.started == self.started && it.state != 'Z')
+    }
+
+    pub fn check_pausable(self) -> Result<()> {
+        match self.stat().filter(|it| !it.name.starts_with("kubelet")) {
+            Some(stat) => bail!(
+                "the kubelet runs inside {:?}, which cannot be paused without pausing more",
+                stat.name
+            ),
+            None => Ok(()),
+        }
     }
 
     pub fn is_alive(self) -> bool {
@@ -85,46 +88,9 @@ impl Process {
         }
     }
 
-    /// Its flags, merged over the files that they name.
-    ///
-    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L142-L329>
-    pub fn settings(self) -> Result<Arc<KubeletSettings>> {
-        let name = format!("/proc/{}/cmdline", self.pid);
-        let line = fs::read_to_string(&name).context(name.clone())?;
-        let words: Vec<&str> = line.split('\0').collect();
-        let mut loader = Loader::default();
-        for path in ["--config", "--config-dir"]
-            .into_iter()
-            .filter_map(|flag| flag_value(&words, flag))
-        {
-            loader.read_path(&Path::new(&format!("/proc/{}/cwd", self.pid)).join(path))?;
-        }
-        let flags = format!("kubelet\0{}", words[1..].join("\0"));
-        loader.read_source(Source {
-            name,
-            path: None,
-            text: Some(flags),
-        })?;
-        let snapshot = loader.into_snapshot(&Default::default())?;
-        snapshot
-            .nodes
-            .into_iter()
-            .find_map(|node| node.kubelet)
-            .context("its command line names no settings")
+    pub fn read(self) -> Result<HostKubelet> {
+        Ok(HostKubelet::of_this_machine(Some(self.pid.unsigned_abs()))?)
     }
-}
-
-fn flag_value<'a>(words: &[&'a str], flag: &str) -> Option<&'a str> {
-    let value = |(at, word): (usize, &&'a str)| match word.strip_prefix(flag)? {
-        "" => words.get(at + 1).copied(),
-        rest => rest.strip_prefix('='),
-    };
-    words
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(value)
-        .filter(|value| !value.is_empty())
 }
 
 struct Stat {
@@ -150,18 +116,6 @@ impl Stat {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_flag_is_read_in_both_spellings_and_not_by_its_prefix() {
-        let words = ["kubelet", "--config", "/a", "--config-dir=/b"];
-        assert_eq!(
-            (
-                flag_value(&words, "--config"),
-                flag_value(&words, "--config-dir")
-            ),
-            (Some("/a"), Some("/b"))
-        );
-    }
 
     #[test]
     fn a_process_that_only_has_the_same_id_is_not_signalled() {

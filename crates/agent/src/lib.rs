@@ -5,7 +5,7 @@
 //! stop when (`shutdown`).
 //!
 //! It changes three things outside itself, and [`undo`] takes back the last two after any crash: a
-//! logind drop-in under `/run`, the kubelet's process state (`fence`) and a taint on its Node
+//! logind drop-in under `/run`, the kubelet's process state if it has to be paused (`fence`) and a taint on its Node
 //! (`api::mark`).
 
 mod aftermath;
@@ -16,9 +16,11 @@ mod cri;
 mod eviction;
 mod fence;
 mod host;
+pub mod install;
 mod inventory;
 mod kubelet;
 mod logind;
+mod nri;
 mod service;
 mod shutdown;
 mod status;

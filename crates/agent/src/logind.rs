@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use tokio::{sync::watch, time::sleep};
 use winddown_cluster::Backoff;
@@ -51,9 +51,9 @@ impl Logind {
     }
 
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L84-L103>
-    pub async fn take_lock(&self) -> Result<zbus::OwnedFd> {
+    pub async fn take_lock(&self, why: &str) -> Result<zbus::OwnedFd> {
         self.manager
-            .inhibit("shutdown", WHO, "Stopping pods in order", "delay")
+            .inhibit("shutdown", WHO, why, "delay")
             .await
             .context("logind gives no lock")
     }
@@ -91,6 +91,26 @@ impl Logind {
         written
             .and_then(|()| fs::write(DROP_IN, text))
             .with_context(|| format!("cannot write {DROP_IN}"))?;
+        self.reload().await?;
+        for _ in 0..20 {
+            if self.limit().await? >= seconds {
+                break;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Self::raise_limit`].
+    pub async fn restore_limit(&self) -> Result<()> {
+        if fs::remove_file(DROP_IN).is_ok() {
+            _ = Path::new(DROP_IN).parent().map(fs::remove_dir);
+            self.reload().await?;
+        }
+        Ok(())
+    }
+
+    async fn reload(&self) -> Result<()> {
         let (service, interface) = (
             Some("org.freedesktop.systemd1"),
             Some("org.freedesktop.systemd1.Manager"),
@@ -106,14 +126,7 @@ impl Logind {
                 &reload,
             )
             .await;
-        reloaded.context("cannot reload logind")?;
-        for _ in 0..20 {
-            if self.limit().await? >= seconds {
-                break;
-            }
-            sleep(Duration::from_millis(100)).await;
-        }
-        Ok(())
+        reloaded.map(drop).context("cannot reload logind")
     }
 }
 
@@ -149,15 +162,25 @@ async fn listen(link: &watch::Sender<Link>, backoff: &mut Backoff) -> Result<()>
     let logind = Logind::connect().await?;
     // Subscribing comes before asking and before locking, so that no announcement falls in between.
     let mut signals = logind.manager.receive_prepare_for_shutdown().await?;
+    let mut owners = logind.manager.inner().receive_owner_changed().await?;
     let shutting_down = logind.is_shutting_down().await?;
     link.send_replace(Link {
         logind: Some(logind),
         shutting_down,
     });
     backoff.failures = 0;
-    while let Some(signal) = signals.next().await {
-        let active = signal.args()?.active;
-        link.send_modify(|link| link.shutting_down = active);
+    loop {
+        tokio::select! {
+            biased;
+            signal = signals.next() => match signal {
+                Some(signal) => {
+                    let active = signal.args()?.active;
+                    link.send_modify(|link| link.shutting_down = active);
+                }
+                None => return Ok(()),
+            },
+            // A new logind has forgotten a shutdown that was waiting for the lock, and signals nothing.
+            Some(_) = owners.next() => bail!("it has stopped or restarted"),
+        }
     }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The agent's life: start, wait, shut down, undo.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use tokio::{
@@ -11,7 +11,8 @@ use tokio::{
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 use winddown_cluster::{Connection, serve::StopSignals};
-use winddown_core::plan::agent::AgentConfig;
+use winddown_core::{model::Text, plan::agent::AgentConfig};
+use winddown_input::host::HostKubelet;
 
 use crate::{
     aftermath, api,
@@ -19,6 +20,7 @@ use crate::{
     cri::Runtime,
     eviction, fence,
     host::Host,
+    kubelet,
     logind::{self, Link, Logind},
     shutdown::{Journal, Shutdown},
     status, store, systemd,
@@ -138,7 +140,21 @@ fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     done
 }
 
-async fn start(config: AgentConfig, connection: Connection) -> Result<Arc<Host>> {
+/// At boot the kubelet may not run yet, and then its unit knows the name.
+async fn name_given_to_kubelet() -> Option<Text> {
+    match kubelet::find(Path::new(kubelet::SOCKET)).await {
+        Ok(Some(process)) => process.read().ok()?.node_name.map(Into::into),
+        _ => HostKubelet::of_this_machine(None)
+            .ok()?
+            .node_name
+            .map(Into::into),
+    }
+}
+
+async fn start(mut config: AgentConfig, connection: Connection) -> Result<Arc<Host>> {
+    if config.node_name.is_none() {
+        config.node_name = name_given_to_kubelet().await;
+    }
     if let Some(endpoint) = &config.container_runtime_endpoint {
         Runtime::at(endpoint)?;
     }

@@ -17,6 +17,7 @@ pub struct Status {
     armed: Gauge,
     state: watch::Sender<String>,
     pub delay_limit_seconds: Gauge,
+    pub fence_is_nri: Gauge,
     pub shutting_down: Gauge,
     pub api_connected: Gauge,
     pub evictions: Counter,
@@ -52,6 +53,11 @@ impl Health for Status {
                 "shutdown_delay_limit_seconds",
                 "For how long logind waits",
                 &self.delay_limit_seconds,
+            ),
+            (
+                "shutdown_fence_nri",
+                "Whether a shutdown would leave the kubelet running, and fence it through NRI",
+                &self.fence_is_nri,
             ),
             (
                 "shutdown_in_progress",

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 use winddown_core::plan::observed::ShutdownRecord;
@@ -26,6 +27,11 @@ pub const IDENTITY: &str = "/var/lib/winddown/identity.json";
 /// The start of the last shutdown that an event has told of.
 pub const REPORTED: &str = "/var/lib/winddown/reported.json";
 
+/// Space is kept beside the files that a shutdown must write: a file for each, and a spare.
+const RESERVES: [(&str, usize); 2] = [("/run/winddown", 3), ("/var/lib/winddown", 2)];
+/// Enough for the record of 500 pods.
+const RESERVE_BYTES: usize = 256 << 10;
+
 /// Makes the folders, and keeps any other agent out for as long as the result lives.
 pub fn claim() -> Result<File> {
     let make = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
@@ -42,6 +48,19 @@ pub fn claim() -> Result<File> {
     Ok(instance)
 }
 
+/// For an agent that has been stopped for good.
+pub fn remove_all_but_records() {
+    for folder in [
+        RESERVES[0].0,
+        &format!("{}/reserve", RESERVES[1].0),
+        CLASSES,
+    ] {
+        _ = fs::remove_dir_all(folder);
+    }
+    _ = [IDENTITY, REPORTED].map(fs::remove_file);
+    _ = [RECORDS, RESERVES[1].0].map(fs::remove_dir);
+}
+
 /// `None` for a file that is missing or damaged.
 pub fn read<T: DeserializeOwned>(path: impl AsRef<Path>) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
@@ -54,6 +73,61 @@ pub fn write(path: impl AsRef<Path>, value: &impl Serialize) -> io::Result<()> {
         .persist(path)
         .map(drop)
         .map_err(|fault| fault.error)
+}
+
+/// As [`write`], even if the file system has filled up since [`reserve_space`].
+pub fn write_surely(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write(path, value)
+        .or_else(|fault| write_in_reserve(path, serde_json::to_vec(value)?).unwrap_or(Err(fault)))
+}
+
+/// Gives the first folder in which there is no space, and why.
+pub fn reserve_space(root: &Path) -> Result<()> {
+    let reserve = |(top, files): (&str, usize)| {
+        let folder = root.join(&top[1..]).join("reserve");
+        let fill = |file: PathBuf| match file.metadata() {
+            Ok(it) if it.len() >= RESERVE_BYTES as u64 => Ok(()),
+            _ => fs::create_dir_all(&folder).and_then(|()| {
+                Ok(draft(&file, &vec![b' '; RESERVE_BYTES])?
+                    .persist(&file)
+                    .map(drop)?)
+            }),
+        };
+        (0..files)
+            .try_for_each(|at| fill(folder.join(at.to_string())))
+            .with_context(|| format!("cannot reserve space in {top}"))
+    };
+    RESERVES.map(reserve).into_iter().collect()
+}
+
+/// Overwrites a file that has its blocks already, since freed space may be taken at once. JSON allows
+/// the spaces that pad it. `None` if no such file is left.
+fn write_in_reserve(path: &Path, mut bytes: Vec<u8>) -> Option<io::Result<()>> {
+    let spare = path.ancestors().skip(1).find_map(|it| {
+        files_in(it.join("reserve"))
+            .pop()
+            .filter(|_| it.ends_with("winddown"))
+    })?;
+    bytes.resize(bytes.len().max(RESERVE_BYTES), b' ');
+    let write = || {
+        let mut file = File::options().write(true).open(&spare)?;
+        file.write_all(&bytes).and_then(|()| file.sync_all())?;
+        // A file that came from the reserve becomes the next spare.
+        match path
+            .metadata()
+            .is_ok_and(|it| it.len() >= RESERVE_BYTES as u64)
+        {
+            true => Ok(renameat_with(
+                CWD,
+                &spare,
+                CWD,
+                path,
+                RenameFlags::EXCHANGE,
+            )?),
+            false => fs::rename(&spare, path),
+        }
+    };
+    Some(write())
 }
 
 /// For a file that the agent can do without.
@@ -92,12 +166,14 @@ pub fn record_path(folder: &Path, record: &ShutdownRecord) -> PathBuf {
 /// records.
 pub fn save_record(folder: &Path, record: &ShutdownRecord, keep: u32) -> io::Result<()> {
     let path = record_path(folder, record);
-    let draft = draft(
-        &path,
-        format!("{}\n", serde_json::to_string_pretty(record)?).as_bytes(),
-    )?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
+    let text = format!("{}\n", serde_json::to_string_pretty(record)?);
+    let write = || {
+        let draft = draft(&path, text.as_bytes())?;
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(&path).map(drop)?)
+    };
+    write()
+        .or_else(|fault: io::Error| write_in_reserve(&path, text.into()).unwrap_or(Err(fault)))?;
     File::open(folder)?.sync_all()?;
     // This one stays even if the clock has been set back.
     let others = files_in(folder)

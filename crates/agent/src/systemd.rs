@@ -11,7 +11,7 @@ use sd_notify::NotifyState;
 
 const STORED_NAME: NotifyState = NotifyState::FdName("inhibitor");
 
-fn is_present() -> bool {
+pub fn is_present() -> bool {
     sd_notify::booted().unwrap_or(false)
 }
 

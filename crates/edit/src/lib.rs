@@ -6,6 +6,7 @@
 
 mod draft;
 mod effects;
+mod generated;
 mod patch;
 mod planning;
 mod revise;

@@ -1,83 +1,18 @@
 //! The change to make by hand, in the form that the distribution takes, where winddown must not
 //! edit.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use winddown_core::{
-    model::{Distribution, Source, kubelet::LayerKind},
-    rules::{Change, Edit, Patch, Subject, yaml_lines},
+    model::{
+        Distribution,
+        kubelet::{CRITICAL_FIELD, LayerKind},
+    },
+    rules::{Change, Edit, Patch, Subject, flag_lines, flag_name, flag_value, yaml_lines},
 };
 
-use crate::revise::family_of;
-
-/// Parts of the paths of files that are written anew at each start.
-const GENERATED: [(&str, Generator); 9] = [
-    ("k0s/kubelet", Generator::Of(Distribution::K0s)),
-    ("00-k3s-defaults.conf", Generator::Of(Distribution::K3s)),
-    (
-        "k3s/agent/etc/kubelet.conf.d/10-cli-config",
-        Generator::Of(Distribution::K3s),
-    ),
-    (
-        "k3s/agent/etc/kubelet.conf.d/20-cli-config",
-        Generator::Of(Distribution::K3s),
-    ),
-    ("00-rke2-defaults.conf", Generator::Of(Distribution::Rke2)),
-    (
-        "rke2/agent/etc/kubelet.conf.d/10-cli-config",
-        Generator::Of(Distribution::Rke2),
-    ),
-    (
-        "rke2/agent/etc/kubelet.conf.d/20-cli-config",
-        Generator::Of(Distribution::Rke2),
-    ),
-    (
-        "rke2/agent/pod-manifests",
-        Generator::Of(Distribution::Rke2),
-    ),
-    ("etc/kubernetes/kubelet/config.json", Generator::Nodeadm),
-];
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Generator {
-    Of(Distribution),
-    Nodeadm,
-}
-
-fn generator(edit: &Edit) -> Option<Generator> {
-    let source = &edit.origin.source;
-    let path = source
-        .path
-        .as_ref()
-        .and_then(|path| std::path::absolute(path).ok());
-    let path = path
-        .as_ref()
-        .and_then(|path| path.to_str())
-        .unwrap_or(&source.name);
-    GENERATED
-        .iter()
-        .find(|(part, _)| path.contains(part))
-        .map(|(_, generator)| *generator)
-}
-
-/// Whether people write this file: it is no dump, and nothing generates it.
-pub fn is_editable(edit: &Edit, snapshot_files: &[Arc<Source>]) -> bool {
-    // A snapshot holds raw manifests as they were given.
-    let is_snapshot = snapshot_files
-        .iter()
-        .any(|file| Arc::ptr_eq(file, &edit.origin.source));
-    generator(edit).is_none()
-        && !is_snapshot
-        && match edit.subject {
-            Subject::Kubelet { form, .. } => matches!(
-                form,
-                LayerKind::File | LayerKind::Profile | LayerKind::DropIn
-            ),
-            Subject::StaticPod { from_manifest, .. } => from_manifest,
-            Subject::Pods { admitted, .. } => !admitted,
-        }
-}
+use crate::{generated::generator, revise::family_of};
 
 /// One patch for each subject, however many nodes share it.
 pub fn patches(edits: &[&Edit]) -> Vec<Patch> {
@@ -103,14 +38,15 @@ pub fn patches(edits: &[&Edit]) -> Vec<Patch> {
     }
     for ((subject, generator), (edit, fields)) in by_subject {
         let fields: Vec<_> = fields.into_iter().collect();
-        let written_by =
-            |distribution: &Distribution| generator.unwrap_or(Generator::Of(*distribution));
+        let written_by = |distribution: &Distribution| generator.unwrap_or(*distribution);
         patches.push(match subject {
             Subject::Kubelet {
                 form: LayerKind::Flags,
                 ..
             } => of_flags(edit, &fields),
-            Subject::Kubelet { distribution, .. } => of_kubelet(written_by(distribution), &fields),
+            Subject::Kubelet { distribution, .. } => {
+                of_kubelet(edit, written_by(distribution), &fields)
+            }
             Subject::StaticPod { distribution, .. } => {
                 of_static_pod(family_of(edit).1, written_by(distribution), &fields)
             }
@@ -140,7 +76,7 @@ fn patch(
     }
 }
 
-fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
+fn of_kubelet(edit: &Edit, generator: Distribution, fields: &[(&str, Value)]) -> Patch {
     const FILE: [&str; 2] = [
         "apiVersion: kubelet.config.k8s.io/v1beta1",
         "kind: KubeletConfiguration",
@@ -151,7 +87,7 @@ fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
         )
     };
     match generator {
-        Generator::Of(Distribution::K0s) => {
+        Distribution::K0s => {
             let head = [
                 "spec:",
                 "  workerProfiles:",
@@ -165,26 +101,73 @@ fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
                 fields,
             )
         }
-        Generator::Of(Distribution::Talos) => patch(
+        Distribution::Talos if edit.origin.pointer == "/config" => patch(
             "Apply this with talosctl patch machineconfig:",
+            &["apiVersion: v1alpha1", "kind: KubeletConfig", "config:"],
+            2,
+            fields,
+        ),
+        Distribution::Talos => patch(
+            "Apply this with talosctl patch machineconfig. If the machine has a KubeletConfig document, set the fields under its config instead:",
             &["machine:", "  kubelet:", "    extraConfig:"],
             6,
             fields,
         ),
-        Generator::Of(Distribution::K3s) => patch(drop_in("k3s"), &FILE, 0, fields),
-        Generator::Of(Distribution::Rke2) => patch(drop_in("rke2"), &FILE, 0, fields),
-        Generator::Of(Distribution::Kubeadm) => {
+        Distribution::K3s => patch(drop_in("k3s"), &FILE, 0, fields),
+        Distribution::Rke2 => patch(drop_in("rke2"), &FILE, 0, fields),
+        Distribution::Kubeadm => {
             let instruction = "Set this in the ConfigMap kube-system/kubelet-config. Then, on each node, run `kubeadm \
                                upgrade node phase kubelet-config` and restart the kubelet:";
             patch(instruction, &[], 0, fields)
         }
-        Generator::Of(Distribution::Unknown) => patch(
+        Distribution::OpenShift => {
+            let head = [
+                "apiVersion: machineconfiguration.openshift.io/v1",
+                "kind: KubeletConfig",
+                "metadata: {name: winddown}",
+                "spec:",
+                "  machineConfigPoolSelector:",
+                "    matchLabels: {pools.operator.machineconfiguration.openshift.io/worker: \"\"} # or the nodes' own pool",
+                "  kubeletConfig:",
+            ];
+            patch(
+                "Apply this, or add the fields to the pool's KubeletConfig if it has one:",
+                &head,
+                4,
+                fields,
+            )
+        }
+        Distribution::Kops => {
+            let as_text = |value: &Value| {
+                if value.is_object() {
+                    flag_value(value).into()
+                } else {
+                    value.clone()
+                }
+            };
+            let fields =
+                Vec::from_iter(fields.iter().map(|(field, value)| (*field, as_text(value))));
+            patch(
+                "Set this with kops edit cluster, and update the nodes:",
+                &["spec:", "  kubelet:"],
+                4,
+                &fields,
+            )
+        }
+        Distribution::Bottlerocket => of_bottlerocket(fields),
+        Distribution::Aks => patch(
+            "AKS writes the kubelet's files. For shutdowns and soft evictions, run winddown agent with this in its configuration:",
+            &[],
+            0,
+            fields,
+        ),
+        Distribution::Unknown | Distribution::MicroK8s => patch(
             "Set this in the kubelet's configuration file:",
             &FILE,
             0,
             fields,
         ),
-        Generator::Nodeadm => {
+        Distribution::Eks => {
             let head = [
                 "apiVersion: node.eks.aws/v1alpha1",
                 "kind: NodeConfig",
@@ -197,47 +180,50 @@ fn of_kubelet(generator: Generator, fields: &[(&str, Value)]) -> Patch {
     }
 }
 
-fn of_flags(edit: &Edit, fields: &[(&str, Value)]) -> Patch {
-    let flag = |(field, value): &(&str, Value)| {
-        let name: String = field
-            .chars()
-            .map(|c| {
-                if c.is_uppercase() {
-                    format!("-{}", c.to_lowercase())
-                } else {
-                    c.into()
-                }
-            })
-            .collect();
-        let pairs =
-            |map: &serde_json::Map<_, Value>| {
-                Vec::from_iter(map.iter().map(|(signal, level)| {
-                    format!("{signal}<{}", level.as_str().unwrap_or_default())
-                }))
-                .join(",")
-            };
-        format!(
-            "--{name}={}",
-            value.as_object().map_or_else(|| value.to_string(), pairs)
-        )
+/// Upstream: <https://bottlerocket.dev/en/os/1.50.x/api/settings/kubernetes/>
+fn of_bottlerocket(fields: &[(&str, Value)]) -> Patch {
+    let lines_of = |(field, value): &(&str, Value)| {
+        let key = match *field {
+            CRITICAL_FIELD => "shutdown-grace-period-for-critical-pods".into(),
+            _ => flag_name(field),
+        };
+        match value.as_object() {
+            Some(map) => map
+                .iter()
+                .map(|(signal, level)| format!("{key}.{signal:?} = {level}"))
+                .collect(),
+            None => vec![format!("{key} = {value}")],
+        }
     };
+    Patch {
+        instruction: "Merge this into the nodes' user data:".into(),
+        lines: ["[settings.kubernetes]".into()]
+            .into_iter()
+            .chain(fields.iter().flat_map(lines_of))
+            .collect(),
+    }
+}
+
+fn of_flags(edit: &Edit, fields: &[(&str, Value)]) -> Patch {
     let instruction = format!(
         "Change the kubelet's flag in {}, which wins over its files:",
         edit.origin.source.name
     );
     Patch {
         instruction,
-        lines: fields.iter().map(flag).collect(),
+        lines: flag_lines(fields),
     }
 }
 
-fn of_static_pod(name: &str, generator: Generator, fields: &[(&str, Value)]) -> Patch {
+fn of_static_pod(name: &str, generator: Distribution, fields: &[(&str, Value)]) -> Patch {
     let instruction = match generator {
-        Generator::Of(Distribution::Rke2 | Distribution::K0s) => format!(
-            "The distribution generates {name} at each start and has no setting for this. Upgrade it, or let winddown \
+        Distribution::Rke2 | Distribution::K0s | Distribution::Kops | Distribution::OpenShift => {
+            format!(
+                "The distribution generates {name} at each start and has no setting for this. Upgrade it, or let winddown \
              agent stop the pods. The manifest lacks:"
-        ),
-        Generator::Of(Distribution::Talos) => {
+            )
+        }
+        Distribution::Talos => {
             format!("Set this for {name} under machine.pods in the machine configuration:")
         }
         _ => format!("Set this in the manifest of {name} on each node:"),

@@ -11,7 +11,7 @@ use winddown_core::{
     rules::{self, Edit, Finding, Fix, Host, RULES, Rule, Severity},
 };
 
-use crate::{Draft, effects::side_effects, patch, revise::revised};
+use crate::{Draft, effects::side_effects, generated::is_editable, patch, revise::revised};
 
 pub struct Proposal {
     pub fixes: Vec<Fix>,
@@ -157,7 +157,7 @@ impl Drafts {
                 .source
                 .path
                 .as_ref()
-                .filter(|_| patch::is_editable(edit, &snapshot.snapshot_files));
+                .filter(|_| is_editable(edit, &snapshot.snapshot_files));
             let path = path
                 .and_then(|it| it.canonicalize().ok())
                 .filter(|it| within.is_none_or(|root| it.starts_with(root)));

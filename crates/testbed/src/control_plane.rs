@@ -123,6 +123,7 @@ impl Bed {
             &[
                 format!("--kubeconfig={HOME}/kubeconfig"),
                 format!("--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector{}", self.options.more_controllers),
+                format!("--flex-volume-plugin-dir={HOME}/volume-plugins"),
                 "--leader-elect=false".into(),
                 "--secure-port=0".into(),
                 "--kube-api-qps=500".into(),

@@ -15,6 +15,10 @@ pub(crate) struct Daemons(Mutex<BTreeMap<&'static str, Child>>);
 
 impl Daemons {
     pub(crate) fn start(&self, program: &'static str, arguments: &[String]) {
+        self.start_from(program, Path::new(program), arguments);
+    }
+
+    pub(crate) fn start_from(&self, program: &'static str, file: &Path, arguments: &[String]) {
         let mut running = locked(&self.0);
         assert!(
             !running.contains_key(program),
@@ -22,7 +26,7 @@ impl Daemons {
         );
         self.remark(&format!("starting {program}"));
         let log = || open_log(program);
-        let child = Command::new(program)
+        let child = Command::new(file)
             .args(arguments)
             .stdin(Stdio::null())
             .stdout(log())

@@ -22,8 +22,10 @@ mod api;
 mod bed;
 mod cgroups;
 mod control_plane;
+mod csi;
 mod daemons;
 mod fake_nodes;
+mod grpc;
 mod harness;
 mod image;
 mod logind;
@@ -36,6 +38,7 @@ mod witness;
 
 pub use api::{Api, Reply};
 pub use bed::Bed;
+pub use csi::{CSI_DRIVER, Csi};
 pub use fake_nodes::{FakeStop, START_ANNOTATION, STATE_ANNOTATION, STOP_ANNOTATION, fake_node};
 pub use harness::{run, run_program, skip};
 pub use logind::{Lock, Logind};

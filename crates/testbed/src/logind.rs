@@ -301,6 +301,25 @@ impl Bed {
         });
     }
 
+    /// Has logind leave the bus and come back. Like the real one, it keeps its locks, forgets a
+    /// shutdown, and tells nobody.
+    pub fn restart_logind(&self) {
+        let Logind {
+            bus,
+            state,
+            runtime,
+        } = self.logind();
+        let old = locked(bus).clone();
+        runtime.block_on(async {
+            for name in ["org.freedesktop.login1", "org.freedesktop.systemd1"] {
+                old.release_name(name).await.expect("cannot leave the bus");
+            }
+            locked(state).shutting_down = false;
+            let joined = serve(state).await.expect("cannot join the bus");
+            *locked(bus) = joined;
+        });
+    }
+
     #[track_caller]
     pub fn logind(&self) -> &Logind {
         self.logind

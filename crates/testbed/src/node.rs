@@ -55,7 +55,11 @@ bin_dir = "{CNI_PLUGINS}"
 conf_dir = "{HOME}/cni"
 "#
         );
-        write(&self.path("containerd.toml"), config);
+        let nri = format!(
+            "[plugins.\"io.containerd.nri.v1.nri\"]\ndisable = {}\n",
+            !self.options.has_nri
+        );
+        write(&self.path("containerd.toml"), config + &nri);
         let archive = self.path("image.tar");
         image::write_archive(&archive).expect("cannot build the image");
         self.start_containerd();
@@ -157,7 +161,12 @@ conf_dir = "{HOME}/cni"
             "-v=3".into(),
         ];
         flags.extend(kubeconfig_flag);
-        self.daemons.start("kubelet", &flags);
+        let mut program = self.options.programs_folder().join("kubelet");
+        if let Some(name) = self.options.kubelet_name {
+            fs::copy(&program, self.path(name)).expect("cannot copy the kubelet");
+            program = self.path(name);
+        }
+        self.daemons.start_from("kubelet", &program, &flags);
         self.wait_until("the kubelet to listen", || {
             TcpStream::connect((NODE_IP, 10250)).is_ok()
         });

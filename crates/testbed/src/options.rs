@@ -19,6 +19,8 @@ pub struct Options {
     pub(crate) more_controllers: String,
     pub(crate) kubelet: Option<Value>,
     pub(crate) kubelet_server: Option<String>,
+    pub(crate) kubelet_name: Option<&'static str>,
+    pub(crate) has_nri: bool,
     pub(crate) static_pods: Vec<Value>,
     pub(crate) logind_drop_ins: Vec<(String, String)>,
     pub(crate) fake_kubelets: Option<Duration>,
@@ -35,6 +37,8 @@ impl Default for Options {
             more_controllers: String::new(),
             kubelet: None,
             kubelet_server: None,
+            kubelet_name: None,
+            has_nri: false,
             static_pods: Vec::new(),
             logind_drop_ins: Vec::new(),
             fake_kubelets: None,
@@ -96,6 +100,18 @@ impl Options {
         self.node()
     }
 
+    /// Runs the node, with a containerd that takes NRI plugins.
+    pub fn nri(mut self) -> Self {
+        self.has_nri = true;
+        self.node()
+    }
+
+    /// Runs the node, with the kubelet's program under another name, as it is inside k3s.
+    pub fn kubelet_named(mut self, name: &'static str) -> Self {
+        self.kubelet_name = Some(name);
+        self.node()
+    }
+
     /// Runs the node, with this manifest in place before the kubelet starts.
     pub fn static_pod(mut self, pod: Value) -> Self {
         self.static_pods.push(pod);
@@ -130,10 +146,18 @@ impl Options {
 
     /// Where kubectl and the other programs of this version are installed.
     pub fn programs_folder(&self) -> PathBuf {
-        let prefix =
-            env::var_os("TESTBED_PREFIX").map_or_else(|| PathBuf::from("/opt"), PathBuf::from);
-        prefix.join(format!("k8s-{}/bin", self.version))
+        prefix().join(format!("k8s-{}/bin", self.version))
     }
+
+    /// Where the containerd with NRI is installed, if it is wanted.
+    pub(crate) fn nri_folder(&self) -> Option<PathBuf> {
+        self.has_nri
+            .then(|| prefix().join("containerd-nri/usr/bin"))
+    }
+}
+
+fn prefix() -> PathBuf {
+    env::var_os("TESTBED_PREFIX").map_or_else(|| PathBuf::from("/opt"), PathBuf::from)
 }
 
 /// Applies a JSON merge patch: maps merge by key, `null` removes, all else replaces.

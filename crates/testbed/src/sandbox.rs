@@ -33,6 +33,7 @@ fn search_path(options: &Options) -> Vec<PathBuf> {
     let system = ["/usr/sbin", "/sbin"].map(PathBuf::from);
     [options.programs_folder()]
         .into_iter()
+        .chain(options.nri_folder())
         .chain(env::split_paths(&inherited))
         .chain(system)
         .collect()
@@ -48,6 +49,7 @@ pub(crate) fn obstacle(options: &Options) -> Option<String> {
         .map(PathBuf::from)
         .into();
     needed.push(api_server);
+    needed.extend(options.nri_folder().map(|folder| folder.join("containerd")));
     if options.kubelet.is_some() {
         needed.extend(
             ["containerd", "ctr", "runc", "dbus-daemon", image::BUSYBOX].map(PathBuf::from),

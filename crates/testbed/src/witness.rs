@@ -106,6 +106,22 @@ impl Witness {
         self.with(json!({"spec": {"priority": priority}}))
     }
 
+    /// Uses a PersistentVolumeClaim, at `/data`: as a folder, or as a raw block device.
+    pub fn claim(self, name: &str, is_block: bool) -> Self {
+        let notes = json!({"name": "notes", "mountPath": "/notes"});
+        let container = match is_block {
+            true => json!({"volumeDevices": [{"name": "data", "devicePath": "/data"}]}),
+            false => json!({"volumeMounts": [notes, {"name": "data", "mountPath": "/data"}]}),
+        };
+        self.with_volume(json!({"name": "data", "persistentVolumeClaim": {"claimName": name}}))
+            .with_container(container)
+    }
+
+    pub(crate) fn with_volume(self, volume: Value) -> Self {
+        let notes = json!({"name": "notes", "hostPath": {"path": home("notes")}});
+        self.with(json!({"spec": {"volumes": [notes, volume]}}))
+    }
+
     /// Applies a JSON merge patch to the pod.
     pub fn with(mut self, patch: Value) -> Self {
         self.pod_patches.push(patch);

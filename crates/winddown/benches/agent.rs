@@ -141,6 +141,12 @@ fn megabytes(pid: u32, field: &str) -> f64 {
         / 1e6
 }
 
+/// In milliseconds, from logind's signal to the first SIGTERM, as the pods noted it.
+fn first_sigterm(bed: &Bed, phases: &[Vec<String>], announced: f64) -> f64 {
+    let asked = phases[0].iter().map(|name| bed.notes(name).asked_to_stop());
+    (asked.fold(f64::MAX, f64::min) - announced) * 1000.0
+}
+
 fn measure(bed: &Bed) {
     let (pods, idle) = (
         setting("AGENT_BENCH_PODS", 110).max(PHASES),
@@ -150,8 +156,27 @@ fn measure(bed: &Bed) {
         let metadata = json!({"name": format!("phase-{phase}")});
         bed.create(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": phase}));
     }
-    let phases = fill(bed, "agent", pods);
+    for fence in ["pause", "nri"] {
+        println!("With fence: {fence}");
+        measure_agent(bed, fence, pods, idle);
+    }
+    println!("The kubelet's own shutdown");
+    bed.configure_kubelet(&bands());
+    bed.restart_kubelet();
+    let phases = fill(bed, "kubelet", pods);
+    bed.wait_for_lock("kubelet");
+    let announced = bed.shut_down();
+    println!(
+        "  first SIGTERM: {:.0} ms",
+        first_sigterm(bed, &phases, announced)
+    );
+    println!("  between phases: {}", describe(&gaps(bed, &phases)));
+}
+
+fn measure_agent(bed: &Bed, fence: &str, pods: usize, idle: usize) {
+    let phases = fill(bed, fence, pods);
     let mut config = bands();
+    config["fence"] = json!(fence);
     config["evictionSoft"] = json!({"memory.available": "2Mi"});
     config["evictionSoftGracePeriod"] = json!({"memory.available": "1m"});
     fs::write(bed.path("agent.json"), config.to_string()).unwrap();
@@ -181,7 +206,11 @@ fn measure(bed: &Bed) {
         );
     }
 
-    bed.shut_down();
+    let announced = bed.shut_down();
+    println!(
+        "From logind's signal to the first SIGTERM: {:.0} ms (goal: 500 ms)",
+        first_sigterm(bed, &phases, announced)
+    );
     let seen = gaps(bed, &phases);
     let reactions = describe(&reactions(bed, &phases));
     println!(
@@ -203,19 +232,10 @@ fn measure(bed: &Bed) {
         bed.log("agent").contains("removing the agent's mark")
     });
     agent.kill().and_then(|()| agent.wait()).unwrap();
-    bed.configure_kubelet(&bands());
-    bed.restart_kubelet();
-    let phases = fill(bed, "kubelet", pods);
-    bed.wait_for_lock("kubelet");
-    bed.shut_down();
-    println!(
-        "  kubelet's own shutdown:     {}",
-        describe(&gaps(bed, &phases))
-    );
 }
 
 fn main() -> std::io::Result<ExitCode> {
-    run_program(Options::new().node(), |bed| {
+    run_program(Options::new().nri(), |bed| {
         measure(bed);
         Ok(ExitCode::SUCCESS)
     })

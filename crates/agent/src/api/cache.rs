@@ -25,6 +25,10 @@ pub async fn follow(host: Arc<Host>) {
                 return;
             };
             host.status.api_connected.set(0);
+            // An API server that has just started forbids everything for a moment.
+            if matches!(fault.code, Some(401 | 403 | 404)) && backoff.failures > 1 {
+                host.api_refusal.send_replace(Some(fault.to_string()));
+            }
             // A list can work while the watch keeps failing, so only a watch that lasted counts.
             if began.elapsed().as_secs() >= 60 {
                 backoff.failures = 0;
@@ -42,8 +46,9 @@ pub async fn follow(host: Arc<Host>) {
 
 async fn watch(host: &Arc<Host>, cluster: &Cluster) -> Result<(), ApiError> {
     let node_file = file(host, "node", &host.node);
-    store::write_or_warn(
-        &node_file,
+    keep(
+        host,
+        node_file.clone(),
         &read(cluster, Kind::Node, "", &host.node).await?,
     );
     let scope = Scope {
@@ -60,18 +65,30 @@ async fn watch(host: &Arc<Host>, cluster: &Cluster) -> Result<(), ApiError> {
         match change {
             Change::Listed(pods) => {
                 let kept: BTreeSet<PathBuf> = pods.iter().flatten().flat_map(files_of).collect();
-                let files = store::files_in(host.path(store::CACHE)).into_iter();
+                let unsaved = Vec::from_iter(
+                    host.unsaved
+                        .borrow()
+                        .keys()
+                        .filter(|it| it.starts_with(host.path(store::CACHE)))
+                        .cloned(),
+                );
+                let files = store::files_in(host.path(store::CACHE))
+                    .into_iter()
+                    .chain(unsaved);
                 files
                     .filter(|it| !kept.contains(it) && *it != node_file)
-                    .for_each(remove);
+                    .for_each(|it| remove(host, it));
                 for pod in pods.iter().flatten() {
                     save_storage(host, cluster, pod).await;
                 }
                 tracing::info!("watching the pods of {} (now {})", host.node, pods.len());
                 host.status.api_connected.set(1);
+                host.api_refusal.send_replace(None);
             }
             Change::Changed(Some(pod)) => save_storage(host, cluster, &pod).await,
-            Change::Removed(Some(pod)) => files_of(&pod).into_iter().for_each(remove),
+            Change::Removed(Some(pod)) => {
+                files_of(&pod).into_iter().for_each(|it| remove(host, it))
+            }
             Change::Changed(None) | Change::Removed(None) => {}
             Change::Lost(fault) => return Err(fault),
         }
@@ -96,7 +113,17 @@ fn file(host: &Host, kind: &str, name: &str) -> PathBuf {
     host.path(store::CACHE).join(format!("{kind}-{name}.json"))
 }
 
-fn remove(file: PathBuf) {
+/// In memory if there is no space, which only a restart of the agent loses.
+fn keep(host: &Host, file: PathBuf, value: &Value) {
+    let is_saved = store::write(&file, value).is_ok();
+    host.unsaved.send_modify(|unsaved| match is_saved {
+        true => _ = unsaved.remove(&file),
+        false => _ = unsaved.insert(file, value.to_string()),
+    });
+}
+
+fn remove(host: &Host, file: PathBuf) {
+    host.unsaved.send_modify(|it| _ = it.remove(&file));
     _ = fs::remove_file(file);
 }
 
@@ -105,7 +132,8 @@ fn save(host: &Host, json: &str) -> Option<Pod> {
     let pod = pod
         .inspect_err(|fault| tracing::warn!("passed over: {fault}"))
         .ok()?;
-    store::write_or_warn(
+    keep(
+        host,
         file(host, "pod", &pod.meta.uid),
         &cut_to_allow_list(Kind::Pod, json).ok()?,
     );
@@ -117,7 +145,7 @@ fn save(host: &Host, json: &str) -> Option<Pod> {
         });
         let file = host.path(store::CLASSES).join(format!("{name}.json"));
         if store::read::<Value>(&file).as_ref() != Some(&class) {
-            store::write_or_warn(file, &class);
+            keep(host, file, &class);
         }
     }
     Some(pod)
@@ -130,7 +158,11 @@ async fn save_storage(host: &Host, cluster: &Cluster, pod: &Pod) {
         file(host, "storage", &pod.meta.uid),
         pod.claim_names().collect::<Vec<_>>(),
     );
-    if pod.status.phase != PodPhase::Running || names.is_empty() || file.exists() {
+    if pod.status.phase != PodPhase::Running
+        || names.is_empty()
+        || file.exists()
+        || host.unsaved.borrow().contains_key(&file)
+    {
         return;
     }
     let read_all = async {
@@ -152,7 +184,7 @@ async fn save_storage(host: &Host, cluster: &Cluster, pod: &Pod) {
         Ok::<_, ApiError>(json!({"apiVersion": "v1", "kind": "List", "items": items}))
     };
     match read_all.await {
-        Ok(list) => store::write_or_warn(file, &list),
+        Ok(list) => keep(host, file, &list),
         Err(fault) => tracing::warn!("the storage of {} is unknown: {fault}", pod.key()),
     }
 }

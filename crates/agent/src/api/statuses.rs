@@ -1,4 +1,4 @@
-//! Tells the API what becomes of a pod, since a fenced kubelet cannot.
+//! Tells the API what becomes of a pod, where the kubelet cannot.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -12,6 +12,8 @@ use crate::cri::Exit;
 pub const REASON: &str = "Terminated";
 pub const MESSAGE: &str = "Pod was terminated in response to imminent node shutdown.";
 
+const FAILED_ANNOTATION: &str = "winddown/failed-for-shutdown";
+
 /// Takes a pod that is about to stop out of its Services, and lets its controller replace it.
 pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Result<(), ApiError> {
     let mut conditions = vec![condition("Ready", "False", "NodeShutdown")];
@@ -23,6 +25,22 @@ pub async fn withdraw(cluster: &Cluster, pod: &Pod, grace_seconds: i64) -> Resul
             .await?;
     }
     Ok(())
+}
+
+/// Has a running kubelet stop a Job's pod, which it would take for a success if it exited with 0. The
+/// kubelet keeps a phase that is final, and looks at the pod at once because an annotation has changed.
+///
+/// Upstream, `generateAPIPodStatus`: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/kubelet_pods.go>
+pub async fn fail(cluster: &Cluster, pod: &Pod) -> Result<(), ApiError> {
+    let conditions = [condition("Ready", "False", "NodeShutdown"), disruption()];
+    let patch = json!({
+        "metadata": {"uid": pod.meta.uid, "annotations": {FAILED_ANNOTATION: "true"}},
+        "status": {"phase": "Failed", "reason": REASON, "message": MESSAGE, "conditions": conditions},
+    });
+    cluster
+        .pod(&pod.meta.namespace, &pod.meta.name)
+        .patch_status(patch)
+        .await
 }
 
 /// For a pod whose containers have all ended. One that the kubelet will start again becomes

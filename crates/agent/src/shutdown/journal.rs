@@ -184,8 +184,10 @@ impl Journal {
     /// To memory only, so it is quick.
     pub fn save(&self) {
         self.0.send_modify(|entry| {
-            if !std::mem::replace(&mut entry.is_saved, true) {
-                store::write_or_warn(&self.1, entry);
+            if !std::mem::replace(&mut entry.is_saved, true)
+                && let Err(fault) = store::write_surely(&self.1, entry)
+            {
+                tracing::warn!("cannot write {}: {fault}", store::JOURNAL);
             }
         });
     }

@@ -31,6 +31,7 @@ use tokio::{
 use winddown_cluster::{ApiError, Cluster};
 use winddown_core::{
     plan::observed::{ShutdownOutcome, ShutdownOwner},
+    stop::FenceKind,
     wording::some_of,
 };
 
@@ -38,7 +39,7 @@ use crate::{
     api::mark,
     arming::Role,
     cri::{Container, Runtime, persist},
-    fence::Fence,
+    fence::{Fence, Fencing},
     host::Host,
     inventory::Inventory,
     logind::Logind,
@@ -114,7 +115,13 @@ impl Shutdown {
         let deadline = Instant::now() + time.saturating_sub(journal.elapsed());
         let run = Run {
             runtime: host.runtime()?,
-            fence: Fence::resume(host.clone()),
+            fence: Fence::new(
+                host.clone(),
+                role.fencing.unwrap_or(Fencing {
+                    kind: FenceKind::Pause,
+                    may_pause: false,
+                }),
+            ),
             host,
             journal,
             running: watch::Sender::default(),
@@ -187,7 +194,7 @@ impl Run {
             self.running.send_replace(Running { asked, containers });
             self.journal.save();
             sleep(
-                if owner == ShutdownOwner::Agent && !self.fence.is_raised() {
+                if owner == ShutdownOwner::Agent && !self.fence.has_paused() {
                     QUICK_POLL
                 } else {
                     SLOW_POLL
@@ -198,11 +205,9 @@ impl Run {
     }
 
     async fn guard_fence(self: Arc<Self>) {
-        self.fence.raised().await;
-        loop {
-            self.fence.hold().await;
-            sleep(QUICK_POLL).await;
-        }
+        self.fence
+            .keep(&self.runtime, |it| self.journal.note(it))
+            .await;
     }
 
     async fn inventory(&self) -> Inventory {

@@ -35,10 +35,13 @@ pub(super) async fn carry_out(run: &Arc<Run>, policy: Policy, has_kubelet: bool)
     let (inventory, clock, mut snapshot) =
         (run.inventory().await, Clock::steady(), Snapshot::default());
     snapshot.storage = inventory.storage;
-    let may_use_kubelet = has_kubelet && !run.fence.is_raised() && run.api().is_some();
+    let may_use_kubelet = has_kubelet && !run.fence.has_paused() && run.api().is_some();
     let state = State::new(Spec {
         policy,
-        actor: Actor::Agent { may_use_kubelet },
+        actor: Actor::Agent {
+            may_use_kubelet,
+            fence: run.fence.fencing.kind,
+        },
         start: clock.now(),
     });
     let (pods, settled, seen) = Default::default();
@@ -53,6 +56,13 @@ pub(super) async fn carry_out(run: &Arc<Run>, policy: Policy, has_kubelet: bool)
         },
         run.running.subscribe(),
     );
+    // An earlier agent may have had some pods stopped already.
+    let waiting = inventory
+        .pods
+        .iter()
+        .filter(|it| run.journal.told(&it.pod).is_none());
+    run.fence
+        .spare(waiting.map(|it| it.pod.kubelet_uid().into()).collect());
     phases.admit(inventory.pods);
     loop {
         let (pods, known) = (
@@ -183,6 +193,7 @@ impl Phases<'_> {
             self.pods[request.pod].clone(),
             self.replies.clone(),
         );
+        run.fence.shut_out(found.pod.kubelet_uid());
         let stop = Stop {
             run,
             found,

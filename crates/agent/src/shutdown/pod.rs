@@ -3,6 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{join_all, maybe_done};
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use winddown_cluster::StopOptions;
 use winddown_core::{
@@ -14,7 +15,7 @@ use winddown_core::{
 
 use super::{API_TIMEOUT, QUICK_POLL, Run, containers, mounts::Volumes, processes};
 use crate::{
-    api::statuses,
+    api::{items, statuses},
     cri::{Container, Exit, persist},
     inventory::Found,
 };
@@ -22,6 +23,9 @@ use crate::{
 /// Within the margin that a phase keeps, so that an API that hangs costs no pod its grace.
 const API_PATIENCE: Duration = Duration::from_millis(1500);
 const KUBELET_PATIENCE: Duration = Duration::from_secs(KUBELET_MARGIN_SECONDS as u64);
+/// A kubelet posts the status of its Node every 10 s.
+const NODE_STATUS_TIMEOUT: Duration = Duration::from_secs(25);
+const NODE_POLL: Duration = Duration::from_millis(500);
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How far the kubelet got with a pod.
@@ -61,13 +65,20 @@ impl Stop {
                 }
             }
         }
-        let _completing = pod.runs_to_completion().then(|| run.completing.count());
+        let _completing = (pod.runs_to_completion() && method == StopMethod::Runtime)
+            .then(|| run.completing.count());
         let mut running = Vec::new();
         if method == StopMethod::Runtime {
             run.unless_cancelled(run.fence.hold()).await?;
             running = persist(|| run.runtime.running(Some(pod.kubelet_uid()))).await;
+            if !running.is_empty() {
+                run.unless_cancelled(self.prevent_false_success()).await?;
+            }
         }
-        let withdrawal = (!running.is_empty())
+        // A kubelet that runs reports on its pods itself.
+        let is_withdrawn =
+            run.fence.has_paused() || pod.is_replaced_elsewhere() && !pod.runs_to_completion();
+        let withdrawal = (is_withdrawn && !running.is_empty())
             .then(|| tokio::spawn(withdraw(self.run.clone(), pod.clone(), self.grace_seconds)));
         let mut stopping = pin!(maybe_done(containers::stop(
             run,
@@ -96,13 +107,19 @@ impl Stop {
             if !unreaped.is_empty() {
                 run.unless_cancelled(self.end_of(&unreaped)).await;
             }
-            self.record_end().await
+            self.record_end(method).await
         };
         let (exits, ()) = tokio::join!(record, release);
         if let Some(withdrawal) = withdrawal {
             _ = withdrawal.await;
         }
-        tokio::join!(self.tear_down_network(), self.conclude(&exits));
+        // A kubelet that runs would only set the network of any other pod up again.
+        if run.fence.has_paused() || pod.ends_with_shutdown() {
+            tokio::join!(self.tear_down_network(), self.conclude(&exits));
+        }
+        if method == StopMethod::Kubelet {
+            _ = timeout(NODE_STATUS_TIMEOUT, self.release_by_node(&volumes)).await;
+        }
         report(Reply::Reached(StopStage::Settled));
         Some(())
     }
@@ -111,7 +128,16 @@ impl Stop {
         let (run, pod) = (&self.run, self.pod());
         let attempt = async {
             let listing = persist(|| run.runtime.running(Some(pod.kubelet_uid())));
-            let (deleted, containers) = tokio::join!(timeout(API_PATIENCE, self.delete()), listing);
+            let (deleted, containers) = if pod.runs_to_completion() {
+                // One that has ended before its turn has earned its own status.
+                let containers = listing.await;
+                if containers.is_empty() {
+                    return Handover::Ended;
+                }
+                (timeout(API_PATIENCE, self.ask_api()).await, containers)
+            } else {
+                tokio::join!(timeout(API_PATIENCE, self.ask_api()), listing)
+            };
             if let Err(why) = deleted.unwrap_or(Err("no answer".to_owned())) {
                 run.journal.note(format!(
                     "The agent stopped pods itself, because the API deleted none: {why}."
@@ -129,21 +155,37 @@ impl Stop {
         };
         tokio::select! {
             biased;
-            () = run.fence.raised() => Handover::LeftToAgent,
+            () = run.fence.paused() => Handover::LeftToAgent,
             ended = attempt => ended,
         }
     }
 
-    async fn delete(&self) -> Result<(), String> {
+    /// A kubelet that sees a Job's pod exit with 0 takes its work for done, unless the pod has failed
+    /// before.
+    async fn prevent_false_success(&self) {
+        let (run, pod) = (&self.run, self.pod());
+        let is_at_risk = pod.runs_to_completion() && !pod.is_static() && !run.fence.has_paused();
+        if is_at_risk
+            && timeout(API_PATIENCE, self.ask_api()).await != Ok(Ok(()))
+            && run.fence.fall_back()
+        {
+            run.journal.note("The kubelet was paused, because the API could not be told that a Job's pod has failed.");
+            run.fence.hold().await;
+        }
+    }
+
+    async fn ask_api(&self) -> Result<(), String> {
         // Or else its replacement could land here.
         self.run.marking.none_left().await;
-        let options = StopOptions::with_grace(self.grace_seconds.max(1));
-        let deleted = self
-            .run
-            .api()
-            .ok_or("it has been stopped")?
-            .delete(self.pod(), options)
-            .await;
+        let (cluster, pod) = (self.run.api().ok_or("it has been stopped")?, self.pod());
+        let deleted = match pod.runs_to_completion() {
+            true => statuses::fail(&cluster, pod).await,
+            false => {
+                cluster
+                    .delete(pod, StopOptions::with_grace(self.grace_seconds.max(1)))
+                    .await
+            }
+        };
         deleted.map_err(|fault| {
             fault
                 .code
@@ -177,24 +219,44 @@ impl Stop {
     /// runtime signals a container only once, so asking it too is harmless where no hook or sidecar
     /// has to go first.
     async fn back_up_kubelet(&self, containers: &[Container]) {
-        if !stopping::has_stages(self.pod()) {
-            sleep(KUBELET_PATIENCE).await;
-            join_all(
-                containers
-                    .iter()
-                    .map(|it| self.run.runtime.stop(it, self.grace_seconds)),
-            )
-            .await;
-        }
+        let (after, grace) = match stopping::has_stages(self.pod()) {
+            false => (KUBELET_PATIENCE, self.grace_seconds),
+            // A pod that is failed and not deleted gets all of its own grace from the kubelet.
+            true if self.pod().runs_to_completion() => {
+                (Duration::from_secs(self.grace_seconds.unsigned_abs()), 0)
+            }
+            true => return,
+        };
+        sleep(after).await;
+        join_all(containers.iter().map(|it| self.run.runtime.stop(it, grace))).await;
+    }
+
+    fn has_kubelet(&self) -> bool {
+        !self.run.fence.has_paused() && !self.run.is_cancelled()
     }
 
     async fn unmounting(&self, volumes: &Volumes) {
-        while volumes.are_mounted() && !self.run.fence.is_raised() && !self.run.is_cancelled() {
+        while volumes.are_mounted() && self.has_kubelet() {
             sleep(QUICK_POLL).await;
         }
     }
 
-    async fn record_end(&self) -> Vec<Exit> {
+    /// A volume that a dead Node lists as in use is detached only after six minutes.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/controller/volume/attachdetach/reconciler/reconciler.go>
+    async fn release_by_node(&self, volumes: &Volumes) -> Option<()> {
+        let names = volumes.unused_names();
+        while !names.is_empty() && self.has_kubelet() {
+            let node: Value = self.run.api()?.node(&self.run.host.node).get().await.ok()?;
+            items(&node["status"]["volumesInUse"])
+                .iter()
+                .find(|it| names.iter().any(|name| it == &name))?;
+            sleep(NODE_POLL).await;
+        }
+        None
+    }
+
+    async fn record_end(&self, method: StopMethod) -> Vec<Exit> {
         let (run, pod) = (&self.run, self.pod());
         let exits = persist(|| {
             run.runtime
@@ -204,11 +266,9 @@ impl Stop {
         run.journal.ended(pod, &exits, StoppedBy::Itself);
         // The API may be down, and the kubelet reads the exit code when it is back. A missing one
         // counts as failure.
-        if let Some((told, _)) = run
-            .journal
-            .told(pod)
-            .filter(|_| pod.runs_to_completion() && !pod.is_static())
-        {
+        if let Some((told, _)) = run.journal.told(pod).filter(|_| {
+            method == StopMethod::Runtime && pod.runs_to_completion() && !pod.is_static()
+        }) {
             for exit in exits
                 .iter()
                 .filter(|exit| exit.code == 0 && exit.time >= told)

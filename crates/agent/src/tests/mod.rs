@@ -9,10 +9,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{task::JoinSet, time::sleep};
 use winddown_cluster::Connection;
-use winddown_core::plan::{self, agent::AgentConfig, observed::ShutdownOwner};
+use winddown_core::{
+    plan::{self, agent::AgentConfig, observed::ShutdownOwner},
+    stop::FenceKind,
+};
 use winddown_scripted::*;
 
-use crate::{api, arming::Role, host::Host, kubelet, shutdown::Shutdown, store};
+use crate::{api, arming::Role, fence::Fencing, host::Host, kubelet, shutdown::Shutdown, store};
 
 struct Rig {
     api: Api,
@@ -66,6 +69,10 @@ impl Rig {
             owner: ShutdownOwner::Agent,
             why: String::new(),
             has_kubelet: true,
+            fencing: Some(Fencing {
+                kind: FenceKind::Pause,
+                may_pause: true,
+            }),
         };
         let mut shutdown = Shutdown::begin(self.host.clone(), role, 3600).unwrap();
         shutdown.carry_out(None).await;

@@ -24,6 +24,8 @@ pub struct Node {
     /// `status.nodeInfo.kubeletVersion` as written, such as `v1.34.3+k0s`.
     pub kubelet_version: Text,
     pub os_image: Text,
+    /// Such as `containerd://2.1.4`.
+    pub runtime_version: Text,
     pub boot_id: Text,
     /// The version to predict with: the flag's, else the kubelet's, else the newest; always one
     /// that is known.
@@ -83,6 +85,7 @@ impl Default for Node {
             capacity: Resources::default(),
             kubelet_version: Text::default(),
             os_image: Text::default(),
+            runtime_version: Text::default(),
             boot_id: Text::default(),
             version: Version::NEWEST,
             kubelet: None,

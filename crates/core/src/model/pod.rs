@@ -164,6 +164,11 @@ impl Pod {
         matches!(self.spec.restart_policy.as_str(), "Never" | "OnFailure")
     }
 
+    /// Whether a shutdown is its end. Any other runs again after the boot.
+    pub fn ends_with_shutdown(&self) -> bool {
+        self.is_replaced_elsewhere() || self.runs_to_completion() && !self.is_static()
+    }
+
     /// Whether a controller makes another pod when this one is deleted, and not on this node.
     pub fn is_replaced_elsewhere(&self) -> bool {
         match self.meta.controller() {

@@ -102,6 +102,12 @@ behaviours! {
     /// The kubelet refuses a static pod that refers to API objects.
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.34.1/pkg/kubelet/config/common.go#L116-L178>
     StaticPodsMayNotReferenceApi: (34, 0);
+    /// nodeadm turns graceful shutdown on.
+    /// Upstream: <https://github.com/awslabs/amazon-eks-ami/blob/81fec2e895854f599974fe4d3d72f61c0a9aaffa/nodeadm/internal/kubelet/config.go#L245-L253>
+    EksShutsDownGracefully: (34, 0);
+    /// k3s comes with containerd 2, in which NRI is on.
+    /// Upstream: <https://docs.k3s.io/advanced#configuring-containerd>
+    K3sHasNri: (32, 2);
     /// No feature gate turns [`Behaviour::SoftGraceIsACap`] off.
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.35.0/pkg/features/kube_features.go#L1134-L1138>
     SoftGraceCapIsLocked: (35, 0);

@@ -71,3 +71,32 @@ pub fn yaml_lines(fields: &[(&str, Value)]) -> Vec<String> {
     };
     fields.iter().flat_map(lines).collect()
 }
+
+/// `evictionHard` as `eviction-hard`.
+pub fn flag_name(field: &str) -> String {
+    let letter = |it: char| {
+        if it.is_uppercase() {
+            format!("-{}", it.to_lowercase())
+        } else {
+            it.into()
+        }
+    };
+    field.chars().map(letter).collect()
+}
+
+/// A value as a flag takes it. A map is one of thresholds.
+pub fn flag_value(value: &Value) -> String {
+    let pair = |(signal, level): (&String, &Value)| {
+        format!("{signal}<{}", level.as_str().unwrap_or_default())
+    };
+    value.as_object().map_or_else(
+        || value.to_string(),
+        |map| Vec::from_iter(map.iter().map(pair)).join(","),
+    )
+}
+
+pub fn flag_lines(fields: &[(&str, Value)]) -> Vec<String> {
+    let flag =
+        |(field, value): &(&str, Value)| format!("--{}={}", flag_name(field), flag_value(value));
+    fields.iter().map(flag).collect()
+}

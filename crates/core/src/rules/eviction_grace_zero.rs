@@ -30,7 +30,7 @@ fn check(scope: &Scope) -> Vec<Finding> {
     let is_abrupt = |setup: &&Setup| {
         setup.config().eviction_max_pod_grace_period == 0
             && setup.version.has(Behaviour::ZeroGraceIsImmediate)
-            && setup.is_whole()
+            && !setup.kubelet.is_partial
     };
     soft_eviction::findings(
         scope,

@@ -1,7 +1,7 @@
 //! The kubelet does not stop pods when the node shuts down.
 
-use super::{Finding, Needs, Rule, Scope, Setup, Severity};
-use crate::model::kubelet::{BY_PRIORITY_FIELD, CRITICAL_FIELD, TOTAL_FIELD};
+use super::{Finding, Host, Needs, Rule, Scope, Setup, Severity};
+use crate::model::kubelet::{BY_PRIORITY_FIELD, CRITICAL_FIELD, KOPS_VPC_SOURCE, TOTAL_FIELD};
 
 pub const RULE: Rule = Rule {
     name: "graceful-shutdown-off",
@@ -25,14 +25,17 @@ shutdownGracePeriodCriticalPods: 10s
 
 `--fix` writes these values. Before you set more than 30 s, read `logind-limit-too-low`.
 
-If `winddown agent` runs the shutdown instead of the kubelet, `check --host` sees the agent's inhibitor lock and
-does not report this rule. Without `--host`, winddown cannot see the agent, so ignore the rule for those nodes.";
+These settings have no flags. A kubelet that has only flags, as on AKS and MicroK8s, needs a `--config` file, which also
+changes its defaults for authentication and authorization. `sudo winddown agent --install` needs no change to the
+kubelet. `check --host` does not report this rule while the agent would stop the pods. Without `--host`, winddown cannot
+see the agent, so ignore the rule for those nodes.";
 
 fn check(scope: &Scope) -> Vec<Finding> {
-    if scope.host.is_some_and(|host| host.has_lock_of("winddown")) {
+    if scope.host.is_some_and(Host::agent_stops_pods) {
         return Vec::new();
     }
-    let is_off = |setup: &&Setup| setup.bands.is_none() && setup.is_whole() && !setup.is_windows();
+    let is_off =
+        |setup: &&Setup| setup.bands.is_none() && !setup.kubelet.is_partial && !setup.is_windows();
     scope.setups(&RULE).filter(is_off).map(finding).collect()
 }
 
@@ -47,6 +50,15 @@ fn finding(setup: &Setup) -> Finding {
         return Finding {
             help,
             ..setup.finding(&RULE, "featureGates", message)
+        };
+    }
+    if setup.kubelet.describe_source(TOTAL_FIELD) == KOPS_VPC_SOURCE {
+        let message = format!(
+            "Graceful shutdown is off: kOps turns it off with Amazon VPC networking. {harm}."
+        );
+        return Finding {
+            help: "run `sudo winddown agent --install` on the nodes".into(),
+            ..setup.finding(&RULE, "", message)
         };
     }
     let message =

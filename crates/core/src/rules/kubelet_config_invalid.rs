@@ -45,11 +45,10 @@ fn check(scope: &Scope) -> Vec<Finding> {
             .faults()
             .into_iter()
             .map(|fault| (setup.kubelet.layer_of(&fault.field), fault));
-        let written = setup
-            .kubelet
-            .layers
-            .iter()
-            .filter_map(|layer| Some((Some(layer), fault_in_file(layer)?)));
+        let written =
+            setup.kubelet.layers.iter().filter_map(|layer| {
+                Some((Some(layer), fault_in_file(layer, scope.host.is_some())?))
+            });
         let mut faults: Vec<_> = merged.chain(written).collect();
         faults.sort_by(|a, b| a.1.field.cmp(&b.1.field));
         faults.dedup_by(|a, b| a.1.field == b.1.field);
@@ -63,7 +62,7 @@ fn check(scope: &Scope) -> Vec<Finding> {
 }
 
 /// What the kubelet's decoder refuses and winddown's own reading lets through.
-fn fault_in_file(layer: &Layer) -> Option<ConfigFault> {
+fn fault_in_file(layer: &Layer, is_on_host: bool) -> Option<ConfigFault> {
     if !matches!(layer.kind, LayerKind::File | LayerKind::DropIn) {
         return None;
     }
@@ -73,6 +72,17 @@ fn fault_in_file(layer: &Layer) -> Option<ConfigFault> {
             "apiVersion",
             format!("{written:?} is not {API_VERSION}"),
         ));
+    }
+    // Elsewhere, a file without them can be a fragment that some tool completes.
+    let is_read_as_it_is =
+        layer.origin.source.path.is_some() && (is_on_host || layer.kind == LayerKind::DropIn);
+    if is_read_as_it_is
+        && (text("apiVersion").is_none() || text("kind") != Some("KubeletConfiguration"))
+    {
+        let message = format!(
+            "each of its files needs `apiVersion: {API_VERSION}` and `kind: KubeletConfiguration`"
+        );
+        return Some(ConfigFault::new("kind", message));
     }
     text(MAX_GRACE_FIELD).map(|it| {
         ConfigFault::new(

@@ -46,7 +46,7 @@ fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
             );
             (message, vec![limit.origin.clone()])
         }
-        (None, Some(running)) if running.limit_seconds < needed && host.has_lock_of("kubelet") => {
+        (None, Some(running)) if running.limit_seconds < needed && host.kubelet_has_lock() => {
             let limit = running.limit_seconds;
             (
                 format!(
@@ -59,7 +59,10 @@ fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
     };
     Some(Finding {
         objects: setup.objects(&RULE),
-        help: "write /etc/systemd/logind.conf.d/zz-kubelet.conf, reload logind and restart the kubelet".to_owned(),
+        help: format!(
+            "write /etc/systemd/logind.conf.d/{}, reload logind and restart the kubelet",
+            host.last_drop_in_name()
+        ),
         lines: vec!["[Login]".to_owned(), format!("InhibitDelayMaxSec={needed}")],
         places,
         ..RULE.finding(message)

@@ -20,11 +20,13 @@ mod graceful_shutdown_off;
 mod host;
 mod kubelet_config_invalid;
 mod kubelet_config_unknown_key;
+mod kubelet_not_understood;
 mod logind_limit_too_low;
 mod needs;
 mod nodepool_annotation_invalid;
 mod prestop_exceeds_grace;
 mod provider_stops_first;
+mod reboot_skips_logind;
 mod replica_group;
 mod run_left_unfinished;
 mod scope;
@@ -68,8 +70,9 @@ pub struct Rule {
 }
 
 /// Causes come before their effects, which is the order in which fixes are tried.
-pub static RULES: [Rule; 23] = [
+pub static RULES: [Rule; 25] = [
     kubelet_config_invalid::RULE,
+    kubelet_not_understood::RULE,
     kubelet_config_unknown_key::RULE,
     static_pod_priority_ignored::RULE,
     static_pod_mirror_refused::RULE,
@@ -79,6 +82,7 @@ pub static RULES: [Rule; 23] = [
     shutdown_exceeds_notice::RULE,
     logind_limit_too_low::RULE,
     shutdown_lock_not_held::RULE,
+    reboot_skips_logind::RULE,
     provider_stops_first::RULE,
     drain_deadline_inverts_order::RULE,
     nodepool_annotation_invalid::RULE,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Change, Edit, Finding, Rule, yaml_lines};
+use super::{Change, Edit, Finding, Rule, flag_lines, yaml_lines};
 use crate::{
     model::{
         Distribution, KubeletSettings, Node, Version,
@@ -44,14 +44,6 @@ impl<'a> Setup<'a> {
         self.nodes
             .first()
             .map_or(self.kubelet.distribution, |node| Distribution::of(node))
-    }
-
-    /// With only drop-ins and flags, a field that seems unset may stand in the main file.
-    pub fn is_whole(&self) -> bool {
-        self.kubelet
-            .layers
-            .iter()
-            .any(|layer| !matches!(layer.kind, LayerKind::DropIn | LayerKind::Flags))
     }
 
     pub fn is_configz(&self) -> bool {
@@ -131,16 +123,30 @@ impl Finding {
                 Change::Set(value.clone()),
             ))
         };
-        let place = match setup.distribution() {
-            Distribution::K0s => "in the values of the worker profile",
-            Distribution::Talos => "under machine.kubelet.extraConfig",
-            Distribution::K3s | Distribution::Rke2 => "in a drop-in in agent/etc/kubelet.conf.d",
-            Distribution::Kubeadm | Distribution::Unknown => "in the kubelet's configuration",
+        let first = fields.first().and_then(|it| setup.layer_for(it.0));
+        let (help, lines) = match first {
+            Some(layer) if layer.kind == LayerKind::Flags => (
+                "change the kubelet's flag, which wins over its files, and restart the kubelet"
+                    .into(),
+                flag_lines(fields),
+            ),
+            Some(_) => (
+                format!(
+                    "set this {}, and restart the kubelet",
+                    setup.distribution().place_of_settings()
+                ),
+                yaml_lines(fields),
+            ),
+            None => (
+                "the kubelet has no configuration file; put this in one, and name it with --config"
+                    .into(),
+                yaml_lines(fields),
+            ),
         };
         let edits = fields.iter().filter_map(edit).collect();
         Self {
-            help: format!("set this {place}, and restart the kubelet"),
-            lines: yaml_lines(fields),
+            help,
+            lines,
             edits,
             ..self
         }

@@ -34,7 +34,7 @@ fn finding(setup: &Setup, host: &Host) -> Option<Finding> {
         host.running.as_ref()?,
     );
     // A limit that is too low is the cause, and has its own finding.
-    if !running.has_kubelet || host.has_lock_of("kubelet") || host.limit_below(needed).is_some() {
+    if !running.has_kubelet || host.kubelet_has_lock() || host.limit_below(needed).is_some() {
         return None;
     }
     let message = format!(

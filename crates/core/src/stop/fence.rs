@@ -1,15 +1,24 @@
 //! In a shutdown: who stops each pod, and when the kubelet is fenced.
 
-use super::{Action, PodOutcome, Request, Stage, State, Step, TrackedPod};
+use super::{Action, Actor, PodOutcome, Request, Stage, State, Step, TrackedPod};
 use crate::{
     model::{Millis, Pod},
-    order::Order,
+    order::{Member, Order},
     providers::Role,
 };
 
+/// How the kubelet is kept from starting again what the agent has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FenceKind {
+    /// The runtime refuses to create the containers, and the kubelet goes on with all else.
+    Nri,
+    Pause,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StopMethod {
-    /// The pod is deleted through the API, and the kubelet runs its hooks and unmounts its volumes.
+    /// The pod is deleted or failed through the API, and the kubelet runs its hooks and unmounts its
+    /// volumes.
     Kubelet,
     /// The kubelet is fenced, and the containers are stopped through the runtime.
     #[default]
@@ -26,16 +35,36 @@ pub enum StopStage {
     Exited,
     /// Its volumes are unmounted, or flushed.
     Released,
-    /// Its network is torn down, and the API has been told.
+    /// Its network is torn down, the Node lists none of its volumes as in use, and the API has been told.
     Settled,
 }
 
+const API_ROLES: [Role; 2] = [Role::ApiPath, Role::ApiServer];
+
 /// One for each pod, given a working API and kubelet.
-///
-/// A kubelet that runs again restarts what was stopped behind its back, so the fence stays from the
+pub fn stop_methods(order: &Order, pods: &[&Pod], fence: FenceKind) -> Vec<StopMethod> {
+    match fence {
+        FenceKind::Nri => methods_beside_kubelet(order, pods),
+        FenceKind::Pause => methods_until_pause(order, pods),
+    }
+}
+
+/// The kubelet stops each pod that is not to run here again, for as long as there is an API.
+fn methods_beside_kubelet(order: &Order, pods: &[&Pod]) -> Vec<StopMethod> {
+    let api_phase = (0..order.phases.len()).find(|&it| order.provides(it, &API_ROLES));
+    let method = |(pod, member): (&&Pod, &Member)| match pod.ends_with_shutdown()
+        && api_phase.is_none_or(|it| member.phase < it)
+    {
+        true => StopMethod::Kubelet,
+        false => StopMethod::Runtime,
+    };
+    pods.iter().zip(&order.members).map(method).collect()
+}
+
+/// A kubelet that runs again restarts what was stopped behind its back, so the pause lasts from the
 /// first pod that needs it. In that pod's phase the kubelet is used only if it has volumes to
 /// unmount there.
-pub fn stop_methods(order: &Order, pods: &[&Pod]) -> Vec<StopMethod> {
+fn methods_until_pause(order: &Order, pods: &[&Pod]) -> Vec<StopMethod> {
     let suits_kubelet =
         |&at: &usize| pods[at].is_replaced_elsewhere() && !pods[at].runs_to_completion();
     let mut methods = vec![StopMethod::Runtime; pods.len()];
@@ -75,7 +104,7 @@ impl State {
         }
         let Some(longest) = by_runtime.iter().map(|it| it.grace.seconds).max() else {
             // Even with every pod gone, a kubelet could start more before the machine goes down.
-            if self.is_over() {
+            if self.is_over() && !self.pods.iter().any(TrackedPod::is_with_kubelet) {
                 self.raise_fence(step);
             }
             return None;
@@ -84,10 +113,22 @@ impl State {
         // grace by it.
         let kept = (longest + self.spec.policy.margin_seconds) * 1000;
         let fence_by = self.phase_limit().map_or(now, |limit| limit - kept);
-        if !is_urgent && now < fence_by && self.pods.iter().any(TrackedPod::is_with_kubelet) {
+        let pauses = matches!(
+            self.spec.actor,
+            Actor::Agent {
+                fence: FenceKind::Pause,
+                ..
+            }
+        );
+        if pauses
+            && !is_urgent
+            && now < fence_by
+            && self.pods.iter().any(TrackedPod::is_with_kubelet)
+        {
             return Some(fence_by);
+        } else if pauses || is_urgent {
+            self.raise_fence(step);
         }
-        self.raise_fence(step);
         for request in by_runtime {
             self.pods[request.pod].method = StopMethod::Runtime;
             self.begin_stop(Action::StopContainers, request, now, step);
@@ -152,20 +193,21 @@ impl State {
     }
 
     pub(super) fn leave_api_for(&self, phase: usize, step: &mut Step) {
-        if self.spec.is_shutdown()
-            && self
-                .order
-                .provides(phase, &[Role::ApiPath, Role::ApiServer])
-        {
+        if self.spec.is_shutdown() && self.order.provides(phase, &API_ROLES) {
             step.actions.push(Action::LeaveApi);
         }
     }
 }
 
 impl TrackedPod {
-    /// The kubelet is stopping it, or unmounting its volumes.
+    /// The kubelet is stopping it, or has yet to unmount its volumes or to report that.
     fn is_with_kubelet(&self) -> bool {
+        let last = if self.pod.spec.has_external_volumes() {
+            StopStage::Released
+        } else {
+            StopStage::Exited
+        };
         self.method == StopMethod::Kubelet
-            && matches!(self.stop_stage, StopStage::Stopping | StopStage::Exited)
+            && (StopStage::Stopping..=last).contains(&self.stop_stage)
     }
 }

@@ -30,7 +30,7 @@ mod webhook;
 
 pub use budgets::Budgets;
 pub use checkpoint::Checkpoint;
-pub use fence::{StopMethod, StopStage, stop_methods};
+pub use fence::{FenceKind, StopMethod, StopStage, stop_methods};
 pub use outages::{Availability, FewestReady, ObservedOutage};
 pub use record::*;
 pub use requests::{Reply, Request};

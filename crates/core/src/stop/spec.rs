@@ -1,5 +1,6 @@
 //! Who stops the pods, and under which policy.
 
+use super::FenceKind;
 use crate::{
     drainer::{
         ControllerConfig, DrainOptions, Drainer,
@@ -27,7 +28,10 @@ pub enum Actor {
     /// `winddown controller`, which puts another tool's drain in order.
     Controller(Control),
     /// `winddown agent`. It needs a working API and kubelet to have the kubelet stop pods.
-    Agent { may_use_kubelet: bool },
+    Agent {
+        may_use_kubelet: bool,
+        fence: FenceKind,
+    },
     /// Another tool on its own, as a plan imitates it. It takes every pod in the view, and knows no
     /// providers.
     Other(Drainer),

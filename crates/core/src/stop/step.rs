@@ -20,7 +20,7 @@ pub enum Action {
     Evict(Request),
     /// It passes every budget, and takes the place of an eviction that is still unanswered.
     Delete(Request),
-    /// Keep the kubelet from starting containers.
+    /// Leave no more pods to the kubelet, and pause it if that is the fence.
     Fence,
     /// Through the container runtime, once the fence is up.
     StopContainers(Request),

@@ -158,14 +158,12 @@ impl State {
         // A pod that came in spite of the node's taint would come again, so a late one is not left
         // to the kubelet.
         if !self.has_begun
-            && matches!(
-                self.spec.actor,
-                Actor::Agent {
-                    may_use_kubelet: true
-                }
-            )
+            && let Actor::Agent {
+                may_use_kubelet: true,
+                fence,
+            } = self.spec.actor
         {
-            let methods = stop_methods(&order, &pods);
+            let methods = stop_methods(&order, &pods, fence);
             self.pods
                 .iter_mut()
                 .zip(methods)

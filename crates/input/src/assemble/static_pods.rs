@@ -125,9 +125,15 @@ impl<'a> Joiner<'a> {
             .snapshot
             .node(&pod.node)
             .map_or(Version::NEWEST, |node| node.version);
+        let kubelet = self
+            .snapshot
+            .node(&pod.node)
+            .and_then(|it| it.kubelet.as_ref());
+        let gate = kubelet.and_then(|it| it.config.gate("PreventStaticPodAPIReferences"));
         if let Some(what) =
             api_reference(&pod.spec).filter(|_| earlier.is_none() && evidence == Evidence::Manifest)
             && version.has(Behaviour::StaticPodsMayNotReferenceApi)
+            && gate != Some(false)
         {
             return self.snapshot.refused.push(RefusedPod {
                 pod,

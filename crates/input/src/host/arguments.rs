@@ -1,238 +1,196 @@
-//! The kubelet's command line: from its process, else from its unit or its distribution's file.
+//! The kubelet's command line: from its process, else from its unit or MicroK8s's file.
 
-use std::{collections::BTreeMap, fs, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use serde_json::Value;
-use winddown_core::model::{Origin, Source};
+use winddown_core::model::Origin;
 
-use super::Root;
-use crate::{InputError, parse_value};
+use super::{
+    Root,
+    units::{Unit, Words, split, value_of},
+};
+use crate::InputError;
 
-type Words = Vec<(String, Origin)>;
+pub const MICROK8S_FLAGS: &str = "/var/snap/microk8s/current/args/kubelet";
 
 #[derive(Default)]
 pub struct Arguments {
     pub words: Words,
-    pub origin: Origin,
     /// No flag is missing, so a file that none names is not read.
     pub is_whole: bool,
-    pub is_running: bool,
+    /// Why the kubelet may have other flags.
+    pub doubt: Option<String>,
+    /// Where a relative path starts.
+    folder: PathBuf,
 }
 
-impl Arguments {
-    /// `rancher` is `k3s` or `rke2`.
-    pub fn find(root: &Root, rancher: Option<&str>) -> Result<Self, InputError> {
-        let processes = processes(root);
-        let named = |program: &str| {
-            processes
-                .values()
-                .find(|words| words[0].rsplit('/').next() == Some(program))
+/// Command lines by process id.
+pub struct Processes(BTreeMap<u32, Vec<String>>);
+
+fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+impl Processes {
+    /// All of them, or only the one that is known to hold the kubelet.
+    pub fn read(root: &Root, known: Option<u32>) -> Self {
+        let id_of = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+        let all = || {
+            fs::read_dir(root.path("/proc"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(id_of)
+                .collect()
         };
-        if let Some(words) = named("kubelet") {
-            let origin = Origin::named("the running kubelet's flags");
-            let words = words
-                .iter()
-                .map(|word| (word.clone(), origin.clone()))
-                .collect();
-            return Ok(Self {
-                words,
-                origin,
-                is_whole: true,
-                is_running: true,
-            });
-        }
-        let (words, is_whole) = match rancher {
-            Some(name) => (of_rancher(root, name)?, false),
-            None => of_unit(root)?,
+        let process = |id: u32| {
+            let line = fs::read_to_string(root.path(format!("/proc/{id}/cmdline"))).ok()?;
+            Some((id, line.split('\0').map(str::to_owned).collect()))
         };
-        // k3s runs its kubelet inside its own process, and writes its title over its arguments.
-        let is_k3s = |words: &Vec<String>| {
+        Self(
+            known
+                .map_or_else(all, |it| vec![it])
+                .into_iter()
+                .filter_map(process)
+                .collect(),
+        )
+    }
+
+    /// k3s writes its title over its arguments.
+    pub fn hold_a_kubelet(&self) -> bool {
+        let is_k3s = |words: &[String]| {
             ["k3s server", "k3s agent"]
                 .iter()
                 .any(|it| words.join(" ").contains(it))
         };
-        let origin = words
-            .last()
-            .map(|(_, origin)| origin.clone())
-            .unwrap_or_default();
-        Ok(Self {
-            words,
-            origin,
-            is_whole,
-            is_running: rancher == Some("k3s") && processes.values().any(is_k3s),
+        self.0
+            .values()
+            .any(|it| program(&it[0]) == "kubelite" || is_k3s(it))
+    }
+}
+
+impl Arguments {
+    /// With `is_known`, the one process is the kubelet whatever its name, if it has a kubelet's flags.
+    pub fn of_process(processes: &Processes, is_known: bool) -> Option<Self> {
+        let is_kubelet = |words: &[String]| match program(&words[0]) {
+            "kubelite" => false,
+            name => {
+                name == "kubelet" || is_known && words.get(1).is_some_and(|it| it.starts_with('-'))
+            }
+        };
+        let (id, words) = processes.0.iter().find(|it| is_kubelet(it.1))?;
+        let origin = Origin::named("the running kubelet's flags");
+        Some(Self {
+            words: words
+                .iter()
+                .map(|it| (it.clone(), origin.clone()))
+                .collect(),
+            is_whole: true,
+            doubt: None,
+            folder: format!("/proc/{id}/cwd").into(),
         })
     }
 
-    /// Of the last flag with this name.
-    pub fn value(&self, name: &str) -> Option<&str> {
-        let value = |(at, (word, _)): (usize, &'_ (String, Origin))| match word
-            .strip_prefix("--")?
-            .strip_prefix(name)?
-        {
-            "" => self.words.get(at + 1).map(|(next, _)| next.as_str()),
-            _ => self.words[at].0[2 + name.len()..].strip_prefix('='),
-        };
-        self.words
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(value)
-            .filter(|value| !value.is_empty())
-    }
-}
-
-/// Command lines by process id.
-fn processes(root: &Root) -> BTreeMap<u32, Vec<String>> {
-    let process = |entry: fs::DirEntry| {
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let line = fs::read_to_string(entry.path().join("cmdline")).ok()?;
-        Some((id, line.split('\0').map(str::to_owned).collect()))
-    };
-    fs::read_dir(root.path("/proc"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(process)
-        .collect()
-}
-
-/// Each `KEY=VALUE` of a unit or an environment file, with continued lines joined.
-pub fn assignments(source: &Arc<Source>) -> Vec<(String, String, Origin)> {
-    let (mut found, mut joined, mut start, mut end) = (Vec::new(), String::new(), 0, 0);
-    for line in source
-        .text
-        .as_deref()
-        .unwrap_or_default()
-        .split_inclusive('\n')
-    {
-        start = if joined.is_empty() { end } else { start };
-        end += line.len();
-        match line.trim() {
-            comment if comment.starts_with(['#', ';']) => {}
-            line if line.ends_with('\\') => joined += &format!("{} ", &line[..line.len() - 1]),
-            line => {
-                let whole = std::mem::take(&mut joined) + line;
-                let (key, value) = whole.split_once('=').unwrap_or((&whole, ""));
-                let origin = Origin {
-                    source: source.clone(),
-                    range: start..end,
-                    ..Origin::default()
-                };
-                found.push((key.trim().to_owned(), value.trim().to_owned(), origin));
-            }
+    pub fn of_unit(root: &Root) -> Result<Self, InputError> {
+        let mut unit = Unit::read(root, "kubelet")?;
+        let mut words = unit.words();
+        if let Some(at) = (0..words.len()).find(|at| starts_kubelet(&words[*at..])) {
+            let doubt = unit
+                .missing_file
+                .map(|it| format!("kubelet.service reads {it}, which is missing"));
+            words.drain(..at);
+            return Ok(Self {
+                words,
+                is_whole: doubt.is_none(),
+                doubt,
+                ..Self::default()
+            });
         }
-    }
-    found
-}
-
-fn split(line: &str) -> Vec<String> {
-    shlex::split(line).unwrap_or_default()
-}
-
-/// `ExecStart` with its variables filled in, and whether that is the kubelet's whole command line.
-fn of_unit(root: &Root) -> Result<(Words, bool), InputError> {
-    let (mut variables, mut files, mut command) = (BTreeMap::new(), Vec::new(), None);
-    for (key, value, origin) in root
-        .systemd_files("system/kubelet.service")?
-        .iter()
-        .flat_map(|(_, it)| assignments(it))
-    {
-        match key.as_str() {
-            "Environment" => {
-                let pairs = split(&value);
-                let pairs = pairs.iter().filter_map(|pair| pair.split_once('='));
-                variables
-                    .extend(pairs.map(|(name, value)| {
-                        (name.to_owned(), (value.to_owned(), origin.clone()))
-                    }));
-            }
-            "EnvironmentFile" if value.is_empty() => files.clear(),
-            "EnvironmentFile" => files.push(value.trim_start_matches('-').to_owned()),
-            "ExecStart" => command = Some((value, origin)),
-            _ => {}
-        }
-    }
-    let is_whole = command.as_ref().is_some_and(|(line, _)| {
-        line.split(' ')
-            .next()
-            .is_some_and(|it| it.ends_with("/kubelet"))
-    });
-    let (line, origin) = command.filter(|_| is_whole).unwrap_or_else(|| {
-        files.extend(
-            [
-                "/var/lib/kubelet/kubeadm-flags.env",
-                "/etc/default/kubelet",
-                "/etc/sysconfig/kubelet",
-            ]
-            .map(Into::into),
-        );
-        (
-            "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS".to_owned(),
-            Origin::default(),
-        )
-    });
-    // A file wins over `Environment`, wherever it is named.
-    for file in files.iter().filter(|file| root.path(file).is_file()) {
-        let pairs = assignments(&root.read(file)?).into_iter();
-        variables
-            .extend(pairs.map(|(name, value, origin)| (name, (split(&value).join(" "), origin))));
-    }
-    let expanded = |word: String| -> Words {
-        if let Some(name) = word.strip_prefix('$') {
-            let Some((value, origin)) = variables.get(name.trim_matches(['{', '}'])) else {
-                return Vec::new();
-            };
-            return split(value)
-                .into_iter()
-                .map(|word| (word, origin.clone()))
-                .collect();
-        }
-        let filled = variables.iter().fold(word, |word, (name, (value, _))| {
-            word.replace(&format!("${{{name}}}"), value)
+        let doubt = words.first().map(|it| {
+            format!(
+                "kubelet.service starts {}, which hides the kubelet's flags",
+                it.0
+            )
         });
-        vec![(filled, origin.clone())]
-    };
-    Ok((
-        split(&line).into_iter().flat_map(expanded).collect(),
-        is_whole,
-    ))
-}
-
-/// `kubelet-arg` of `config.yaml` and its drop-ins. A later file replaces the list, or adds to it
-/// with a `+`.
-fn of_rancher(root: &Root, name: &str) -> Result<Words, InputError> {
-    let main = format!("/etc/rancher/{name}/config.yaml");
-    let drop_ins = fs::read_dir(root.path(format!("{main}.d")))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut files: Vec<_> = drop_ins
-        .map(|entry| format!("{main}.d/{}", entry.file_name().display()))
-        .collect();
-    files.retain(|file| file.ends_with(".yaml") || file.ends_with(".yml"));
-    files.sort();
-    let mut words = Words::new();
-    for file in [&main]
-        .into_iter()
-        .chain(&files)
-        .filter(|file| root.path(file).is_file())
-    {
-        let (config, origin) = parse_value(&root.read(file)?)?;
-        if config.get("kubelet-arg").is_some() {
-            words.clear();
+        for file in [
+            "-/var/lib/kubelet/kubeadm-flags.env",
+            "-/etc/default/kubelet",
+            "-/etc/sysconfig/kubelet",
+        ] {
+            unit.read_variables(root, file)?;
         }
-        for key in ["kubelet-arg", "kubelet-arg+"] {
-            let written = config[key]
-                .as_array()
-                .map_or(std::slice::from_ref(&config[key]), Vec::as_slice);
-            let flag = |(at, flag): (usize, &Value)| {
-                Some((
-                    format!("--{}", flag.as_str()?.trim_start_matches('-')),
-                    origin.at(&format!("/{key}/{at}")),
-                ))
+        unit.command = Some((
+            "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS".into(),
+            Origin::default(),
+        ));
+        Ok(Self {
+            words: unit.words(),
+            doubt,
+            ..Self::default()
+        })
+    }
+
+    /// Upstream: <https://github.com/canonical/microk8s/blob/d099c907d3646a2dae3d3e33f07aef5a5bc8a090/microk8s-resources/default-args/kubelet>
+    pub fn of_microk8s(root: &Root) -> Result<Self, InputError> {
+        let (source, mut words, mut start) = (root.read(MICROK8S_FLAGS)?, Words::new(), 0);
+        for line in source
+            .text
+            .as_deref()
+            .unwrap_or_default()
+            .split_inclusive('\n')
+        {
+            let origin = Origin {
+                source: source.clone(),
+                range: start..start + line.len(),
+                ..Origin::default()
             };
-            words.extend(written.iter().enumerate().filter_map(flag));
+            start += line.len();
+            let places = [("SNAP_DATA", "current"), ("SNAP_COMMON", "common")];
+            let filled = places
+                .iter()
+                .fold(line.trim().to_owned(), |line, (name, folder)| {
+                    let path = format!("/var/snap/microk8s/{folder}");
+                    line.replace(&format!("${{{name}}}"), &path)
+                        .replace(&format!("${name}"), &path)
+                });
+            words.extend(
+                split(&filled)
+                    .into_iter()
+                    .map(|word| (word, origin.clone())),
+            );
+        }
+        Ok(Self {
+            words,
+            is_whole: true,
+            ..Self::default()
+        })
+    }
+
+    pub fn of_words(words: Words) -> Self {
+        Self {
+            words,
+            ..Self::default()
         }
     }
-    Ok(words)
+
+    pub fn path(&self, flag: &str) -> Option<PathBuf> {
+        value_of(&self.words, flag).map(|it| Path::new("/").join(&self.folder).join(it))
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.words.last().map(|it| it.1.clone()).unwrap_or_default()
+    }
+}
+
+/// Any words before these belong to a wrapper. A script counts only if it is given the flags.
+fn starts_kubelet(words: &[(String, Origin)]) -> bool {
+    let (name, next) = (program(&words[0].0), words.get(1).map(|it| &it.0));
+    let is_value = words[0].0.contains([':', '=']) && !words[0].0.starts_with(':');
+    match next {
+        Some(next) => name.starts_with("kubelet") && !is_value && next.starts_with('-'),
+        None => name == "kubelet" && !is_value,
+    }
 }

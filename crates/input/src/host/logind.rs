@@ -9,13 +9,11 @@ use winddown_core::{
 
 use super::{
     Root,
-    arguments::assignments,
     login_manager::{Inhibitor, ManagerProxy},
+    units::assignments,
 };
 use crate::InputError;
 
-/// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/nodeshutdown/systemd/inhibit_linux.go#L178-L199>
-const KUBELET_DROP_IN: &str = "99-kubelet.conf";
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Upstream, `InhibitDelayMaxSec`: <https://github.com/systemd/systemd/blob/0099cd8db2a068fa7f07fb3999eee76b2a880340/man/logind.conf.xml>
@@ -35,12 +33,36 @@ pub fn limit_on_disk(root: &Root) -> Result<Option<LogindLimit>, InputError> {
                 limit = Some(LogindLimit {
                     seconds,
                     origin,
-                    overrides_kubelet: *name > *KUBELET_DROP_IN,
+                    drop_in: name.display().to_string(),
                 });
             }
         }
     }
     Ok(limit)
+}
+
+/// From the name of its library, which a mounted disk shows too.
+pub fn systemd_version(root: &Root) -> Option<u32> {
+    let folders = [
+        "/lib",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/lib/x86_64-linux-gnu",
+        "/usr/lib/aarch64-linux-gnu",
+    ];
+    let entries = folders
+        .iter()
+        .flat_map(|it| std::fs::read_dir(root.path(format!("{it}/systemd"))));
+    let version = |entry: std::fs::DirEntry| {
+        let name = entry.file_name();
+        name.to_str()?
+            .strip_prefix("libsystemd-shared-")?
+            .split(['.', '-'])
+            .next()?
+            .parse()
+            .ok()
+    };
+    entries.flatten().flatten().filter_map(version).max()
 }
 
 /// A systemd time span. logind passes over one that it cannot read.
@@ -75,20 +97,20 @@ pub async fn ask(root: &Root, has_kubelet: bool) -> zbus::Result<Option<RunningH
             .build()
             .await?;
         let manager = ManagerProxy::new(&connection).await?;
-        let delays = |(what, _, _, mode, ..): &Inhibitor| {
-            mode == "delay" && what.split(':').any(|it| it == "shutdown")
+        let delays = |(what, _, _, mode, user, _): &Inhibitor| {
+            *user == 0 && mode == "delay" && what.split(':').any(|it| it == "shutdown")
         };
-        let lock_holders = manager
+        let locks = manager
             .list_inhibitors()
             .await?
             .into_iter()
             .filter(delays)
-            .map(|lock| lock.1)
+            .map(|lock| (lock.1, lock.2))
             .collect();
         let limit_seconds = (manager.inhibit_delay_max_usec().await? / 1_000_000) as i64;
         Ok(Some(RunningHost {
             limit_seconds,
-            lock_holders,
+            locks,
             has_kubelet,
         }))
     };

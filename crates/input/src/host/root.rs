@@ -50,11 +50,6 @@ impl Root {
         }
     }
 
-    /// The reverse of [`Self::path`].
-    pub fn inner<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.0).unwrap_or(path)
-    }
-
     pub fn read(&self, inner: impl AsRef<Path>) -> Result<Arc<Source>, InputError> {
         read_text(&self.path(inner)).map(Arc::new)
     }

@@ -19,6 +19,15 @@ pub(crate) fn assign(
     options: &Options,
 ) -> Result<(), InputError> {
     set_aside_unread_files(&mut layers, &mut snapshot.assumptions);
+    // Talos refuses `machine.kubelet` beside a KubeletConfig document, so no fix may go there.
+    let is_talos_at = |it: &FoundLayer, pointer| {
+        it.distribution == Distribution::Talos && it.layer.origin.pointer == pointer
+    };
+    if layers.iter().any(|it| is_talos_at(it, "/config")) {
+        layers.retain(|it| {
+            !(is_talos_at(it, "/machine/kubelet/extraConfig") && it.layer.values.is_empty())
+        });
+    }
     layers.sort_by(|a, b| order(a).cmp(&order(b)));
     let mut own = BTreeMap::<&str, Stack>::new();
     layers
@@ -51,8 +60,13 @@ pub(crate) fn assign(
             let by_name = general
                 .iter()
                 .rposition(|stack| general.len() > 1 && names_node(source_name(stack), node));
-            took_usual |= by_name.is_none();
-            node.kubelet = by_name.or(usual).map(|at| shared(at, node.version));
+            let is_dump = |at: &usize| general[*at][0].layer.kind == LayerKind::Configz;
+            let by_label = general
+                .iter()
+                .rposition(|stack| stack.iter().any(|it| is_labelled(node, &it.label)));
+            let chosen = by_name.or(by_label.filter(|_| usual.filter(is_dump).is_none()));
+            took_usual |= chosen.is_none();
+            node.kubelet = chosen.or(usual).map(|at| shared(at, node.version));
         }
     }
     let version = snapshot
@@ -87,13 +101,14 @@ pub(crate) fn assign(
 fn order(found: &FoundLayer) -> (LayerKind, &Path, usize) {
     (
         found.layer.kind,
-        Path::new(&found.layer.origin.source.name),
+        Path::new(
+            found
+                .copy_path
+                .as_ref()
+                .unwrap_or(&found.layer.origin.source.name),
+        ),
         found.layer.origin.range.start,
     )
-}
-
-fn is_overlay(found: &FoundLayer) -> bool {
-    matches!(found.layer.kind, LayerKind::DropIn | LayerKind::Flags)
 }
 
 fn source_name<'a>(stack: &[&'a FoundLayer]) -> &'a str {
@@ -161,7 +176,8 @@ fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<Assumption>) -> V
     let (talos, others): (Stack, Stack) = layers
         .iter()
         .partition(|found| found.distribution == Distribution::Talos);
-    let (overlays, mains): (Stack, Stack) = others.into_iter().partition(|found| is_overlay(found));
+    let (overlays, mains): (Stack, Stack) =
+        others.into_iter().partition(|found| found.is_overlay());
     let (defaults, mut mains): (Stack, Stack) = mains
         .into_iter()
         .partition(|it| it.layer.kind == LayerKind::DistributionDefaults);
@@ -169,6 +185,7 @@ fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<Assumption>) -> V
         (
             found.layer.kind == LayerKind::Configz,
             found.layer.kind == LayerKind::File,
+            found.label.is_empty(),
         )
     });
     let stack = |main: &[&'a FoundLayer]| match main {
@@ -249,4 +266,10 @@ fn names_node(path: &str, node: &Node) -> bool {
         && path.match_indices(node.name()).any(|(at, name)| {
             apart(path[..at].chars().last()) && apart(path[at + name.len()..].chars().next())
         })
+}
+
+fn is_labelled(node: &Node, label: &str) -> bool {
+    label
+        .split_once('=')
+        .is_some_and(|(key, value)| node.meta.labels.value(key) == Some(value))
 }

@@ -71,16 +71,14 @@ pub fn layer_of_flags(words: &[(String, Origin)], origin: &Origin) -> Result<Lay
         let (name, value) = flag
             .split_once('=')
             .map_or((flag, None), |(name, value)| (name, Some(value)));
-        if name.starts_with("shutdown-grace-period") {
-            let cause = format!(
-                "the kubelet has no flag --{name} and would not start; set it in the configuration file"
-            );
-            return Err(InputError::at(origin, cause));
-        }
-        let Some(&(_, field, syntax)) = FLAGS
-            .iter()
-            .find(|(known, ..)| *known == name.replace('_', "-"))
-        else {
+        let plain = name.replace('_', "-");
+        let Some(&(_, field, syntax)) = FLAGS.iter().find(|(known, ..)| *known == plain) else {
+            if is_no_flag(&plain) {
+                let cause = format!(
+                    "the kubelet has no flag --{name} and would not start; set it in the configuration file"
+                );
+                return Err(InputError::at(origin, cause));
+            }
             continue;
         };
         let text = match syntax {
@@ -119,6 +117,22 @@ pub fn layer_of_flags(words: &[(String, Origin)], origin: &Origin) -> Result<Lay
         layer.field_origins.insert(field.to_owned(), origin.clone());
     }
     Ok(layer)
+}
+
+/// For a name that is not in [`FLAGS`]. Any other may be a flag of a newer kubelet.
+fn is_no_flag(name: &str) -> bool {
+    let is_read = |prefix: &&str| name.starts_with(prefix);
+    name.contains(char::is_uppercase)
+        || [
+            "shutdown",
+            "graceful",
+            "evict",
+            "static-pod",
+            "merge-default",
+        ]
+        .iter()
+        .any(is_read)
+            && name != "eviction-pressure-transition-period"
 }
 
 /// `None` if the text is no kubelet command line, environment file or unit.

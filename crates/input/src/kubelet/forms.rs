@@ -1,20 +1,13 @@
 //! The documents that hold kubelet settings.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
-use winddown_core::model::{
-    Distribution, Origin, Source,
-    kubelet::{Layer, LayerKind},
-};
+use winddown_core::model::{Distribution, Origin, kubelet::LayerKind};
 
-use super::{FoundLayer, READ_FIELDS, layer_of_flags};
-use crate::{
-    InputError,
-    parse::{Document, parse_value},
+use super::{
+    FoundLayer, READ_FIELDS, cloud,
+    sections::{Found, embed, extra_flags, found, inside_string},
 };
-
-type Found = Result<Option<Vec<FoundLayer>>, InputError>;
+use crate::parse::Document;
 
 /// `None` if the document is none of the known forms.
 pub(crate) fn find_layers(document: &Document) -> Found {
@@ -28,29 +21,17 @@ pub(crate) fn find_layers(document: &Document) -> Found {
         ("Cluster" | "cluster", "k0sctl.k0sproject.io") => k0sctl,
         ("Config", "embeddedcluster.replicated.com") => embedded_cluster,
         ("InitConfiguration" | "JoinConfiguration", "kubeadm.k8s.io") => kubeadm_flags,
+        ("EC2NodeClass", "karpenter.k8s.aws") => cloud::ec2_node_class,
+        ("NodeConfig", "node.eks.aws") => cloud::node_config,
+        ("Cluster", "kops.k8s.io" | "kops") => cloud::kops_cluster,
+        ("InstanceGroup", "kops.k8s.io" | "kops") => cloud::kops_group,
+        ("KubeletConfig", "machineconfiguration.openshift.io") => cloud::openshift,
+        // Upstream: <https://github.com/siderolabs/talos/blob/da58ff05d81246a2864a39689ee4931ee848434d/pkg/machinery/config/types/k8s/kubelet.go>
+        ("KubeletConfig", "") => |value, origin| talos(value, origin, "config"),
         ("", _) => without_kind,
         _ => return Ok(None),
     };
     form(&*document.value()?, &document.origin)
-}
-
-fn found(
-    kind: LayerKind,
-    distribution: Distribution,
-    values: &Value,
-    origin: Origin,
-) -> FoundLayer {
-    let values = values.as_object().cloned().unwrap_or_default();
-    FoundLayer {
-        layer: Layer {
-            kind,
-            values,
-            origin,
-            ..Layer::default()
-        },
-        distribution,
-        ..FoundLayer::default()
-    }
 }
 
 /// The kubelet tells a drop-in from its main file by the name alone.
@@ -81,7 +62,11 @@ fn without_kind(value: &Value, origin: &Origin) -> Found {
         .iter()
         .any(|pointer| value.pointer(pointer).is_some())
     {
-        return talos(&value["machine"]["kubelet"], &origin.at("/machine/kubelet"));
+        return talos(
+            &value["machine"]["kubelet"],
+            &origin.at("/machine/kubelet"),
+            "extraConfig",
+        );
     }
     if let Some(arguments) = value.get("kubelet-arg") {
         let distribution = if origin.source.name.contains("rke2") {
@@ -106,10 +91,10 @@ fn without_kind(value: &Value, origin: &Origin) -> Found {
     }
 }
 
-/// Talos turns graceful shutdown on, for each of the two fields that `extraConfig` leaves out.
+/// Talos turns graceful shutdown on, for each of the two fields that are left out under `key`.
 ///
 /// Upstream: <https://github.com/siderolabs/talos/blob/ad8823176e75b9cd07647ddde13c34f2ab77c663/internal/app/machined/pkg/controllers/k8s/kubelet_spec.go#L400-L406>
-fn talos(kubelet: &Value, origin: &Origin) -> Found {
+fn talos(kubelet: &Value, origin: &Origin, key: &str) -> Found {
     let defaults = json!({"shutdownGracePeriod": "30s", "shutdownGracePeriodCriticalPods": "10s"});
     let mut layers = vec![
         found(
@@ -121,8 +106,8 @@ fn talos(kubelet: &Value, origin: &Origin) -> Found {
         found(
             LayerKind::Profile,
             Distribution::Talos,
-            &kubelet["extraConfig"],
-            origin.at("/extraConfig"),
+            &kubelet[key],
+            origin.entry(key),
         ),
     ];
     layers.extend(extra_flags(
@@ -141,42 +126,6 @@ fn kubeadm_flags(value: &Value, origin: &Origin) -> Found {
         Distribution::Kubeadm,
     )?;
     Ok(Some(flags.into_iter().collect()))
-}
-
-/// Flags without their dashes: a map, `name=value` strings, or a list of names and values.
-fn extra_flags(
-    written: &Value,
-    origin: &Origin,
-    distribution: Distribution,
-) -> Result<Option<FoundLayer>, InputError> {
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
-    let entry = |entry: &Value| match entry.get("name") {
-        Some(name) => format!("--{}={}", text(name), text(&entry["value"])),
-        None => format!("--{}", text(entry).trim_start_matches('-')),
-    };
-    let flags: Vec<(String, Origin)> = match written {
-        Value::Object(map) => map
-            .iter()
-            .map(|(name, value)| (format!("--{name}={}", text(value)), origin.entry(name)))
-            .collect(),
-        Value::Array(list) => list
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (entry(it), origin.at(&format!("/{at}"))))
-            .collect(),
-        Value::String(_) => vec![(entry(written), origin.clone())],
-        _ => Vec::new(),
-    };
-    let layer = layer_of_flags(&flags, origin)?;
-    Ok((!layer.values.is_empty()).then(|| FoundLayer {
-        layer,
-        distribution,
-        ..FoundLayer::default()
-    }))
 }
 
 /// A worker without `--profile` takes the one named `default`, which exists whether or not it is
@@ -254,32 +203,4 @@ fn config_map(value: &Value, origin: &Origin) -> Found {
             vec![found]
         }),
     )
-}
-
-/// Every field of YAML inside a string has the string as its origin.
-fn embed(layer: &mut Layer, string: Origin) {
-    layer.kind = LayerKind::Embedded;
-    layer.field_origins = layer
-        .values
-        .keys()
-        .map(|field| (field.clone(), string.clone()))
-        .collect();
-    layer.origin = string;
-}
-
-fn inside_string(
-    value: &Value,
-    origin: &Origin,
-    pointer: &str,
-) -> Result<Option<(Value, Origin)>, InputError> {
-    let Some(text) = value.pointer(pointer).and_then(Value::as_str) else {
-        return Ok(None);
-    };
-    let origin = origin.at(pointer);
-    let source = Source {
-        name: format!("the string at {origin}, line"),
-        path: None,
-        text: Some(text.to_owned()),
-    };
-    Ok(Some((parse_value(&Arc::new(source))?.0, origin)))
 }

@@ -2,13 +2,15 @@
 //!
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/cmd/kubelet/app/server.go#L142-L329>
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use winddown_core::model::{
-    Behaviour, KubeletSettings, Version,
-    kubelet::{ConfigFault, KubeletConfig, LayerKind, default_hard_thresholds},
+    Behaviour, Distribution, KubeletSettings, Origin, Version,
+    kubelet::{
+        CRITICAL_FIELD, ConfigFault, KubeletConfig, LayerKind, TOTAL_FIELD, default_hard_thresholds,
+    },
 };
 
-use super::{FoundLayer, READ_FIELDS};
+use super::{FoundLayer, READ_FIELDS, sections::found};
 use crate::decode_value;
 
 const HARD: &str = "evictionHard";
@@ -18,7 +20,11 @@ pub fn merge(layers: &[&FoundLayer], version: Version) -> KubeletSettings {
     let reads = |found: &&FoundLayer| {
         found.layer.kind != LayerKind::DropIn || version.has(Behaviour::DropIns)
     };
-    let layers: Vec<&FoundLayer> = layers.iter().copied().filter(reads).collect();
+    let eks = eks_defaults(layers, version);
+    let layers: Vec<&FoundLayer> = eks
+        .iter()
+        .chain(layers.iter().copied().filter(reads))
+        .collect();
     let (file, overlays) =
         layers.split_at(layers.partition_point(|found| found.layer.kind < LayerKind::DropIn));
     let defaults: Map<_, _> = default_hard_thresholds(version)
@@ -88,6 +94,30 @@ pub fn merge(layers: &[&FoundLayer], version: Version) -> KubeletSettings {
             .map(|found| found.distribution)
             .max()
             .unwrap_or_default(),
+        is_partial: layers.iter().any(|it| it.is_partial)
+            || !layers
+                .iter()
+                .any(|it| it.lacks_config_file || !it.is_overlay()),
         decoding_faults,
     }
+}
+
+/// For settings that go over the file which nodeadm writes.
+///
+/// Upstream: <https://github.com/awslabs/amazon-eks-ami/blob/81fec2e895854f599974fe4d3d72f61c0a9aaffa/nodeadm/internal/kubelet/config.go#L110-L114>
+fn eks_defaults(layers: &[&FoundLayer], version: Version) -> Option<FoundLayer> {
+    layers.iter().find(|it| {
+        it.distribution == Distribution::Eks
+            && matches!(it.layer.kind, LayerKind::Profile | LayerKind::Embedded)
+    })?;
+    let mut values = json!({HARD: {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"}});
+    if version.has(Behaviour::EksShutsDownGracefully) {
+        (values[TOTAL_FIELD], values[CRITICAL_FIELD]) = ("150s".into(), "30s".into());
+    }
+    Some(found(
+        LayerKind::DistributionDefaults,
+        Distribution::Eks,
+        &values,
+        Origin::named("the default of EKS"),
+    ))
 }

@@ -37,6 +37,7 @@ struct Status {
 struct Info {
     kubelet_version: Text,
     os_image: Text,
+    container_runtime_version: Text,
     #[serde(rename = "bootID")]
     boot_id: Text,
 }
@@ -72,6 +73,7 @@ pub(super) fn read(document: &Document) -> Result<Node, InputError> {
             .map_or(Version::NEWEST, Version::nearest_known),
         kubelet_version: status.node_info.kubelet_version,
         os_image: status.node_info.os_image,
+        runtime_version: status.node_info.container_runtime_version,
         boot_id: status.node_info.boot_id,
         origin: document.origin.clone(),
         ..Node::default()

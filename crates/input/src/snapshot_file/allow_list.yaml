@@ -92,7 +92,11 @@ Pod:
 
 Node:
   spec: {unschedulable: all, taints: {key: all, value: all, effect: all}, providerID: all}
-  status: {allocatable: all, capacity: all, conditions: *conditions, nodeInfo: {kubeletVersion: all, osImage: all}}
+  status:
+    allocatable: all
+    capacity: all
+    conditions: *conditions
+    nodeInfo: {containerRuntimeVersion: all, kubeletVersion: all, osImage: all}
 
 Namespace: {}
 

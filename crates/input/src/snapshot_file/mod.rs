@@ -42,6 +42,10 @@ struct StoredLayer {
     distribution: Distribution,
     profile: Text,
     lacks_config_file: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_partial: bool,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    label: Text,
     values: Map<String, Value>,
 }
 
@@ -53,6 +57,9 @@ impl From<&FoundLayer> for StoredLayer {
             node,
             profile,
             lacks_config_file,
+            is_partial,
+            label,
+            copy_path: _,
         } = found.clone();
         let read = || {
             layer
@@ -74,6 +81,8 @@ impl From<&FoundLayer> for StoredLayer {
             distribution,
             profile,
             lacks_config_file,
+            is_partial,
+            label,
             values,
         }
     }
@@ -89,6 +98,8 @@ impl From<StoredLayer> for FoundLayer {
             distribution,
             profile,
             lacks_config_file,
+            is_partial,
+            label,
             values,
         } = stored;
         let field_origins = field_sources
@@ -107,6 +118,9 @@ impl From<StoredLayer> for FoundLayer {
             node,
             profile,
             lacks_config_file,
+            is_partial,
+            label,
+            copy_path: None,
         }
     }
 }

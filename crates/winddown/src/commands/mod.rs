@@ -1,6 +1,7 @@
 //! One file for each command, with its `Args` and its `run`.
 
 pub mod agent;
+mod agent_setup;
 pub mod check;
 pub mod completions;
 pub mod controller;

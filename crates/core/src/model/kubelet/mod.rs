@@ -1,15 +1,17 @@
 //! A kubelet's settings, after its files and flags are merged, and where each came from.
 
+mod distribution;
 mod shutdown;
 mod threshold;
 
 use std::collections::BTreeMap;
 
+pub use distribution::*;
 use serde::{Deserialize, Serialize};
 pub use shutdown::*;
 pub use threshold::*;
 
-use super::{Labels, Map, Node, Origin, Text, duration::GoDuration};
+use super::{Labels, Map, Origin, Text, duration::GoDuration};
 
 #[derive(Clone, Debug, Default)]
 pub struct KubeletSettings {
@@ -18,6 +20,8 @@ pub struct KubeletSettings {
     /// What was merged, lowest precedence first.
     pub layers: Vec<Layer>,
     pub distribution: Distribution,
+    /// A field that seems unset may stand in a file that is not in the input.
+    pub is_partial: bool,
     /// A value of the wrong type. The kubelet does not start.
     pub decoding_faults: Vec<ConfigFault>,
 }
@@ -68,42 +72,13 @@ pub enum LayerKind {
     /// A KubeletConfiguration as `--config` takes it.
     #[default]
     File,
-    /// A k0s worker profile or Talos's `extraConfig`, which the distribution merges into the file.
+    /// Part of another document, such as a k0s worker profile, which the distribution merges into the
+    /// file.
     Profile,
     DropIn,
     Flags,
     /// `/configz`: what a running kubelet has in force, so nothing is merged over it.
     Configz,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Distribution {
-    #[default]
-    Unknown,
-    Kubeadm,
-    K0s,
-    K3s,
-    Rke2,
-    Talos,
-}
-
-impl Distribution {
-    /// From the marks that a distribution leaves on its Node objects.
-    pub fn of(node: &Node) -> Self {
-        let suffixes = [
-            ("+k0s", Self::K0s),
-            ("+k3s", Self::K3s),
-            ("+rke2", Self::Rke2),
-        ];
-        (suffixes
-            .into_iter()
-            .find(|(suffix, _)| node.kubelet_version.contains(suffix))
-            .map(|(_, it)| it))
-        .or(node.os_image.starts_with("Talos").then_some(Self::Talos))
-        .or(node.kubelet.as_ref().map(|settings| settings.distribution))
-        .unwrap_or_default()
-    }
 }
 
 /// A reason for which the kubelet refuses to start.

@@ -24,19 +24,29 @@ pub struct AgentConfig {
     pub eviction_minimum_reclaim: Labels,
     /// Only a positive value caps a pod's own grace.
     pub eviction_max_pod_grace_period: i32,
-    /// The default is the host's name.
+    /// The default is the name that the kubelet is given, or else the host's.
     pub node_name: Option<Text>,
     pub kubeconfig: Option<PathBuf>,
     /// The default is the running kubelet's.
     pub static_pod_path: Option<PathBuf>,
     /// The default is the running kubelet's.
     pub container_runtime_endpoint: Option<Text>,
+    pub fence: FenceChoice,
+    pub nri_socket_path: PathBuf,
     /// For health and metrics. Empty turns them off.
     pub listen: Text,
     pub keep_records: u32,
     pub remove_dead_pods: bool,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FenceChoice {
+    Auto,
+    Nri,
+    Pause,
 }
 
 impl Default for AgentConfig {
@@ -53,6 +63,8 @@ impl Default for AgentConfig {
             kubeconfig: None,
             static_pod_path: None,
             container_runtime_endpoint: None,
+            fence: FenceChoice::Auto,
+            nri_socket_path: "/var/run/nri/nri.sock".into(),
             listen: "127.0.0.1:10281".into(),
             keep_records: 20,
             remove_dead_pods: false,
@@ -63,7 +75,7 @@ impl Default for AgentConfig {
 
 impl AgentConfig {
     /// Every key that a file may have. The last two mean nothing.
-    pub const KEYS: [&str; 16] = [
+    pub const KEYS: [&str; 18] = [
         "shutdownGracePeriod",
         "shutdownGracePeriodCriticalPods",
         "shutdownGracePeriodByPodPriority",
@@ -75,6 +87,8 @@ impl AgentConfig {
         "kubeconfig",
         "staticPodPath",
         "containerRuntimeEndpoint",
+        "fence",
+        "nriSocketPath",
         "listen",
         "keepRecords",
         "removeDeadPods",

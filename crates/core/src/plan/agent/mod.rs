@@ -1,11 +1,13 @@
 //! What the node agent does: its configuration, its shutdown and its soft eviction.
 
 mod config;
+mod periods;
 mod pressure;
 #[cfg(test)]
 mod tests;
 
-pub use config::AgentConfig;
+pub use config::{AgentConfig, FenceChoice};
+pub use periods::Periods;
 pub use pressure::Pressure;
 
 use super::{
@@ -15,11 +17,11 @@ use super::{
 };
 use crate::{
     model::{
-        Distribution, Node, Pod, Snapshot, Version,
+        Behaviour, Distribution, Node, Pod, Snapshot, Version,
         kubelet::{CRITICAL_FIELD, TOTAL_FIELD},
     },
     order::{Bands, Policy, order},
-    stop::{StopMethod, stop_methods},
+    stop::{FenceKind, StopMethod, stop_methods},
     wording::some_of,
 };
 
@@ -62,9 +64,22 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], config: &AgentConfig) -> Shutd
             some_of(unknown)
         ));
     }
+    let acting = nodes
+        .iter()
+        .filter(|it| config.fence == FenceChoice::Auto && config.owns_shutdown_of(it));
+    let with_nri = some_of(
+        acting
+            .filter(|it| has_nri_by_default(it))
+            .map(|it| it.name()),
+    );
+    if !with_nri.is_empty() {
+        assumptions.push(format!(
+            "NRI is taken to be on in the container runtime of {with_nri}, as it is by default."
+        ));
+    }
     if !left_mounted.is_empty() {
         assumptions.push(format!(
-            "The volumes of {} are flushed but not unmounted, because the kubelet is fenced by then.",
+            "The volumes of {} are flushed but not unmounted, because the kubelet does not stop those pods.",
             some_of(left_mounted)
         ));
     }
@@ -78,6 +93,34 @@ impl AgentConfig {
     }
 }
 
+fn fence_on(node: &Node, config: &AgentConfig) -> FenceKind {
+    match config.fence {
+        FenceChoice::Nri => FenceKind::Nri,
+        FenceChoice::Auto if has_nri_by_default(node) => FenceKind::Nri,
+        _ => FenceKind::Pause,
+    }
+}
+
+/// Upstream: <https://github.com/containerd/containerd/blob/v2.0.0/docs/NRI.md>
+/// and <https://github.com/cri-o/cri-o/blob/v1.30.0/internal/config/nri/nri.go>
+fn has_nri_by_default(node: &Node) -> bool {
+    let Some((runtime, version)) = node.runtime_version.split_once("://") else {
+        return Distribution::of(node) == Distribution::K3s
+            && node.version.has(Behaviour::K3sHasNri);
+    };
+    let numbers = Vec::from_iter(
+        version
+            .trim_start_matches('v')
+            .split('.')
+            .map_while(|it| it.parse::<u32>().ok()),
+    );
+    match runtime {
+        "containerd" => *numbers >= *[2].as_slice(),
+        "cri-o" => *numbers >= *[1, 30].as_slice(),
+        _ => false,
+    }
+}
+
 fn policy_on(node: &Node, config: &AgentConfig) -> Result<Policy, &'static str> {
     if node
         .kubelet
@@ -87,7 +130,13 @@ fn policy_on(node: &Node, config: &AgentConfig) -> Result<Policy, &'static str> 
         return Err("the kubelet's own graceful shutdown is on");
     }
     match Distribution::of(node) {
-        Distribution::K3s => Err("k3s has no kubelet process that can be fenced"),
+        Distribution::K3s | Distribution::MicroK8s
+            if fence_on(node, config) == FenceKind::Pause =>
+        {
+            Err(
+                "the kubelet shares its process, and so cannot be paused; turn NRI on, and set `fence: nri`",
+            )
+        }
         Distribution::Talos => Err("Talos runs no host services"),
         _ => config
             .policy()
@@ -109,7 +158,7 @@ fn plan_node(
     let (ended, pods): (Vec<&Pod>, Vec<&Pod>) =
         snapshot.pods_on(node.name()).iter().partition(has_ended);
     let order = order(&pods, &snapshot.storage, policy);
-    let methods = stop_methods(&order, &pods);
+    let methods = stop_methods(&order, &pods, fence_on(node, config));
     let mut phases = order.planned(&pods, |at| {
         let (pod, member) = (pods[at], &order.members[at]);
         let version = if methods[at] == StopMethod::Kubelet {

@@ -34,11 +34,12 @@ fn with_volume() -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})
 }
 
-fn means_of(pods: &[Pod]) -> Vec<StopMethod> {
+fn means_of(fence: FenceKind, pods: &[Pod]) -> Vec<StopMethod> {
     let pods: Vec<&Pod> = pods.iter().collect();
     stop_methods(
         &order(&pods, &Default::default(), &three_bands().policy().unwrap()),
         &pods,
+        fence,
     )
 }
 
@@ -51,7 +52,10 @@ fn the_kubelet_stops_pods_until_the_first_that_needs_the_fence() {
         pod("logs", 1, "DaemonSet", json!({})),
         job,
     ] {
-        let means = means_of(&[replica(0), replica(1), needs_fence, replica(2)]);
+        let means = means_of(
+            FenceKind::Pause,
+            &[replica(0), replica(1), needs_fence, replica(2)],
+        );
         assert_eq!(
             means,
             [
@@ -66,11 +70,81 @@ fn the_kubelet_stops_pods_until_the_first_that_needs_the_fence() {
 
 #[test]
 fn a_volume_keeps_the_kubelet_at_work_in_the_phase_that_fences_it() {
-    let means = means_of(&[
-        pod("db", 0, "StatefulSet", with_volume()),
-        pod("bare", 0, "", json!({})),
-    ]);
+    let means = means_of(
+        FenceKind::Pause,
+        &[
+            pod("db", 0, "StatefulSet", with_volume()),
+            pod("bare", 0, "", json!({})),
+        ],
+    );
     assert_eq!(means, [StopMethod::Kubelet, StopMethod::Runtime]);
+}
+
+#[test]
+fn with_nri_the_kubelet_stops_every_pod_that_ends_for_good() {
+    let means = means_of(
+        FenceKind::Nri,
+        &[
+            pod("logs", 0, "DaemonSet", json!({})),
+            pod("job", 1, "Job", json!({"restartPolicy": "Never"})),
+            pod("db", 2, "StatefulSet", with_volume()),
+        ],
+    );
+    assert_eq!(
+        means,
+        [
+            StopMethod::Runtime,
+            StopMethod::Kubelet,
+            StopMethod::Kubelet
+        ]
+    );
+}
+
+#[test]
+fn on_k3s_the_agent_stops_pods_if_the_runtime_has_nri() {
+    for (runtime, has_nri) in [
+        ("containerd://2.0.4-k3s2", true),
+        ("containerd://1.7.23-k3s2", false),
+        ("cri-o://1.30.1", true),
+        ("docker://28.1.0", false),
+    ] {
+        let plan = plan_of(Node {
+            kubelet_version: "v1.31.6+k3s1".into(),
+            runtime_version: runtime.into(),
+            ..Node::default()
+        });
+        let said = plan.assumptions.concat();
+        assert!(
+            said.contains("only records") != has_nri && !said.contains("not unmounted"),
+            "{runtime}: {said}"
+        );
+    }
+}
+
+#[test]
+fn the_periods_are_the_shortest_that_cut_no_grace_up_to_a_limit() {
+    let periods = |pods: &[Pod]| {
+        let periods = Periods::for_pods(&Vec::from_iter(pods), &Default::default());
+        (periods.total_seconds, periods.critical_seconds)
+    };
+    let asking = |seconds: i64, priority| {
+        pod(
+            "app",
+            priority,
+            "ReplicaSet",
+            json!({"terminationGracePeriodSeconds": seconds}),
+        )
+    };
+    assert_eq!(periods(&[]), (80, 40));
+    assert_eq!(
+        periods(&[asking(120, 0), asking(45, 2_000_000_000)]),
+        (180, 50)
+    );
+    assert_eq!(periods(&[asking(86_400, 0)]), (640, 40));
+    assert_eq!(
+        periods(&[pod("db", 0, "StatefulSet", with_volume())]),
+        (90, 40)
+    );
 }
 
 fn plan_of(node: Node) -> ShutdownPlan {

@@ -8,7 +8,7 @@ use winddown_testbed::{Bed, NODE, Options, Witness, run};
 use super::rig::*;
 use crate::support::winddown;
 
-const ORDER: [&[&str]; 5] = [
+pub const ORDER: [&[&str]; 5] = [
     &["web"],
     &["db", "job", "metrics", "bare", "proxy"],
     &["kube-scheduler"],
@@ -16,7 +16,7 @@ const ORDER: [&[&str]; 5] = [
     &["etcd"],
 ];
 
-fn single_node() -> Options {
+pub fn single_node() -> Options {
     let options = Options::new().scheduler().controllers();
     let options = options.logind_drop_in(
         "unattended-upgrades.conf",
@@ -73,13 +73,13 @@ fn create_claim(bed: &Bed) {
     );
 }
 
-fn is_claim_mounted() -> bool {
+pub fn is_claim_mounted() -> bool {
     fs::read_to_string("/proc/self/mountinfo")
         .unwrap()
         .contains("local-volume/data ")
 }
 
-fn fill(bed: &Bed) {
+pub fn fill(bed: &Bed) {
     create_high_class(bed);
     create_claim(bed);
     let high = |name| {
@@ -122,7 +122,7 @@ fn fill(bed: &Bed) {
     assert!(is_claim_mounted());
 }
 
-fn assert_hooks_and_sidecars_kept_their_order(bed: &Bed) {
+pub fn assert_hooks_and_sidecars_kept_their_order(bed: &Bed) {
     for name in ["web", "bare"] {
         assert!(
             bed.notes(name).pre_stop_end.unwrap() <= bed.notes(name).sigterm.unwrap(),
@@ -137,7 +137,7 @@ fn assert_hooks_and_sidecars_kept_their_order(bed: &Bed) {
     );
 }
 
-fn assert_job_failed(bed: &Bed) {
+pub fn assert_job_failed(bed: &Bed) {
     let counted = |status: &Value| status["failed"].is_number() || status["succeeded"].is_number();
     let status = || {
         Some(bed.get("/apis/batch/v1/namespaces/default/jobs/job")["status"].take()).filter(counted)

@@ -3,6 +3,9 @@
 mod companion;
 mod control_plane;
 mod eviction;
+mod host_faults;
+mod nri;
 mod recovery;
 mod rig;
 mod standalone;
+mod volumes;

@@ -77,6 +77,10 @@ impl<'a> Agent<'a> {
         agent
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn start_again(&mut self) {
         self.process = spawn(self.bed, &self.flags);
     }

@@ -1,5 +1,6 @@
 //! `winddown check` and `winddown explain`.
 
+mod distributions;
 mod fixes;
 mod host;
 mod manifests;

@@ -21,7 +21,7 @@ use crate::{
 
 const CONFIRMATION: Duration = Duration::from_secs(2);
 
-pub struct Fence {
+pub struct Pause {
     host: Arc<Host>,
     state: Mutex<State>,
     raised: watch::Sender<bool>,
@@ -32,8 +32,8 @@ struct State {
     retired: bool,
 }
 
-impl Fence {
-    /// Takes over the fence of an agent that crashed.
+impl Pause {
+    /// Takes over the pause of an agent that crashed.
     pub fn resume(host: Arc<Host>) -> Self {
         let paused = store::read(host.path(store::FENCE));
         Self {
@@ -89,11 +89,11 @@ impl State {
             None => match kubelet::find(&host.path(kubelet::SOCKET)).await? {
                 // Whoever paused it decides when it goes on.
                 Some(found) if found.is_paused() => return Ok(()),
-                Some(found) => found,
+                Some(found) => found.check_pausable().map(|()| found)?,
                 None => return Ok(()),
             },
         };
-        store::write(host.path(store::FENCE), &process)
+        store::write_surely(&host.path(store::FENCE), &process)
             .with_context(|| format!("cannot write {}", store::FENCE))?;
         self.paused = Some(process);
         process.signal(Signal::STOP)?;

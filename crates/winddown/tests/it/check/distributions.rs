@@ -1,0 +1,134 @@
+//! Where each distribution keeps the kubelet's settings, and who may edit them.
+
+use std::fs;
+
+use super::{manifests::*, verdict};
+use crate::support::*;
+
+const UNIT: &str = "r/etc/systemd/system/kubelet.service";
+const OFF: &str = "warning graceful-shutdown-off";
+
+fn unit(command: &str) -> String {
+    format!("[Service]\nExecStart={command}\n")
+}
+
+fn check_host<const N: usize>(files: [(&'static str, String); N]) -> Run {
+    Folder::with(files).winddown("check --host r -o json")
+}
+
+#[test]
+fn a_kubelet_with_flags_and_no_file_has_no_graceful_shutdown() {
+    let microk8s = "r/var/snap/microk8s/current/args/kubelet";
+    for file in [
+        (UNIT, unit("/usr/bin/kubelet --v=2")),
+        (microk8s, "--kubeconfig=${SNAP_DATA}/k\n--v=2\n".into()),
+    ] {
+        assert_eq!(verdict(&check_host([file])), OFF);
+    }
+}
+
+#[test]
+fn flags_are_found_behind_a_wrapper() {
+    for command in [
+        "/usr/local/bin/kubenswrapper /usr/bin/kubelet --config=/k.yaml",
+        "/bin/sh -c 'exec kubelet --config /k.yaml'",
+    ] {
+        let run = check_host([
+            (UNIT, unit(command)),
+            ("r/k.yaml", kubelet("shutdownGracePeriod: 0s")),
+        ]);
+        assert!(
+            verdict(&run) == OFF && run.stdout.contains("k.yaml"),
+            "{run:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_kubelet_behind_a_script_is_not_called_sound() {
+    let run = check_host([
+        (UNIT, unit("/opt/start.sh")),
+        ("r/var/lib/kubelet/config.yaml", kubelet(SOUND)),
+    ]);
+    assert!(
+        verdict(&run).contains("warning kubelet-not-understood"),
+        "{run:#?}"
+    );
+}
+
+#[test]
+fn the_file_that_the_unit_of_k3s_names_wins_over_its_old_copy() {
+    let run = check_host([
+        (
+            "r/etc/systemd/system/k3s.service",
+            unit("/usr/local/bin/k3s server \\\n '--kubelet-arg' 'config=/k.yaml'"),
+        ),
+        ("r/k.yaml", kubelet("shutdownGracePeriod: 0s")),
+        (
+            "r/var/lib/rancher/k3s/agent/etc/kubelet.conf.d/10-cli-config.conf",
+            kubelet(SOUND),
+        ),
+    ]);
+    assert_eq!(verdict(&run), OFF);
+}
+
+#[test]
+fn a_file_that_would_stop_the_kubelet_is_an_error() {
+    let run = check_host([
+        (UNIT, unit("kubelet --config=/k.yaml")),
+        ("r/k.yaml", "maxPods: 9\n".into()),
+    ]);
+    assert!(
+        verdict(&run).contains("error kubelet-config-invalid"),
+        "{run:#?}"
+    );
+}
+
+#[test]
+fn a_file_that_the_distribution_owns_gets_its_patch_and_no_edit() {
+    for (file, patch) in [
+        (
+            "r/etc/kubernetes/kubelet.conf",
+            "machineconfiguration.openshift.io",
+        ),
+        ("r/etc/kubernetes/kubelet/config", "settings.kubernetes"),
+        ("r/var/lib/kubelet/kubelet.conf", "kops"),
+    ] {
+        let text = kubelet("shutdownGracePeriod: 0s");
+        let folder = Folder::with([
+            (UNIT, unit(&format!("kubelet --config={}", &file[1..]))),
+            (file, text.clone()),
+        ]);
+        let run = folder.winddown("check --host r --fix -o json");
+        assert!(
+            verdict(&run) == OFF && run.stdout.contains(patch),
+            "{run:#?}"
+        );
+        assert_eq!(fs::read_to_string(folder.path().join(file)).unwrap(), text);
+    }
+}
+
+#[test]
+fn settings_inside_the_description_of_a_pool_are_judged() {
+    let fault = "{shutdownGracePeriod: 10s, shutdownGracePeriodCriticalPods: 20s}";
+    let node_config = format!(
+        "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {{kubelet: {{config: {fault}}}}}\n"
+    );
+    for document in [
+        format!("{{apiVersion: v1alpha1, kind: KubeletConfig, config: {fault}}}"),
+        format!(
+            "{{apiVersion: machineconfiguration.openshift.io/v1, kind: KubeletConfig, spec: {{kubeletConfig: {fault}}}}}"
+        ),
+        format!("{{apiVersion: kops.k8s.io/v1alpha2, kind: Cluster, spec: {{kubelet: {fault}}}}}"),
+        format!(
+            "{{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, spec: {{amiFamily: AL2023, userData: {node_config:?}}}}}"
+        ),
+        node_config,
+    ] {
+        let run = Folder::with([("pool.yaml", &document)]).winddown("check -f pool.yaml -o json");
+        assert!(
+            verdict(&run).contains("error kubelet-config-invalid"),
+            "{document} {run:#?}"
+        );
+    }
+}
