@@ -3,6 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+COPY deploy/agent deploy/agent
 COPY examples examples
 RUN cargo build --release --locked
 

@@ -37,6 +37,86 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   namespace: "kube-system"
+  name: winddown-stops-0
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-1
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-2
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-3
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-4
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-5
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-6
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
+  name: winddown-stops-7
+  labels:
+    app.kubernetes.io/name: winddown
+    app.kubernetes.io/component: controller
+---
+# Source: winddown/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "kube-system"
   name: winddown-controller
   labels:
     app.kubernetes.io/name: winddown
@@ -55,17 +135,29 @@ rules:
     resources: [pods, nodes]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [persistentvolumeclaims, persistentvolumes]
+    resources: [persistentvolumeclaims, persistentvolumes, services, namespaces]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [storageclasses, csinodes]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods/eviction, events]
-    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   # With a name, `create` allows only a server-side apply of that one object.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -98,6 +190,18 @@ rules:
     resources: [leases]
     resourceNames: [winddown-controller]
     verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - winddown-stops-0
+      - winddown-stops-1
+      - winddown-stops-2
+      - winddown-stops-3
+      - winddown-stops-4
+      - winddown-stops-5
+      - winddown-stops-6
+      - winddown-stops-7
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [winddown-controller]
@@ -165,6 +269,11 @@ spec:
     spec:
       serviceAccountName: winddown-controller
       terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
       priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
@@ -183,11 +292,6 @@ spec:
             matchLabels:
               app.kubernetes.io/name: winddown
               app.kubernetes.io/component: controller
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
           image: "winddown:0.1.0"

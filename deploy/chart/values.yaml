@@ -1,10 +1,22 @@
 image:
-  # No image is published. Build one from the Containerfile, push it to your registry and name it here.
+  # No image is published. Build one with scripts/package, push it to your registry and name it here.
   repository: winddown
   # Default: the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+
+# Only warn and record: no webhook, no certificate, and no right to evict. The safe first install.
+observeOnly: false
+
+# The first two need the Prometheus operator.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false
+  # For those three, such as the label by which your Prometheus selects them.
+  labels: {}
 
 # Every replica answers the webhook; one of them acts.
 replicas: 2
@@ -43,3 +55,14 @@ nodeSelector:
 tolerations: []
 affinity: {}
 podAnnotations: {}
+
+# A second kube-scheduler with `winddown extender`, for clusters whose own cannot be configured. It schedules the pods
+# that have `schedulerName: winddown`.
+scheduler:
+  enabled: false
+  # priority-first or keep-budgets.
+  policy: keep-budgets
+  # An image of kube-scheduler, of your cluster's minor version.
+  image: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}

@@ -67,7 +67,7 @@ where
         Some(cluster) => attempt(cluster).await,
         None => Ok(()),
     };
-    persist(what, 5, || with_api()).await;
+    persist(what, 5, &with_api).await;
 }
 
 fn killed(record: &ShutdownRecord) -> Vec<&str> {

@@ -71,8 +71,8 @@ mod tests {
     fn parse_text(text: &str) -> Result<AgentConfig, String> {
         parse(Source {
             name: "agent.yaml".into(),
-            path: None,
             text: Some(text.into()),
+            ..Source::default()
         })
         .map_err(|it| it.to_string())
     }

@@ -98,14 +98,14 @@ fn described(host: &Host) -> Snapshot {
         .flat_map(|folder| store::files_in(host.path(folder)))
     {
         if !unsaved.contains_key(&file) {
-            faults.extend(loader.read_path(&file).err());
+            faults.extend(loader.read_file(&file).err());
         }
     }
     for (file, text) in unsaved {
         let source = Source {
             name: file.display().to_string(),
-            path: None,
             text: Some(text),
+            ..Source::default()
         };
         faults.extend(loader.read_source(source).err());
     }

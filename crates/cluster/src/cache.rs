@@ -1,6 +1,13 @@
 //! Objects of one kind, kept current by a watch.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::{MappedRecursiveRwLockReadGuard, RecursiveRwLock, RecursiveRwLockReadGuard};
@@ -65,7 +72,17 @@ macro_rules! index_by_key {
         }
     )*};
 }
+/// All of a Namespace that is read.
+#[derive(Clone, serde::Deserialize)]
+pub struct Namespace {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+}
+
 index_by_key!(
+    Namespace,
+    Autoscaler,
+    CsiNode,
     Pod,
     Node,
     Workload,
@@ -88,7 +105,7 @@ pub enum Need {
 
 /// For tasks to share.
 #[derive(Default)]
-pub struct Cache<I>(RecursiveRwLock<Watched<I>>);
+pub struct Cache<I>(RecursiveRwLock<Watched<I>>, AtomicU64);
 
 #[derive(Default)]
 struct Watched<I> {
@@ -105,6 +122,11 @@ impl<I: Index> Cache<I> {
 
     pub fn is_listed(&self) -> bool {
         self.0.read().is_listed
+    }
+
+    /// It grows with each change that the watch brings.
+    pub fn changes(&self) -> u64 {
+        self.1.load(Ordering::Relaxed)
     }
 
     pub fn is_current(&self) -> bool {
@@ -130,6 +152,7 @@ impl<I: Index> Cache<I> {
                 Change::Listed(items) => self.replace(I::of(items)),
                 change => self.0.write().items.apply(change),
             };
+            self.1.fetch_add(outcome.is_ok().into(), Ordering::Relaxed);
             if trouble.note(outcome).is_none() {
                 let mut watched = self.0.write();
                 watched.lost_at = Some(Instant::now());

@@ -18,7 +18,7 @@ mod watch;
 mod write;
 
 pub use backoff::{Backoff, Trouble, persist};
-pub use cache::{ByKey, Cache, Index, Need, in_namespace};
+pub use cache::{ByKey, Cache, Index, Namespace, Need, in_namespace};
 pub use client::{Cluster, Object, decode, resource_of};
 pub use clock::Clock;
 pub use connect::Connection;

@@ -65,8 +65,11 @@ impl Controller {
         }
         drain.state.set_spec(spec);
         let known = drain.state.pods().iter().map(|it| &it.pod);
-        let mut snapshot = Snapshot::default();
-        snapshot.storage = self.cache.storage_of(known.chain(pods.iter().copied()));
+        let storage = self.cache.storage_of(known.chain(pods.iter().copied()));
+        let snapshot = Snapshot {
+            storage,
+            ..Snapshot::default()
+        };
         let (decision, notices) = decide(drain, &View::of(&pods, &snapshot), self.clock.now());
         notices
             .into_iter()

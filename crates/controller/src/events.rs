@@ -7,8 +7,6 @@ use tracing::{info, warn};
 use winddown_cluster::{Cluster, Event, Trouble};
 use winddown_core::model::Meta;
 
-use crate::options::NAME;
-
 /// Past this many unsent events, new ones reach only the log.
 const BACKLOG: usize = 1024;
 const CONCURRENT_REQUESTS: usize = 4;
@@ -44,9 +42,9 @@ impl Queue {
     }
 }
 
-pub async fn send(cluster: Cluster, mut outbox: mpsc::Receiver<Event>) {
+pub async fn send(cluster: Cluster, component: &'static str, mut outbox: mpsc::Receiver<Event>) {
     let events = futures::stream::poll_fn(|context| outbox.poll_recv(context));
-    let replies = events.map(|event| cluster.record(event, NAME, None));
+    let replies = events.map(|event| cluster.record(event, component, None));
     let (mut replies, mut trouble) = (
         replies.buffered(CONCURRENT_REQUESTS),
         Trouble::with("record events"),

@@ -10,13 +10,25 @@ impl Health for Controller {
     fn readiness(&self) -> (bool, String) {
         match (self.cache.is_filled(), self.served.current()) {
             (false, _) => (false, "still reading pods and nodes".into()),
-            (true, None) => (false, "no certificate yet".into()),
-            (true, Some(_)) => (true, "ok".into()),
+            (true, None) if !self.options.observes_only => (false, "no certificate yet".into()),
+            (true, _) => (true, "ok".into()),
         }
     }
 
     fn metrics(&self) -> Registry {
-        let (own, mut registry) = (&self.metrics, Registry::with_prefix("winddown_controller"));
+        let (own, mut all) = (&self.metrics, Registry::with_prefix("winddown"));
+        self.warnings.lock().register(&mut all);
+        let registry = all.sub_registry_with_prefix("controller");
+        registry.register(
+            "stops_recorded",
+            "Stops of pods that were written down",
+            own.recorded.clone(),
+        );
+        registry.register(
+            "stops_dropped",
+            "Changes of pods that came too fast to be recorded",
+            self.cache.inbox.dropped.clone(),
+        );
         let help = "Time taken to answer a review";
         registry.register("review_duration_seconds", help, own.review_seconds.clone());
         for (name, counters, help) in [
@@ -63,8 +75,10 @@ impl Health for Controller {
                 "Cordoned or tainted nodes on which a drain has begun",
             ),
         ] {
-            registry.register(name, help, ConstGauge::new(value));
+            if name != "gate_reached" || !self.options.observes_only {
+                registry.register(name, help, ConstGauge::new(value));
+            }
         }
-        registry
+        all
     }
 }

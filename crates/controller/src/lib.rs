@@ -5,6 +5,9 @@
 //! drain's checkpoint through a ConfigMap (`sharing`). The `leader` also evicts on nodes whose
 //! NodePool asks for it, and keeps the `certificate` and the `registration` current.
 //!
+//! It also keeps a verdict for every node (`warnings`), and records how pods end (`memory`). The
+//! `extender` shares the cache.
+//!
 //! Whatever is slow, missing or unsure lets the eviction pass. The process can be killed at any
 //! moment.
 
@@ -12,8 +15,11 @@ mod cache;
 mod certificate;
 mod drains;
 mod events;
+pub mod extender;
 mod health;
 mod leader;
+mod log;
+mod memory;
 mod metrics;
 mod objects;
 mod options;
@@ -27,6 +33,7 @@ mod sharing;
 mod surges;
 #[cfg(test)]
 mod tests;
+mod warnings;
 mod webhook;
 
 use std::{sync::Arc, time::Duration};
@@ -36,8 +43,7 @@ pub use options::{Options, WebhookUrl};
 use parking_lot::Mutex;
 pub use review::{Decision, Review};
 use tokio::{task::JoinSet, time::sleep};
-use tracing::{info, level_filters::LevelFilter};
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing::info;
 use winddown_cluster::{Clock, Cluster, Connection, Election, serve::StopSignals};
 use winddown_core::surge::Guard;
 
@@ -70,22 +76,32 @@ impl Controller {
             served: Arc::default(),
             events,
             metrics: metrics::Metrics::default(),
+            warnings: Mutex::default(),
         });
         let mut tasks = JoinSet::new();
         cache::follow(
             &controller.cache,
             &controller.cluster,
             clock,
-            controller.options.config.avoids_outages(),
+            cache::Uses {
+                outages: controller.options.config.avoids_outages()
+                    && !controller.options.observes_only,
+                verdicts: true,
+                preemption: false,
+            },
             &mut tasks,
         );
-        tasks.spawn(surges::put_back_abandoned(controller.clone()));
-        tasks.spawn(sharing::exchange(controller.clone()));
-        tasks.spawn(registration::maintain(controller.clone()));
-        tasks.spawn(leader::evict(controller.clone()));
+        if controller.options.observes_only {
+            _ = controller.cache.has_checkpoints.set(());
+        } else {
+            tasks.spawn(surges::put_back_abandoned(controller.clone()));
+            tasks.spawn(sharing::exchange(controller.clone()));
+            tasks.spawn(registration::maintain(controller.clone()));
+            tasks.spawn(leader::evict(controller.clone()));
+            tasks.spawn(self_test::repeat(controller.clone()));
+        }
         tasks.spawn(pools::report_bad_annotations(controller.clone()));
-        tasks.spawn(self_test::repeat(controller.clone()));
-        tasks.spawn(events::send(controller.cluster.clone(), outbox));
+        tasks.spawn(events::send(controller.cluster.clone(), NAME, outbox));
         (controller, tasks)
     }
 
@@ -100,21 +116,13 @@ impl Controller {
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(options: Options, connection: &Connection) -> Result<()> {
-    // A library's debug lines can hold Secrets, and its warnings repeat ours.
-    let ours = Targets::new().with_target("winddown", LevelFilter::INFO);
-    let log = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
-        .with_target(false);
-    tracing_subscriber::registry()
-        .with(log.with_writer(std::io::stderr))
-        .with(ours)
-        .init();
-
+    log::start();
     let (cluster, namespace) = connect(connection, options.namespace.clone()).await?;
     let mut signals = StopSignals::listen()?;
     let server = server::Server::bind(&options)?;
     let (controller, mut tasks) = Controller::start(options, cluster, namespace, Clock::Calendar);
+    tasks.spawn(warnings::keep_current(controller.clone()));
+    tasks.spawn(memory::record(controller.clone()));
     let mut server = std::pin::pin!(server.serve(controller.clone()));
     info!(
         identity = controller.election.identity,
@@ -128,7 +136,8 @@ pub async fn run(options: Options, connection: &Connection) -> Result<()> {
         Some(ended) = tasks.join_next() => ended.context("a task stopped")?,
         () = signals.next() => {}
     }
-    let linger = SERVICE_LAG * u32::from(controller.options.webhook_url.is_none());
+    let linger = SERVICE_LAG
+        * u32::from(controller.options.webhook_url.is_none() && !controller.options.observes_only);
     let resign = async {
         if let Err(fault) = controller.election.resign().await {
             tracing::warn!(%fault, "cannot give up the Lease; it will run out");

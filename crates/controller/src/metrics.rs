@@ -1,10 +1,11 @@
-//! Prometheus metrics. Every label takes one of a few fixed words.
+//! Prometheus metrics.
 
 use std::time::Duration;
 
 use prometheus_client::metrics::{
     counter::Counter, family::Family, gauge::Gauge, histogram::Histogram,
 };
+use prometheus_client::registry::Registry;
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -13,6 +14,7 @@ pub struct Metrics {
     pub review_seconds: Histogram,
     pub phases: Counters,
     pub evictions: Counters,
+    pub recorded: Counter,
     pub reached: Gauge,
     pub bad_pools: Gauge,
 }
@@ -27,6 +29,7 @@ impl Default for Metrics {
             phases,
             evictions,
             reached,
+            recorded: Counter::default(),
             bad_pools,
         }
     }
@@ -44,5 +47,35 @@ impl Metrics {
 
     pub fn count_eviction(&self, result: &'static str) {
         self.evictions.get_or_create(&[("result", result)]).inc();
+    }
+}
+
+type Gauges<const LABELS: usize> = Family<[(&'static str, String); LABELS], Gauge>;
+
+/// What the last survey of the cluster found. Each survey replaces all of it.
+#[derive(Default)]
+pub struct Warnings {
+    pub drainable: Gauges<1>,
+    pub blockers: Gauges<2>,
+    pub findings: Gauges<2>,
+}
+
+impl Warnings {
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register(
+            "node_drainable",
+            "1 if a drain of the node would end, 0 if not; absent if unknown",
+            self.drainable.clone(),
+        );
+        registry.register(
+            "drain_blockers",
+            "Pods that would block the drain of their node",
+            self.blockers.clone(),
+        );
+        registry.register(
+            "findings",
+            "Findings of winddown check",
+            self.findings.clone(),
+        );
     }
 }

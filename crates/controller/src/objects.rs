@@ -1,5 +1,5 @@
-//! The controller's own objects in the API. All are called [`NAME`], so that its role can be
-//! limited to that name.
+//! The controller's own objects in the API. Their names are fixed, so that its role can be
+//! limited to them.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::{
@@ -11,6 +11,13 @@ use kube::{Resource, api::ApiResource};
 use winddown_cluster::{Cluster, ErrorKind, Object};
 
 use crate::{options::NAME, replica::Controller};
+
+/// In each of the two rings of ConfigMaps that hold the records of stops.
+pub const PAGES: usize = 4;
+
+pub fn page_name(position: usize) -> String {
+    format!("winddown-stops-{position}")
+}
 
 pub fn kind<K: Resource<DynamicType = ()>>() -> ApiResource {
     ApiResource::erase::<K>(&())
@@ -38,11 +45,19 @@ pub async fn remove_all(
     let webhook = (webhook_kind(is_mutating), "");
     let others = [kind::<Secret>(), kind::<ConfigMap>(), kind::<Lease>()].map(|it| (it, namespace));
     let mut removed = Vec::new();
-    for (kind, namespace) in [webhook].into_iter().chain(others) {
-        let object = format!("{}/{NAME}", kind.kind.to_lowercase());
-        match cluster.object(&kind, namespace, NAME).remove().await {
+    let own = [webhook]
+        .into_iter()
+        .chain(others)
+        .map(|(kind, namespace)| (kind, namespace, NAME.to_owned()));
+    let pages = (0..2 * PAGES).map(|at| (kind::<ConfigMap>(), namespace, page_name(at)));
+    for (kind, namespace, name) in own.chain(pages) {
+        let object = format!("{}/{name}", kind.kind.to_lowercase());
+        match cluster.object(&kind, namespace, &name).remove().await {
             Ok(()) => removed.push(object),
-            Err(error) if error.kind == ErrorKind::NotFound => {}
+            // An older role has no right to the pages, and so has made none.
+            Err(error)
+                if error.kind == ErrorKind::NotFound
+                    || error.kind == ErrorKind::Forbidden && name != NAME => {}
             Err(error) => return Err(error).context(format!("cannot delete {object}")),
         }
     }

@@ -23,6 +23,8 @@ pub struct Options {
     pub certificate_lifetime: Duration,
     /// The API server calls a mutating webhook first, so no other sees an eviction that it holds.
     pub is_mutating: bool,
+    /// It only warns and records: no webhook, no certificate and no eviction.
+    pub observes_only: bool,
 }
 
 /// Where the API server reaches a controller that runs outside the cluster.

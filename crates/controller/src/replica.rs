@@ -15,7 +15,11 @@ use winddown_core::{
 };
 
 use crate::{
-    cache::Caches, certificate::Served, events::Queue, metrics::Metrics, options::Options,
+    cache::Caches,
+    certificate::Served,
+    events::Queue,
+    metrics::{Metrics, Warnings},
+    options::Options,
 };
 
 /// What the tasks of one replica share.
@@ -32,6 +36,7 @@ pub struct Controller {
     pub served: Arc<Served>,
     pub events: Queue,
     pub metrics: Metrics,
+    pub warnings: Mutex<Warnings>,
 }
 
 pub struct Drain {

@@ -14,6 +14,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use futures::{FutureExt, future::OptionFuture};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tracing::{info, warn};
 use winddown_cluster::serve;
@@ -30,7 +31,7 @@ const LARGEST_REVIEW: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Server {
-    secure: TcpListener,
+    secure: Option<TcpListener>,
     plain: Option<TcpListener>,
 }
 
@@ -42,7 +43,15 @@ impl Server {
             info!(address = %listener.local_addr()?, "listening");
             anyhow::Ok(listener)
         };
-        let secure = bind(&options.listen)?;
+        if options.observes_only {
+            return Ok(Self {
+                secure: None,
+                plain: Some(bind(
+                    options.metrics_listen.as_ref().unwrap_or(&options.listen),
+                )?),
+            });
+        }
+        let secure = Some(bind(&options.listen)?);
         Ok(Self {
             secure,
             plain: options.metrics_listen.as_deref().map(bind).transpose()?,
@@ -58,11 +67,10 @@ impl Server {
         let all = health
             .clone()
             .fallback_service(post(review).with_state(controller));
-        let secure = serve::with_tls(self.secure, certificate, all);
-        match self.plain {
-            Some(plain) => tokio::try_join!(secure, serve::plain(plain, health)).map(drop),
-            None => secure.await,
-        }
+        let secure =
+            OptionFuture::from(self.secure.map(|it| serve::with_tls(it, certificate, all)));
+        let plain = OptionFuture::from(self.plain.map(|it| serve::plain(it, health)));
+        tokio::try_join!(secure.map(Option::transpose), plain.map(Option::transpose)).map(drop)
     }
 }
 

@@ -33,6 +33,7 @@ impl Replica {
             certificate_secret: Some("kept-by-others".into()),
             certificate_lifetime: Duration::ZERO,
             is_mutating: false,
+            observes_only: false,
         };
         let (controller, mut tasks) =
             Controller::start(options, api.cluster(), "winddown".into(), clock);

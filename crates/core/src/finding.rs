@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{edit::Edit, model::Origin};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -29,12 +29,34 @@ pub struct Finding {
     /// The YAML lines that `help` tells the user to write.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,
+    /// The overlays, charts or folders of a repository that have the fault.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub environments: Vec<String>,
     /// The values at fault.
-    #[serde(skip)]
+    #[serde(
+        rename = "files",
+        serialize_with = "files",
+        skip_serializing_if = "is_in_no_file"
+    )]
     pub places: Vec<Origin>,
     /// The changes that mend it, all together.
     #[serde(skip)]
     pub edits: Vec<Edit>,
+}
+
+fn is_in_no_file(places: &[Origin]) -> bool {
+    places.iter().all(|it| it.source.path.is_none())
+}
+
+fn files<S: Serializer>(places: &[Origin], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut names = Vec::from_iter(
+        places
+            .iter()
+            .filter(|it| it.source.path.is_some())
+            .map(|it| &it.source.name),
+    );
+    keep_first(&mut names, |it| *it);
+    serializer.collect_seq(names)
 }
 
 /// Equal for findings of one cause. Code that merges or follows findings compares these alone.
@@ -59,7 +81,7 @@ impl Finding {
     }
 
     pub fn new(rule: &'static str, severity: Severity, message: String) -> Self {
-        let (objects, help, lines, places, edits) = Default::default();
+        let (objects, help, lines, environments, places, edits) = Default::default();
         Self {
             rule,
             severity,
@@ -67,6 +89,7 @@ impl Finding {
             objects,
             help,
             lines,
+            environments,
             places,
             edits,
         }

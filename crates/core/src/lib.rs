@@ -3,6 +3,7 @@
 //! A [`model::Snapshot`] is all that is known about a cluster. A planner in [`plan`] turns it into
 //! phases of pods, and the [`rules`] read both. Nothing here does I/O or reads a clock.
 
+pub mod apply;
 pub mod drainer;
 mod edit;
 mod finding;
@@ -16,4 +17,5 @@ pub mod scheduling;
 mod shape;
 pub mod stop;
 pub mod surge;
+pub mod why;
 pub mod wording;

@@ -9,7 +9,9 @@ use winddown_core::{
         Distribution,
         kubelet::{CRITICAL_FIELD, LayerKind},
     },
-    rules::{Change, Edit, Patch, Subject, flag_lines, flag_name, flag_value, yaml_lines},
+    rules::{
+        Change, Edit, Patch, Subject, class_setting, flag_lines, flag_name, flag_value, yaml_lines,
+    },
 };
 
 use crate::{generated::generator, revise::family_of};
@@ -233,6 +235,14 @@ fn of_static_pod(name: &str, generator: Distribution, fields: &[(&str, Value)]) 
 
 fn of_pods(edit: &Edit, kind: &str, admitted: bool, fields: &[(&str, Value)]) -> Patch {
     let (namespace, name) = family_of(edit);
+    if let Some(setting) = class_setting(kind, name) {
+        return patch(
+            format!("Give {name} this class through {setting}:"),
+            &[],
+            0,
+            fields,
+        );
+    }
     let spec: serde_json::Map<_, _> = fields
         .iter()
         .map(|(key, value)| (key.to_string(), value.clone()))

@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     std::fs::write(&file, json).unwrap();
     let (mut in_parts, mut whole) = (Loader::default(), Loader::default());
     if in_parts.read_in_parts(file.path(), PART_BYTES).is_some() {
-        whole.read_path(file.path()).unwrap();
+        whole.read_file(file.path()).unwrap();
         assert_eq!(outcome(in_parts), outcome(whole));
     }
 });

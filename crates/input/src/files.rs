@@ -1,17 +1,19 @@
 //! Reads files, folders and standard input.
 
 use std::{
-    collections::BTreeSet,
     fs::{self, File},
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
 use walkdir::WalkDir;
-use winddown_core::model::{Origin, Pod, Source};
+use winddown_core::model::{Origin, Source};
 
-use crate::{InputError, Kind, Loader, limits, objects::Item, parse::Input, snapshot_file};
+use crate::{
+    InputError, Kind, Loader, dump_logs::blank_log_bytes, limits, objects::Item, parse::Input,
+    snapshot_file,
+};
 
 /// Reads a file, or standard input for `-`, as UTF-8 or, after a byte order mark, UTF-16.
 pub fn read_text(path: &Path) -> Result<Source, InputError> {
@@ -32,6 +34,7 @@ pub fn read_text(path: &Path) -> Result<Source, InputError> {
         name,
         path: (!from_stdin).then(|| path.to_owned()),
         text: Some(text),
+        ..Source::default()
     })
 }
 
@@ -71,11 +74,13 @@ fn read_limited(reader: impl Read, expected_bytes: u64) -> io::Result<Vec<u8>> {
 
 fn decode(name: &str, bytes: Vec<u8>) -> Result<String, InputError> {
     // Plain UTF-8 keeps its buffer, so a large dump is held once.
-    let bytes = match String::from_utf8(bytes) {
+    let mut bytes = match String::from_utf8(bytes) {
         Ok(text) if !text.starts_with('\u{feff}') => return Ok(text),
         Ok(text) => text.into_bytes(),
         Err(fault) => fault.into_bytes(),
     };
+    // A container may log anything.
+    blank_log_bytes(&mut bytes);
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     match text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
         Some(at) => {
@@ -86,7 +91,7 @@ fn decode(name: &str, bytes: Vec<u8>) -> Result<String, InputError> {
     }
 }
 
-fn has_data_name(name: &str) -> bool {
+pub(crate) fn has_data_name(name: &str) -> bool {
     [".yaml", ".yml", ".json", ".jsonl"]
         .iter()
         .any(|ending| name.to_lowercase().ends_with(ending))
@@ -120,80 +125,18 @@ pub(crate) fn walk(
 }
 
 impl Loader {
-    /// Reads a file, `-`, or every file below a folder. In a folder, files that hold something else
-    /// are passed over.
-    pub fn read_path(&mut self, path: &Path) -> Result<(), InputError> {
-        if !path.is_dir() {
-            return if self.read_long_list(path) {
-                Ok(())
-            } else {
-                self.read_source(read_text(path)?)
-            };
+    /// Reads a file, or standard input for `-`.
+    pub fn read_file(&mut self, path: &Path) -> Result<(), InputError> {
+        match self.read_long_list(path) {
+            true => Ok(()),
+            false => self.read_source(read_text(path)?),
         }
-        let (mut templates, first_pod) = (Vec::new(), self.found.pods.len());
-        for entry in walk(path, usize::MAX) {
-            let entry = entry?;
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-            if self.static_pod_folder.is_some()
-                && real_path(path.parent()) == self.static_pod_folder
-            {
-                continue;
-            }
-            if has_data_name(&name) && self.read_long_list(path) {
-                continue;
-            }
-            let source = read_text(path);
-            let text = source
-                .as_ref()
-                .ok()
-                .and_then(|source| source.text.as_deref())
-                .unwrap_or_default();
-            let names_a_kind = text.contains("apiVersion") || text.contains("kubeletconfig");
-            if text.contains("{{") && is_in_chart(path) {
-                templates.extend(names_a_kind.then(|| path.display().to_string()));
-                continue;
-            }
-            let is_prose = [".md", ".rst", ".adoc"]
-                .iter()
-                .any(|ending| name.ends_with(ending));
-            match source.and_then(|source| {
-                if is_prose {
-                    Ok(false)
-                } else {
-                    self.read_any(source)
-                }
-            }) {
-                Err(fault) if has_data_name(&name) || name.ends_with(".conf") && names_a_kind => {
-                    return Err(fault);
-                }
-                Err(fault) if names_a_kind => {
-                    self.assume(format!("A file was passed over: {fault}."))
-                }
-                _ => {}
-            }
-        }
-        if !templates.is_empty() {
-            let names = winddown_core::wording::some_of(templates);
-            self.assume(format!(
-                "Helm templates were passed over ({names}); pipe `helm template` into `-f -`."
-            ));
-        }
-        let folders = self.found.pods[first_pod..]
-            .iter()
-            .filter_map(folder_if_likely_static);
-        for folder in BTreeSet::from_iter(folders.map(|folder| folder.display().to_string())) {
-            self.assume(format!(
-                "The pods in {folder} are taken as ordinary pods. If they are static, a kubelet ranks them \
-                 differently: add --static-pods {folder}."
-            ));
-        }
-        Ok(())
     }
 
     /// Reads a static pod folder as the kubelet does: every file whose name does not start with a
-    /// dot. A later [`Self::read_path`] passes that folder over.
+    /// dot. A later [`Self::read_folder`] passes that folder over.
     pub fn read_static_pods(&mut self, folder: &Path) -> Result<(), InputError> {
-        self.static_pod_folder = real_path(Some(folder));
+        self.static_pod_folder = folder.canonicalize().ok();
         for entry in walk(folder, 1) {
             let path = entry?.into_path();
             let name = path.display().to_string();
@@ -232,7 +175,8 @@ impl Loader {
         };
         let item = match read() {
             Ok(Ok((pod, cut))) => {
-                self.cut_items
+                self.found
+                    .cut_items
                     .iter_mut()
                     .for_each(|items| items.push(cut.clone()));
                 Item::Manifest(pod.origin.clone(), Ok(Box::new(pod)))
@@ -244,25 +188,4 @@ impl Loader {
         self.file(item);
         Ok(())
     }
-}
-
-fn real_path(folder: Option<&Path>) -> Option<PathBuf> {
-    folder?.canonicalize().ok()
-}
-
-fn folder_if_likely_static(pod: &Pod) -> Option<&Path> {
-    let is_system = pod.spec.host_network || pod.meta.namespace == "kube-system";
-    let folder = pod
-        .origin
-        .source
-        .path
-        .as_deref()
-        .filter(|_| !pod.meta.is_admitted() && is_system)?
-        .parent()?;
-    (folder.ends_with("manifests") || folder.ends_with("pod-manifests")).then_some(folder)
-}
-
-fn is_in_chart(path: &Path) -> bool {
-    path.ancestors()
-        .any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").exists())
 }

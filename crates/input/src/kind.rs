@@ -58,6 +58,7 @@ kinds! {
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations" false;
     NodePool "karpenter.sh/v1" "nodepools" false;
     NodeClaim "karpenter.sh/v1" "nodeclaims" false;
+    Event "v1" "events" true;
     VirtualMachineInstance "kubevirt.io/v1" "virtualmachineinstances" true;
 }
 
@@ -96,6 +97,7 @@ impl Kind {
 
     fn fits_group(self, type_name: &TypeName) -> bool {
         ["", "extensions", self.group()].contains(&type_name.group())
+            || self == Self::Event && type_name.group() == "events.k8s.io"
     }
 
     /// The kind that was meant, where only its capitals are wrong.

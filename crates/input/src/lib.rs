@@ -6,9 +6,11 @@
 
 mod assemble;
 mod controller_config;
+mod dump_logs;
 mod error;
 mod files;
 mod found;
+mod history;
 pub mod host;
 mod kind;
 pub mod kubelet;
@@ -20,9 +22,12 @@ mod long_list;
 mod objects;
 mod options;
 mod parse;
+mod part;
 mod record;
+pub mod repository;
 mod snapshot_file;
 mod stored_assumptions;
+mod variables;
 
 pub use controller_config::read_controller_config;
 pub use error::InputError;
@@ -32,4 +37,5 @@ pub use loader::Loader;
 pub use objects::Converter;
 pub use options::Options;
 pub use parse::{decode_value, dump_to_json, parse_value, parse_yaml};
+pub use part::{PassedOver, Reason};
 pub use snapshot_file::cut_to_allow_list;

@@ -34,6 +34,14 @@ impl Loader {
             .push(Assumption::NotListed { kinds, why });
     }
 
+    /// What only `why` reads could not be listed. That makes no plan less sure.
+    pub fn note_history_gap(&mut self, sentence: String) {
+        self.found
+            .history
+            .iter_mut()
+            .for_each(|it| it.gaps.push(sentence.clone()));
+    }
+
     pub fn node_names(&self) -> impl Iterator<Item = &Text> {
         self.found.snapshot.nodes.iter().map(|node| &node.meta.name)
     }
@@ -81,7 +89,7 @@ impl Loader {
         text: &str,
     ) -> Result<(), String> {
         let (first_layer, first_pod) = (self.found.layers.len(), self.found.kubelet_pods.len());
-        let first_cut = self.cut_items.as_ref().map_or(0, Vec::len);
+        let first_cut = self.found.cut_items.as_ref().map_or(0, Vec::len);
         let understood =
             self.read_input(Input::whole(&Source::named(document.api_path(node)), text));
         self.found.layers[first_layer..]
@@ -94,7 +102,8 @@ impl Loader {
             .map(crate::assemble::is_listed_as_static)
             .collect();
         retain_tail(&mut self.found.kubelet_pods, first_pod, &is_static);
-        self.cut_items
+        self.found
+            .cut_items
             .iter_mut()
             .for_each(|cut| retain_tail(cut, first_cut, &is_static));
         match understood {

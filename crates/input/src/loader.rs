@@ -8,16 +8,18 @@ use std::{
 };
 
 use rayon::prelude::*;
-use winddown_core::model::*;
+use winddown_core::{model::*, why::History};
 
 use crate::{
     Converter, InputError, Kind, Options, assemble,
+    dump_logs::blank_logs,
     found::Found,
     kubelet::{self, FoundLayer},
     limits,
     objects::Item,
     parse::{Document, Input, Piece, Top, TypeName},
-    snapshot_file,
+    part::{Part, PassedOver},
+    snapshot_file, variables,
 };
 
 /// Items are converted this many at a time, which bounds what is held between parsing and filing.
@@ -25,10 +27,11 @@ const BATCH: usize = 2048;
 
 #[derive(Default)]
 pub struct Loader {
-    pub(crate) converter: Converter,
+    pub(crate) converter: Arc<Converter>,
     pub(crate) found: Found,
-    /// When a snapshot file is wanted: each item as JSON, cut down to the allow-list.
-    pub(crate) cut_items: Option<Vec<String>>,
+    /// What was read before `found`, if that included a folder.
+    pub(crate) parts: Vec<Part>,
+    pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) static_pod_folder: Option<PathBuf>,
     pub(crate) objects: usize,
 }
@@ -44,6 +47,8 @@ pub(crate) struct Converted {
     pub item: Item,
     kind: Option<Kind>,
     cut: Option<String>,
+    unknown_values: Vec<UnknownValue>,
+    history: Option<Box<History>>,
 }
 
 impl Converted {
@@ -52,6 +57,8 @@ impl Converted {
             item: Item::Pod(pod),
             kind: Some(Kind::Pod),
             cut: None,
+            unknown_values: Vec::new(),
+            history: None,
         }
     }
 }
@@ -60,29 +67,89 @@ impl Loader {
     /// A loader that can also [write a snapshot file](Self::write_snapshot).
     pub fn for_snapshot_file() -> Self {
         Self {
-            cut_items: Some(Vec::new()),
+            found: Found {
+                cut_items: Some(Vec::new()),
+                ..Found::default()
+            },
             ..Self::default()
         }
     }
 
-    pub fn into_snapshot(self, options: &Options) -> Result<Snapshot, InputError> {
+    /// A loader that can also [give a history](Self::history).
+    pub fn for_history() -> Self {
+        Self {
+            found: Found {
+                history: Some(History::default()),
+                ..Found::default()
+            },
+            ..Self::default()
+        }
+    }
+
+    /// Of what has been read so far.
+    pub fn history(&mut self) -> &mut History {
+        self.join_parts();
+        let history = self.found.history.get_or_insert_default();
+        history.has_events = self.found.record.collected.contains(Kind::Event.name());
+        history
+    }
+
+    /// An empty one that reads in the same way.
+    pub(crate) fn sibling(&self) -> Self {
+        let found = Found {
+            cut_items: self.found.cut_items.as_ref().map(|_| Vec::new()),
+            history: self.found.history.as_ref().map(|_| History::default()),
+            ..Found::default()
+        };
+        Self {
+            converter: self.converter.clone(),
+            found,
+            ..Self::default()
+        }
+    }
+
+    /// Makes one cluster of all that was read, whatever environments it has.
+    pub fn join_parts(&mut self) {
+        let last = std::mem::take(&mut self.found);
+        for part in std::mem::take(&mut self.parts) {
+            self.found.absorb(part.found);
+        }
+        self.found.absorb(last);
+        for sentence in PassedOver::sentences(&std::mem::take(&mut self.passed_over)) {
+            self.assume(sentence);
+        }
+    }
+
+    pub fn into_snapshot(mut self, options: &Options) -> Result<Snapshot, InputError> {
+        self.join_parts();
         assemble::assemble(self.found, options)
     }
 
     /// The objects as they were written, before admission and placement, and beside them the
     /// priority classes.
-    pub fn into_manifests(self) -> (Snapshot, Vec<PriorityClass>) {
+    pub fn into_manifests(mut self) -> (Snapshot, Vec<PriorityClass>) {
+        if !self.found.layers.is_empty() || self.parts.iter().any(|it| !it.found.layers.is_empty())
+        {
+            self.assume(
+                "Kubelet settings cannot be applied to a cluster, and are left out of the change."
+                    .into(),
+            );
+        }
+        self.join_parts();
         let Found {
             pods,
             workloads,
             classes,
             snapshot,
+            record,
             ..
         } = self.found;
         (
             Snapshot {
                 pods,
                 workloads,
+                assumptions: record.assumptions,
+                unknown_values: record.unknown_values,
                 ..snapshot
             },
             classes,
@@ -92,7 +159,7 @@ impl Loader {
     /// Writes all that was read, one item to a line. The loader must come from
     /// [`Loader::for_snapshot_file`].
     pub fn write_snapshot(&self, options: &Options, out: &mut impl Write) -> io::Result<()> {
-        let cut_items = self.cut_items.as_deref().unwrap_or_default();
+        let cut_items = self.found.cut_items.as_deref().unwrap_or_default();
         snapshot_file::write(&self.found, cut_items, options, out)
     }
 
@@ -139,6 +206,7 @@ impl Loader {
 
     /// Whether the text was understood; an empty one is.
     pub(crate) fn read_any(&mut self, mut source: Source) -> Result<bool, InputError> {
+        source.text.iter_mut().for_each(blank_logs);
         let large = source
             .text
             .take_if(|text| text.len() > limits::KEPT_TEXT_BYTES);
@@ -197,7 +265,7 @@ impl Loader {
             .extend(kind.map(|kind| kind.name().into()));
         let (first_pod, first_cut) = (
             self.found.pods.len(),
-            self.cut_items.as_ref().map_or(0, Vec::len),
+            self.found.cut_items.as_ref().map_or(0, Vec::len),
         );
         let filed = file_items(self);
 
@@ -208,7 +276,8 @@ impl Loader {
             self.found
                 .kubelet_pods
                 .extend(self.found.pods.drain(first_pod..));
-            self.cut_items
+            self.found
+                .cut_items
                 .iter_mut()
                 .flat_map(|cut| &mut cut[first_cut..])
                 .for_each(snapshot_file::mark_kubelet_pod);
@@ -265,22 +334,53 @@ impl Loader {
             "" => Kind::by_shape(&*document.value()?),
             _ => Kind::of(&document.type_name),
         };
+        let unknown_values = match kind.filter(|_| variables::are_in(&document)) {
+            Some(kind) => variables::fill(&mut document, kind)?,
+            None => Vec::new(),
+        };
         let item = if kind.is_none() && document.type_name.group() == snapshot_file::GROUP {
             snapshot_file::read_item(&document, &self.converter)?
         } else {
             self.converter.item(&document, kind)?
         };
-        let cut = if self.cut_items.is_some() {
+        let cut = if self.found.cut_items.is_some() {
             snapshot_file::cut(&document, kind, &item)?
         } else {
             None
         };
-        Ok(Read::Item(Converted { item, kind, cut }))
+        let history = self
+            .found
+            .history
+            .as_ref()
+            .and_then(|_| crate::history::read(&document, kind, &item));
+        Ok(Read::Item(Converted {
+            history,
+            item,
+            kind,
+            cut,
+            unknown_values,
+        }))
     }
 
-    pub(crate) fn file_converted(&mut self, Converted { item, kind, cut }: Converted) {
+    pub(crate) fn file_converted(
+        &mut self,
+        Converted {
+            item,
+            kind,
+            cut,
+            unknown_values,
+            history,
+        }: Converted,
+    ) {
+        self.found
+            .history
+            .iter_mut()
+            .zip(history)
+            .for_each(|(all, own)| all.absorb(*own));
+        self.found.record.unknown_values.extend(unknown_values);
         self.note_collected(kind);
-        self.cut_items
+        self.found
+            .cut_items
             .iter_mut()
             .zip(cut)
             .for_each(|(items, cut)| items.push(cut));

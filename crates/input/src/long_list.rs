@@ -104,7 +104,8 @@ impl Loader {
         of_items: Option<&TypeName>,
     ) -> Option<(Converted, usize)> {
         // A dump is nearly all pods, so their ends are found as they are decoded.
-        if self.cut_items.is_none()
+        if self.found.cut_items.is_none()
+            && self.found.history.is_none()
             && let Some((pod, end)) = self.converter.pod_at(input, start, of_items)
         {
             return Some((Converted::pod(pod), end));
@@ -137,6 +138,7 @@ impl ListFile {
             name: path.display().to_string(),
             path: Some(path.to_owned()),
             text: None,
+            ..Source::default()
         });
         let list = Self {
             length: file.metadata().ok()?.len() as usize,
@@ -237,7 +239,7 @@ mod tests {
         assert_eq!(was_read, !in_parts.is_empty());
         [
             (was_read, in_parts),
-            (whole.read_path(file.path()).is_ok(), whole),
+            (whole.read_file(file.path()).is_ok(), whole),
         ]
         .map(|(was_read, Loader { found, .. })| {
             was_read.then(|| {

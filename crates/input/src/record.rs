@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use winddown_core::{
-    model::{Assumption, KubeletDocument, Text, Timestamp},
+    model::{Assumption, KubeletDocument, Text, Timestamp, UnknownValue},
     wording::some_of,
 };
 
@@ -23,6 +23,8 @@ pub(crate) struct Record {
     pub manifest_nodes: Vec<String>,
     pub kubernetes_version: Option<String>,
     pub worker_profile: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unknown_values: Vec<UnknownValue>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ impl Record {
         self.taken_at = self.taken_at.max(other.taken_at);
         self.collected.extend(other.collected);
         self.unseen.extend(other.unseen);
+        self.unknown_values.extend(other.unknown_values);
         self.assumptions.extend(other.assumptions);
         self.manifest_nodes.extend(other.manifest_nodes);
         self.kubernetes_version = self.kubernetes_version.take().max(other.kubernetes_version);

@@ -180,6 +180,34 @@ fn verdict(node: &NodeEvictionPlan, signal: Signal) -> String {
         evictions,
     }) = node.detail.relief
     else {
+        let is_alike =
+            |it: &&Headroom| it.met == Some(true) && it.signal.measure() == signal.measure();
+        let shares_disk = !matches!(signal.measure(), Measure::DiskBytes | Measure::Inodes)
+            || node.detail.disk_layout == Some(DiskLayout::OneDisk);
+        let mut met = node
+            .detail
+            .thresholds
+            .iter()
+            .filter(|it| it.met == Some(true));
+        let other = node
+            .detail
+            .thresholds
+            .iter()
+            .find(is_alike)
+            .filter(|_| shares_disk);
+        if let Some(other) = other {
+            return format!(
+                "The node is under pressure: {} is below its {} threshold of {}, and the kubelet evicts for the same resource. The {name} for {signal} is not met.",
+                other.signal,
+                kind(other),
+                other.threshold
+            );
+        } else if let Some(other) = met.next() {
+            return format!(
+                "The {name} is not met, but that of {0} is: see --signal {0}.",
+                other.signal
+            );
+        }
         return match threshold.headroom {
             Some(headroom) => format!(
                 "No pressure now: {} is left above the {name}.",

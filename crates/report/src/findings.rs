@@ -31,6 +31,13 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
         if !finding.objects.is_empty() && (!is_shown || finding.objects[0].starts_with("Node/")) {
             page.paragraph((FAINT, "  in: "), FAINT, &some_of(&finding.objects));
         }
+        if !finding.environments.is_empty() {
+            page.paragraph(
+                (FAINT, "  environment: "),
+                FAINT,
+                &some_of(&finding.environments),
+            );
+        }
         if !finding.help.is_empty() {
             let colon = if finding.lines.is_empty() { "" } else { ":" };
             page.paragraph(

@@ -14,9 +14,11 @@ mod page;
 pub mod preemption;
 pub mod replay;
 pub mod roll;
+mod rollout;
 pub mod sarif;
 pub mod shutdown;
 mod table;
 pub mod timeline;
+pub mod why;
 
 pub use page::*;

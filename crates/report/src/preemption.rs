@@ -4,8 +4,8 @@ use winddown_core::{
     plan::{
         NodePlan, PlannedPod,
         preemption::{
-            Alternative, Candidate, Chance, Choice, Criterion, NodePreemption, Outcome, Preemption,
-            PreemptionPlan, Replacement, Victim,
+            Alternative, Candidate, Chance, Choice, Criterion, NodePreemption, Outcome, Policy,
+            Preemption, PreemptionPlan, Replacement, Victim,
         },
     },
     wording::{count, some_of},
@@ -30,7 +30,18 @@ pub fn write(page: &mut Page, plan: &PreemptionPlan) {
         fits_on,
         choice,
         ruled_out,
+        policy,
+        rollout,
     } = &plan.answer;
+    if let Some(rollout) = rollout {
+        crate::rollout::write(page, rollout);
+        // The first pod is planned as if nothing else changed, which says little of an update.
+        let needs_no_reasons =
+            rollout.unschedulable == 0 && (rollout.replaced > 0 || rollout.victims.is_empty());
+        if needs_no_reasons || rollout.workload.starts_with("DaemonSet/") {
+            return findings::assumptions(page, &plan.assumptions);
+        }
+    }
     let verdict = match (plan.nodes.first(), outcome) {
         (Some(node), _) => format!(
             "preempts {} on {}",
@@ -40,7 +51,17 @@ pub fn write(page: &mut Page, plan: &PreemptionPlan) {
         (None, Outcome::Fits) => format!("fits on {} without preemption", some_of(fits_on)),
         (None, _) => format!("cannot be scheduled: {reason}"),
     };
-    page.heading(&format!("{} {verdict}", incoming.pod));
+    let subject = if rollout.is_some() {
+        "Its first pod"
+    } else {
+        &incoming.pod
+    };
+    let under = if policy.is_scheduler() {
+        String::new()
+    } else {
+        format!(" (policy {})", policy.name())
+    };
+    page.heading(&format!("{subject} {verdict}{under}"));
     let requests = incoming
         .requests
         .iter()
@@ -63,8 +84,8 @@ pub fn write(page: &mut Page, plan: &PreemptionPlan) {
         ),
     );
     if let (Some(node), Some(choice)) = (plan.nodes.first(), choice) {
-        write_victims(page, node, choice);
-        write_comparison(page, choice);
+        write_victims(page, node, choice, rollout.is_none());
+        write_comparison(page, choice, *policy);
         write_chance(page, choice);
     }
     let shown = if ruled_out.len() > MOST_REASONS + 1 {
@@ -87,7 +108,12 @@ pub fn write(page: &mut Page, plan: &PreemptionPlan) {
     findings::assumptions(page, &plan.assumptions);
 }
 
-fn write_victims(page: &mut Page, node: &NodePlan<NodePreemption, Victim>, choice: &Choice) {
+fn write_victims(
+    page: &mut Page,
+    node: &NodePlan<NodePreemption, Victim>,
+    choice: &Choice,
+    has_help: bool,
+) {
     let row = |(_, pod): (_, &PlannedPod<Victim>)| {
         let (style, replacement) = match &pod.detail.replacement {
             Replacement::Fits { node } => (PLAIN, format!("fits on {node}")),
@@ -130,6 +156,11 @@ fn write_victims(page: &mut Page, node: &NodePlan<NodePreemption, Victim>, choic
             ),
         );
     }
+    choice
+        .help
+        .iter()
+        .filter(|_| has_help)
+        .for_each(|it| page.text(3, PLAIN, it));
     if let Some(inversion) = &choice.inversion {
         page.text(3, WARY, &inversion.message);
         page.text(3, PLAIN, &inversion.help);
@@ -160,6 +191,7 @@ fn write_comparison(
         candidate_count,
         ..
     }: &Choice,
+    policy: Policy,
 ) {
     let why = match decided_by {
         Criterion::OnlyCandidate => "it is the only node where preemption helps",
@@ -175,6 +207,7 @@ fn write_comparison(
         Criterion::PrioritySum => "its victims' priorities add up to less",
         Criterion::VictimCount => "it has fewer victims",
         Criterion::StartTime => "its victims started later",
+        Criterion::Tie if !policy.is_scheduler() => "the best nodes tie, and its name comes first",
         Criterion::Tie => "by chance, as the best nodes tie",
     };
     page.heading(&format!("Why {}: {why}", winner.node));
@@ -185,7 +218,7 @@ fn write_comparison(
         })
     };
     let both = |show: &dyn Fn(&Candidate) -> String| [show(winner), show(runner_up)];
-    let criteria = [
+    let mut criteria = [
         (
             Criterion::BudgetViolations,
             "budget violations",
@@ -208,6 +241,9 @@ fn write_comparison(
         ),
         (Criterion::StartTime, "started", both(&started)),
     ];
+    if policy == Policy::PriorityFirst {
+        criteria[..4].rotate_left(1);
+    }
     let decisive = criteria
         .iter()
         .position(|(criterion, ..)| criterion == decided_by)

@@ -16,7 +16,7 @@ const LEAST_BAR_WIDTH: usize = 8;
 pub fn write(page: &mut Page, replay: &Replay) {
     if replay.nodes.is_empty() {
         page.heading("The log shows no shutdown and no eviction.");
-        let advice = "A kubelet logs neither if graceful shutdown is off, or if the power is cut. The boot before \
+        let advice = "A kubelet logs neither if graceful shutdown is off, or if nothing announces the shutdown. The boot before \
                       this one is in journalctl -u kubelet -b -1.";
         page.text(3, PLAIN, advice);
     }

@@ -101,6 +101,12 @@ fn result(finding: &Finding, rule_index: usize, working_folder: &Path) -> Value 
 
 fn message(finding: &Finding) -> String {
     let mut text = finding.message.clone();
+    if !finding.environments.is_empty() {
+        text += &format!(
+            "\nenvironment: {}",
+            winddown_core::wording::some_of(&finding.environments)
+        );
+    }
     if !finding.help.is_empty() {
         text += &format!("\nhelp: {}", finding.help);
     }

@@ -19,7 +19,7 @@ impl Key {
     pub fn of(object: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let kind = text(&object["kind"]);
-        let known = Kind::ALL.into_iter().find(|it| it.name() == kind);
+        let known = Kind::ALL.iter().find(|it| it.name() == kind);
         Self {
             plural: known.map_or(format!("{}s", kind.to_lowercase()), |it| it.plural().into()),
             namespace: text(&object["metadata"]["namespace"]),

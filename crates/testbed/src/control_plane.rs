@@ -1,7 +1,8 @@
 //! etcd, the API server, the scheduler and the controller manager.
 
-use std::fs;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
+use std::{fs, io, thread};
 
 use serde_json::{Value, json};
 
@@ -47,6 +48,9 @@ impl Bed {
         );
         self.write_kubeconfig("kubeconfig", API_SERVER, json!({"token": ADMIN_TOKEN}));
         self.start_api_server();
+        if self.options.serves_pods {
+            forward_service_address();
+        }
         if self.options.controllers {
             self.start_controllers();
         }
@@ -71,7 +75,14 @@ impl Bed {
             "--kubelet-preferred-address-types=InternalIP".into(),
             // Both wait for controllers that do not run here: one for accounts, one to lift the
             // not-ready taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
+            format!(
+                "--disable-admission-plugins=TaintNodesByCondition{}",
+                if self.options.serves_pods {
+                    ""
+                } else {
+                    ",ServiceAccount"
+                }
+            ),
         ];
         if self.minor_version() >= 27 {
             // Streaming lists need a newer etcd than Debian's.
@@ -124,6 +135,7 @@ impl Bed {
                 format!("--kubeconfig={HOME}/kubeconfig"),
                 format!("--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector{}", self.options.more_controllers),
                 format!("--flex-volume-plugin-dir={HOME}/volume-plugins"),
+                format!("--root-ca-file={HOME}/{CERTIFICATES}"),
                 "--leader-elect=false".into(),
                 "--secure-port=0".into(),
                 "--kube-api-qps=500".into(),
@@ -154,4 +166,25 @@ impl Bed {
         ];
         self.daemons.start("kube-scheduler", &flags);
     }
+}
+
+/// In place of kube-proxy, for the Service `kubernetes` alone.
+fn forward_service_address() {
+    const ADDRESS: &str = "10.96.0.1";
+    output_of(Command::new("ip").args(["address", "add", ADDRESS, "dev", "lo"]));
+    let listener = TcpListener::bind((ADDRESS, 443)).expect("cannot listen");
+    let pipe = |from: &TcpStream, to: &TcpStream| {
+        let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
+        thread::spawn(move || {
+            _ = io::copy(&mut from, &mut to);
+            to.shutdown(Shutdown::Both)
+        });
+        io::Result::Ok(())
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            _ = TcpStream::connect((NODE_IP, 6443))
+                .and_then(|server| pipe(&client, &server).and(pipe(&server, &client)));
+        }
+    });
 }

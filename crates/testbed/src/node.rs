@@ -32,7 +32,7 @@ impl Bed {
     }
 
     fn set_up_containerd(&self) {
-        let addresses = json!({"type": "host-local", "subnet": "10.99.8.0/22", "routes": [{"dst": "10.99.0.0/16"}]});
+        let addresses = json!({"type": "host-local", "subnet": "10.99.8.0/22", "routes": [{"dst": "10.99.0.0/16"}, {"dst": "10.96.0.0/16"}]});
         let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]});
         write(&self.path("cni/pods.conflist"), network);
         // Mounts are recorded under their real path, and containerd looks its own up by name.

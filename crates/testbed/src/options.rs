@@ -21,6 +21,7 @@ pub struct Options {
     pub(crate) kubelet_server: Option<String>,
     pub(crate) kubelet_name: Option<&'static str>,
     pub(crate) has_nri: bool,
+    pub(crate) serves_pods: bool,
     pub(crate) static_pods: Vec<Value>,
     pub(crate) logind_drop_ins: Vec<(String, String)>,
     pub(crate) fake_kubelets: Option<Duration>,
@@ -39,6 +40,7 @@ impl Default for Options {
             kubelet_server: None,
             kubelet_name: None,
             has_nri: false,
+            serves_pods: false,
             static_pods: Vec::new(),
             logind_drop_ins: Vec::new(),
             fake_kubelets: None,
@@ -98,6 +100,22 @@ impl Options {
     pub fn kubelet_server(mut self, url: &str) -> Self {
         self.kubelet_server = Some(url.to_owned());
         self.node()
+    }
+
+    /// Runs the node, the scheduler and the controllers. Pods get service accounts and reach the API,
+    /// and the API server reaches them through a Service.
+    pub fn serving_pods(mut self) -> Self {
+        self.serves_pods = true;
+        let all = [
+            "serviceaccount",
+            "root-ca-cert-publisher",
+            "endpoint",
+            "endpointslice",
+            "resourcequota",
+        ];
+        all.into_iter()
+            .fold(self.node().scheduler(), Self::controller)
+            .api_server_flag("--enable-aggregator-routing")
     }
 
     /// Runs the node, with a containerd that takes NRI plugins.

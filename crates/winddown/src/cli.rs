@@ -30,14 +30,18 @@ enum Command {
     Check(check::Args),
     /// Say what a rule of check finds, and why it matters
     Explain(explain::Args),
+    /// Say why a pod stopped, or what the drain of a node waits for
+    Why(why::Args),
     /// Show what happened in a shutdown or an eviction, from a kubelet's log or the agent's record
     Replay(replay::Args),
     /// Empty nodes in order; takes the flags of kubectl drain
     Drain(drain::Args),
     /// Drain each node, run a command for it and bring it back, with no outage
     Roll(roll::Args),
-    /// Give kubectl, Karpenter and other drainers priority phases; runs until stopped
+    /// Warn of undrainable nodes, record why pods stop, and give other drainers priority phases
     Controller(controller::Args),
+    /// Choose kube-scheduler's victims by priority, or within budgets; runs until stopped
+    Extender(extender::Args),
     /// Run on a node as root: stop its pods in order at shutdown, and evict with each pod's own
     /// grace
     Agent(agent::Args),
@@ -72,12 +76,14 @@ impl Cli {
             Command::Plan(Plan::Eviction(args)) => plan_eviction::run(args, connection),
             Command::Plan(Plan::Preemption(args)) => plan_preemption::run(args, connection),
             Command::Controller(args) => controller::run(args, connection),
+            Command::Extender(args) => extender::run(args, connection),
             Command::Drain(args) => drain::run(args, connection),
             Command::Plan(Plan::Drain(args)) => plan_drain::run(args, connection),
             Command::Roll(args) => roll::run(args, connection),
             Command::Plan(Plan::Roll(args)) => plan_roll::run(args, connection),
             Command::Agent(args) => agent::run(args, connection),
             Command::Check(args) => check::run(args, connection),
+            Command::Why(args) => why::run(args, connection),
             Command::Explain(args) => explain::run(args),
             Command::Replay(args) => replay::run(args, connection),
             Command::Completion(args) => completions::run(args, Self::command()),

@@ -56,7 +56,7 @@ impl Example {
 fn source(file: &File) -> Source {
     Source {
         name: format!("examples/{}", file.path().display()),
-        path: None,
         text: file.contents_utf8().map(Into::into),
+        ..Source::default()
     }
 }

@@ -9,8 +9,14 @@ use winddown_cluster::{
     Connection,
     read::{LoadProgress, Wants},
 };
-use winddown_core::model::{Node, Snapshot, Version};
-use winddown_input::{InputError, Loader, Options};
+use winddown_core::{
+    apply::apply,
+    model::{Node, Snapshot, Version},
+};
+use winddown_input::{
+    InputError, Loader, Options, PassedOver,
+    repository::{Excludes, FolderOptions},
+};
 
 use crate::examples::Example;
 
@@ -20,6 +26,18 @@ pub struct InputFlags {
     /// A file, a folder or - for standard input; repeats
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
+    /// Lay these manifests over the input, as kubectl apply would; repeats
+    #[arg(long, value_name = "PATH")]
+    pub with: Vec<PathBuf>,
+    /// Leave out the files of a folder that match, as in .gitignore; repeats
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+    /// Run neither Kustomize nor Helm on a folder
+    #[arg(long, hide_short_help = true)]
+    pub no_render: bool,
+    /// Those of `winddown.toml`.
+    #[arg(skip)]
+    pub more_excludes: Excludes,
     /// The kubelet's manifest folder
     #[arg(long, value_name = "DIR")]
     pub static_pods: Option<PathBuf>,
@@ -40,9 +58,58 @@ impl InputFlags {
     pub fn load(&self, connection: &Connection, wants: &Wants) -> Result<&'static mut Snapshot> {
         let mut loader = Loader::default();
         self.read(&mut loader, connection, wants)?;
-        Ok(Box::leak(Box::new(
-            loader.into_snapshot(&self.options(&wants.nodes))?,
-        )))
+        if loader.is_empty() && !self.is_live() {
+            bail!(
+                "found no object to plan with. {}",
+                PassedOver::sentences(loader.passed_over()).join(" ")
+            );
+        }
+        let snapshot = Box::leak(Box::new(loader.into_snapshot(&self.options(&wants.nodes))?));
+        self.apply_change(snapshot)?;
+        Ok(snapshot)
+    }
+
+    fn folder_options(&self) -> Result<FolderOptions> {
+        let mut excludes = self.more_excludes.clone();
+        excludes.add(".".as_ref(), &self.exclude)?;
+        Ok(FolderOptions {
+            excludes,
+            no_render: self.no_render,
+        })
+    }
+
+    /// Applies `--with`, and gives the files of it that were passed over.
+    pub fn apply_change(&self, snapshot: &mut Snapshot) -> Result<Vec<PassedOver>> {
+        if self.with.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut loader, options) = (Loader::default(), self.folder_options()?);
+        self.with
+            .iter()
+            .try_for_each(|it| loader.read_path(it, &options))?;
+        if loader.is_empty() {
+            bail!("found no Kubernetes object in --with");
+        } else if let Some(object) = loader.defined_twice() {
+            bail!(
+                "--with defines {object} more than once; name the overlay or environment that goes to this cluster"
+            );
+        } else if let Some(file) = loader
+            .passed_over()
+            .iter()
+            .find(|it| it.reason.is_unrendered())
+        {
+            bail!(
+                "--with needs {} as it would be applied, but it was {}",
+                file.file,
+                file.explanation
+            );
+        }
+        let passed_over = loader.passed_over().to_vec();
+        let (change, classes) = loader.into_manifests();
+        apply(snapshot, change, classes).map_err(|it| {
+            InputError::at(&it.origin, format!("the API server refuses it: {}", it.why))
+        })?;
+        Ok(passed_over)
     }
 
     pub fn is_live(&self) -> bool {
@@ -56,9 +123,17 @@ impl InputFlags {
         if let Some(folder) = &self.static_pods {
             loader.read_static_pods(folder)?;
         }
-        for path in &self.files {
-            loader.read_path(path)?;
-        }
+        let options = self.folder_options()?;
+        self.files
+            .iter()
+            .try_for_each(|it| loader.read_path(it, &options))?;
+        // A changed pod may have to go to another node.
+        let whole = Wants {
+            kinds: Wants::everything().kinds,
+            only_pods_of_nodes: false,
+            ..wants.clone()
+        };
+        let wants = if self.with.is_empty() { wants } else { &whole };
         if self.is_live() {
             tokio::runtime::Runtime::new()?.block_on(async {
                 anyhow::Ok(
@@ -69,7 +144,7 @@ impl InputFlags {
                         .await?,
                 )
             })?;
-        } else if loader.is_empty() {
+        } else if loader.has_no_trace_of_kubernetes() {
             let names =
                 winddown_core::wording::some_of(self.files.iter().map(|path| path.display()));
             bail!("found no Kubernetes object and no kubelet setting in {names}");

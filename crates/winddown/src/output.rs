@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use winddown_core::{
-    plan::{Cause, Plan, SCHEMA_VERSION, drain::DrainPlan},
+    plan::{Cause, Plan, drain::DrainPlan},
     rules::Finding,
     stop::DrainRecord,
 };
@@ -93,39 +93,7 @@ impl OutputFlags {
         )
     }
 
-    /// For `check`. Only the HTML page calls `timelines`, for a plan to draw below the findings.
-    pub fn print_findings<T: Serialize>(
-        &self,
-        findings: &[Finding],
-        assumptions: &[String],
-        text: impl FnOnce(&mut Page),
-        timelines: impl FnOnce() -> T,
-    ) -> Result<()> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Checked<'a> {
-            schema_version: u32,
-            findings: &'a [Finding],
-            assumptions: &'a [String],
-        }
-        let json = Checked {
-            schema_version: SCHEMA_VERSION,
-            findings,
-            assumptions,
-        };
-        self.print(
-            Summary {
-                title: "Check",
-                findings,
-                assumptions,
-            },
-            &json,
-            text,
-            timelines,
-        )
-    }
-
-    /// `timelines` gives anything in the JSON shape of a plan.
+    /// Only the HTML page calls `timelines`, which gives anything in the JSON shape of a plan.
     pub fn print<T: Serialize>(
         &self,
         Summary {

@@ -21,6 +21,7 @@ pub struct SettingsFlag {
 pub struct Settings {
     pub select: Option<Vec<String>>,
     pub ignore: Vec<String>,
+    pub exclude: Vec<String>,
     pub operators: Vec<BudgetOperator>,
     /// As messages name it.
     #[serde(skip)]

@@ -40,11 +40,7 @@ spec:
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
-      {{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "winddown.placement" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -54,29 +50,29 @@ spec:
             matchLabels:
               {{- include "winddown.selector" $ | nindent 14 }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "winddown.image" . | nindent 10 }}
           args:
             - controller
             - --namespace={{ .Release.Namespace }}
             - --config=/etc/winddown/config.yaml
             - --listen=:{{ int .Values.webhookPort }}
             - --metrics-listen=:{{ int .Values.metricsPort }}
+            {{- if .Values.observeOnly }}
+            - --observe-only
+            {{- else }}
             {{- if .Values.mutatingWebhook }}
             - --mutating-webhook
             {{- end }}
             {{- with .Values.certificateSecret }}
             - --certificate-secret={{ . }}
             {{- end }}
+            {{- end }}
           ports:
+            {{- if not .Values.observeOnly }}
             - {name: webhook, containerPort: {{ int .Values.webhookPort }}}
+            {{- end }}
             - {name: metrics, containerPort: {{ int .Values.metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
@@ -86,10 +82,7 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "winddown.restricted" . | nindent 10 }}
           volumeMounts:
             - {name: config, mountPath: /etc/winddown, readOnly: true}
       volumes:

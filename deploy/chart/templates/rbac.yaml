@@ -12,29 +12,36 @@ rules:
     resources: [pods, nodes]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [persistentvolumeclaims, persistentvolumes]
+    resources: [persistentvolumeclaims, persistentvolumes, services, namespaces]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [storageclasses, csinodes]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods/eviction, events]
-    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create]
+  {{- if not .Values.observeOnly }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   {{- if eq (toString (.Values.config | default dict).outages) "avoid" }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
   - apiGroups: [""]
-    resources: [services, resourcequotas]
-    verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
+    resources: [resourcequotas]
     verbs: [list, watch]
   {{- end }}
   # With a name, `create` allows only a server-side apply of that one object.
@@ -42,6 +49,7 @@ rules:
     resources: [{{ if .Values.mutatingWebhook }}mutating{{ else }}validating{{ end }}webhookconfigurations]
     resourceNames: [winddown-controller]
     verbs: [get, create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -62,6 +70,14 @@ rules:
     verbs: [get, create, update]
   - apiGroups: [""]
     resources: [configmaps]
+    resourceNames:
+      {{- range until 8 }}
+      - winddown-stops-{{ . }}
+      {{- end }}
+    verbs: [get, create, patch]
+  {{- if not .Values.observeOnly }}
+  - apiGroups: [""]
+    resources: [configmaps]
     resourceNames: [winddown-controller]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
@@ -73,6 +89,7 @@ rules:
     resourceNames: [winddown-controller]
     verbs: [get, create, patch]
     {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

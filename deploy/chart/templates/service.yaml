@@ -6,5 +6,7 @@ spec:
   selector:
     {{- include "winddown.selector" . | nindent 4 }}
   ports:
+    {{- if not .Values.observeOnly }}
     - {name: webhook, port: 443, targetPort: webhook}
+    {{- end }}
     - {name: metrics, port: 8080, targetPort: metrics}

@@ -1,13 +1,24 @@
 {{/* The controller fills these in. They are part of the release so that an uninstall removes them. */ -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: {{ if .Values.mutatingWebhook }}Mutating{{ else }}Validating{{ end }}WebhookConfiguration
-metadata:
-  {{- include "winddown.clusterMetadata" . | nindent 2 }}
----
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
   {{- include "winddown.metadata" . | nindent 2 }}
+{{- range until 8 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  name: winddown-stops-{{ . }}
+  labels:
+    {{- include "winddown.selector" $ | nindent 4 }}
+{{- end }}
+{{- if not .Values.observeOnly }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ if .Values.mutatingWebhook }}Mutating{{ else }}Validating{{ end }}WebhookConfiguration
+metadata:
+  {{- include "winddown.clusterMetadata" . | nindent 2 }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -19,4 +30,5 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "winddown.metadata" . | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -7,9 +7,9 @@ use winddown_cluster::{ApiError, Cluster, ErrorKind};
 use super::items;
 use crate::host::Host;
 
-const TAINT: &str = "winddown/shutdown";
+const TAINT: &str = winddown_core::why::SHUTDOWN_TAINT;
 /// The cordon is the agent's. It is set and removed in the same write.
-const CORDON_ANNOTATION: &str = "winddown/cordoned-for-shutdown";
+const CORDON_ANNOTATION: &str = winddown_core::why::SHUTDOWN_ANNOTATION;
 /// The kubelet writes the Node too, so a write can lose a race.
 const ATTEMPTS: usize = 5;
 

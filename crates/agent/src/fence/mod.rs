@@ -96,7 +96,10 @@ impl Fence {
 
     async fn keep_refusing(&self, runtime: &Runtime, note: impl Fn(String)) {
         let mut since = Instant::now();
-        while self.fencing.kind == FenceKind::Nri {
+        if self.fencing.kind != FenceKind::Nri {
+            return;
+        }
+        loop {
             match Plugin::connect(&self.host.config.nri_socket_path).await {
                 Ok(plugin) => {
                     tracing::info!("fenced the kubelet through NRI");

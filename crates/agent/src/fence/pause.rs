@@ -72,7 +72,7 @@ impl Pause {
             }
             state.pause(&self.host).await
         };
-        persist("fence the kubelet", 1, || attempt()).await;
+        persist("fence the kubelet", 1, &attempt).await;
     }
 
     /// Keeps it from being raised again.

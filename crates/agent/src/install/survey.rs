@@ -157,8 +157,8 @@ pub async fn survey(
     if let Some(text) = &text {
         config = config::parse(Source {
             name: path.display().to_string(),
-            path: None,
             text: Some(text.clone()),
+            ..Source::default()
         })?;
     }
     config.fence = if fence == FenceKind::Nri {

@@ -250,7 +250,7 @@ impl Stop {
             let node: Value = self.run.api()?.node(&self.run.host.node).get().await.ok()?;
             items(&node["status"]["volumesInUse"])
                 .iter()
-                .find(|it| names.iter().any(|name| it == &name))?;
+                .find(|it| it.as_str().is_some_and(|it| names.contains(&it)))?;
             sleep(NODE_POLL).await;
         }
         None

@@ -30,14 +30,30 @@ pub(super) fn pages(
     kind: Kind,
     fields: Option<String>,
 ) -> BoxStream<'static, Page> {
+    pages_in(
+        cluster,
+        kind,
+        String::new(),
+        ListParams {
+            field_selector: fields,
+            ..ListParams::default()
+        },
+    )
+}
+
+pub(super) fn pages_in(
+    cluster: Cluster,
+    kind: Kind,
+    namespace: String,
+    params: ListParams,
+) -> BoxStream<'static, Page> {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
     let fetch = async move {
         let (cluster, list) = (
             cluster.with_timeout(PAGE_TIMEOUT),
-            Request::new(kind.api_path("")),
+            Request::new(kind.api_path(&namespace)),
         );
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        params.field_selector = fields;
+        let mut params = params.limit(PAGE_SIZE);
         let mut expiries = 0;
         loop {
             let text = cluster.request(list.list(&params)).await;

@@ -1,6 +1,7 @@
 //! Reads a live cluster: paged lists from the API server, then each kubelet's documents through it.
 
 mod autoscaler;
+mod history;
 mod kubelets;
 mod lists;
 
@@ -10,6 +11,7 @@ use tower::{BoxError, retry::Retry};
 use winddown_core::{
     model::{KubeletDocument, Node, Text, Timestamp, bare_node_name},
     surge::OutagePolicy,
+    why::EVENT_SELECTOR,
 };
 use winddown_input::{InputError, Kind, Loader, Options};
 
@@ -25,6 +27,8 @@ pub struct Wants {
     pub nodes: Vec<String>,
     /// The pods of other nodes do not matter.
     pub only_pods_of_nodes: bool,
+    /// Events, and the controller's records.
+    pub history: bool,
 }
 
 impl Wants {
@@ -41,6 +45,7 @@ impl Wants {
             documents: documents.into(),
             nodes: nodes.into(),
             only_pods_of_nodes: true,
+            history: false,
         }
     }
 
@@ -50,7 +55,9 @@ impl Wants {
     }
 
     pub fn of_drain(outages: OutagePolicy) -> Self {
-        let matters = |kind: &Kind| *kind != Kind::ResourceQuota || outages != OutagePolicy::Allow;
+        let matters = |kind: &Kind| {
+            *kind != Kind::Event && (*kind != Kind::ResourceQuota || outages != OutagePolicy::Allow)
+        };
         Self {
             kinds: Kind::ALL.iter().copied().filter(matters).collect(),
             ..Self::default()
@@ -65,6 +72,7 @@ impl Wants {
         ];
         Self {
             documents,
+            history: true,
             ..Self::of_drain(OutagePolicy::Avoid)
         }
     }
@@ -129,6 +137,9 @@ impl Cluster {
             autoscaler::read(cluster, loader).await?;
         }
 
+        if wants.history {
+            history::read_traces(cluster, loader, "", &[EVENT_SELECTOR.into()]).await?;
+        }
         let is_wanted = |name: &&Text| nodes.is_empty() || nodes.contains(&name.as_str());
         let asked = loader.node_names().filter(is_wanted).cloned().collect();
         kubelets::read(cluster, loader, asked, &wants.documents, progress).await;

@@ -1,23 +1,16 @@
 //! What a replica knows of the cluster, kept current by watches.
 
+mod follow;
+mod inbox;
 mod nodes;
 mod pods;
+mod views;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
 
-use tokio::task::JoinSet;
-use winddown_cluster::{
-    ApiError, ByKey, Cache, Clock, Cluster, Index, Need, Scope, in_namespace, resource_of,
-};
+pub use follow::{Uses, follow};
+use winddown_cluster::{ByKey, Cache, Index, Namespace, in_namespace};
 use winddown_core::{drainer::karpenter::Membership, model::*};
-use winddown_input::Kind;
-
-use self::pods::Packer;
-
-const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Caches {
@@ -28,11 +21,16 @@ pub struct Caches {
     claims: Cache<ByKey<Claim>>,
     volumes: Cache<ByKey<PersistentVolume>>,
     classes: Cache<ByKey<StorageClass>>,
-    /// These four are filled only with `outages: avoid`.
+    /// These are filled only for some of the [`Uses`].
+    csi_nodes: Cache<ByKey<CsiNode>>,
+    attachments: Cache<ByKey<VolumeAttachment>>,
+    namespaces: Cache<ByKey<Namespace>>,
+    autoscalers: Cache<ByKey<Autoscaler>>,
     workloads: [Cache<ByKey<Workload>>; 2],
-    budgets: Cache<ByKey<Budget>>,
+    pub budgets: Cache<ByKey<Budget>>,
     services: Cache<ByKey<Service>>,
     quotas: Cache<ByKey<Quota>>,
+    pub inbox: inbox::Inbox,
     /// Set once other replicas' checkpoints have been read, or could not be.
     pub has_checkpoints: OnceLock<()>,
 }
@@ -128,103 +126,4 @@ impl Caches {
             ..Storage::default()
         }
     }
-}
-
-pub fn follow(
-    caches: &Arc<Caches>,
-    cluster: &Cluster,
-    clock: Clock,
-    avoids_outages: bool,
-    tasks: &mut JoinSet<()>,
-) {
-    let all = &Scope::default();
-    macro_rules! follow {
-        ($cache:ident, $task:literal, $need:ident, $changes:expr) => {{
-            let (own, changes) = (caches.clone(), $changes);
-            tasks.spawn(async move { own.$cache.follow($task, Need::$need, changes).await });
-        }};
-    }
-    let packer = Arc::new(Packer::new(avoids_outages));
-    let (of_pods, of_nodes) = (packer.clone(), packer.clone());
-    let pods = cluster.watch_with(&resource_of(Kind::Pod), all, move |json| of_pods.pack(json));
-    let nodes = cluster.watch_with(&resource_of(Kind::Node), all, move |json| {
-        Ok((
-            of_nodes
-                .converter
-                .node(json)
-                .map_err(ApiError::unanswered)?,
-            clock.now(),
-        ))
-    });
-    follow!(pods, "watch pods", Required, pods);
-    follow!(nodes, "watch nodes", Required, nodes);
-    follow!(
-        pools,
-        "watch NodePools",
-        Optional,
-        cluster.watch(Kind::NodePool, all)
-    );
-    follow!(
-        node_claims,
-        "watch NodeClaims",
-        Optional,
-        cluster.watch(Kind::NodeClaim, all)
-    );
-    follow!(
-        claims,
-        "watch claims",
-        Optional,
-        cluster.watch(Kind::PersistentVolumeClaim, all)
-    );
-    follow!(
-        volumes,
-        "watch volumes",
-        Optional,
-        cluster.watch(Kind::PersistentVolume, all)
-    );
-    follow!(
-        classes,
-        "watch storage classes",
-        Optional,
-        cluster.watch(Kind::StorageClass, all)
-    );
-    if avoids_outages {
-        follow!(
-            budgets,
-            "watch budgets",
-            Required,
-            cluster.watch(Kind::PodDisruptionBudget, all)
-        );
-        follow!(
-            services,
-            "watch services",
-            Required,
-            cluster.watch(Kind::Service, all)
-        );
-        follow!(
-            quotas,
-            "watch quotas",
-            Required,
-            cluster.watch(Kind::ResourceQuota, all)
-        );
-        for (at, kind) in [Kind::Deployment, Kind::StatefulSet]
-            .into_iter()
-            .enumerate()
-        {
-            let (own, changes) = (caches.clone(), cluster.watch_workloads(kind));
-            tasks.spawn(async move {
-                own.workloads[at]
-                    .follow("watch workloads", Need::Required, changes)
-                    .await
-            });
-        }
-    }
-    let cluster = cluster.clone();
-    tasks.spawn(async move {
-        loop {
-            tokio::time::sleep(TIDY_EVERY).await;
-            packer.forget_unused();
-            cluster.forget_unused();
-        }
-    });
 }

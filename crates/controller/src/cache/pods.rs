@@ -8,44 +8,38 @@ use std::{
 use parking_lot::Mutex;
 use winddown_cluster::{ApiError, Index};
 use winddown_core::model::{
-    Labels, Meta, Origin, Owner, Pod, PodPhase, PodSpec, PodStatus, RELEASED_ANNOTATION, StaticPod,
-    Text, Timestamp,
+    Labels, Meta, Origin, Owner, Pod, PodSpec, PodStatus, RELEASED_ANNOTATION, StaticPod, Text,
+    Timestamp,
 };
 use winddown_input::Converter;
+
+use super::inbox::Inbox;
 
 pub struct Packed {
     /// `namespace/name`.
     key: Text,
     uid: Text,
-    node: Text,
-    labels: Labels,
+    pub node: Text,
+    pub labels: Labels,
     annotations: Labels,
     owner: Option<Arc<Owner>>,
-    spec: Arc<PodSpec>,
+    pub spec: Arc<PodSpec>,
     static_pod: Option<Box<StaticPod>>,
-    phase: PodPhase,
-    /// Only with `outages: avoid`.
-    health: Option<Box<(PodStatus, Option<Timestamp>)>>,
-    start_time: Option<Timestamp>,
+    status: PodStatus,
+    creation_timestamp: Option<Timestamp>,
+    finalizers: Box<[Text]>,
+    deletion_grace_period_seconds: Option<i64>,
     deletion_timestamp: Option<Timestamp>,
 }
 
 impl Packed {
     pub fn unpack(&self) -> Pod {
         let (namespace, name) = self.key.split_once('/').unwrap_or_default();
-        let least = || PodStatus {
-            phase: self.phase,
-            start_time: self.start_time,
-            ..PodStatus::default()
-        };
-        let (status, creation_timestamp) = self
-            .health
-            .as_deref()
-            .cloned()
-            .unwrap_or_else(|| (least(), None));
         Pod {
             meta: Meta {
-                creation_timestamp,
+                creation_timestamp: self.creation_timestamp,
+                finalizers: self.finalizers.clone(),
+                deletion_grace_period_seconds: self.deletion_grace_period_seconds,
                 namespace: namespace.into(),
                 name: name.into(),
                 uid: self.uid.clone(),
@@ -57,7 +51,7 @@ impl Packed {
             },
             node: self.node.clone(),
             spec: self.spec.clone(),
-            status,
+            status: self.status.clone(),
             static_pod: self.static_pod.clone(),
             node_assumed: false,
             origin: Origin::default(),
@@ -69,20 +63,13 @@ impl Packed {
 #[derive(Default)]
 pub struct Packer {
     pub converter: Converter,
-    keeps_health: bool,
     nodes: Mutex<HashSet<Text>>,
 }
 
 impl Packer {
-    pub fn new(keeps_health: bool) -> Self {
-        Self {
-            keeps_health,
-            ..Self::default()
-        }
-    }
-
-    pub fn pack(&self, json: &str) -> Result<Arc<Packed>, ApiError> {
+    pub fn pack(&self, json: &str, inbox: Option<&Inbox>) -> Result<Arc<Packed>, ApiError> {
         let pod = self.converter.pod(json).map_err(ApiError::unanswered)?;
+        inbox.into_iter().for_each(|it| it.note_pod(&pod, json));
         let Pod {
             meta,
             node,
@@ -103,12 +90,11 @@ impl Packer {
             owner: meta.owner,
             spec,
             static_pod,
-            phase: status.phase,
-            start_time: status.start_time,
+            status,
+            creation_timestamp: meta.creation_timestamp,
+            finalizers: meta.finalizers,
+            deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
             deletion_timestamp: meta.deletion_timestamp,
-            health: self
-                .keeps_health
-                .then(|| Box::new((status, meta.creation_timestamp))),
         }))
     }
 
@@ -124,6 +110,10 @@ pub struct Pods {
     pub by_node: HashMap<Text, Vec<Arc<Packed>>>,
     /// The keys of the pods that are out of their ReplicaSet.
     released: HashSet<Text>,
+    /// Those that wait for a node on which room is being made.
+    pub nominated: HashMap<Text, Arc<Packed>>,
+    /// Those with required anti-affinity.
+    pub averse: HashMap<Text, Arc<Packed>>,
 }
 
 impl Pods {
@@ -163,6 +153,11 @@ impl Index for Pods {
                 .has(RELEASED_ANNOTATION)
                 .then(|| pod.key.clone()),
         );
+        let entry = || (pod.key.clone(), pod.clone());
+        self.nominated
+            .extend((pod.node.is_empty() && !pod.status.nominated_node.is_empty()).then(entry));
+        self.averse
+            .extend((!pod.spec.affinity.pod_anti_affinity.required.is_empty()).then(entry));
         self.by_key.insert(pod.key.clone(), pod);
     }
 
@@ -171,6 +166,8 @@ impl Index for Pods {
             return;
         };
         self.released.remove(&pod.key);
+        self.nominated.remove(&pod.key);
+        self.averse.remove(&pod.key);
         let Some(neighbours) = self.by_node.get_mut(&old.node) else {
             return;
         };

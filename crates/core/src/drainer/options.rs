@@ -53,6 +53,16 @@ pub enum BadOptions {
 }
 
 impl DrainOptions {
+    /// For a drain whose flags are not known. Tools that upgrade nodes take every pod.
+    pub fn of_any_drainer() -> Self {
+        Self {
+            force: true,
+            ignore_daemonsets: true,
+            delete_emptydir_data: true,
+            ..Self::default()
+        }
+    }
+
     /// The kubelet's rules for its shutdown periods.
     pub fn validate(&self) -> Result<(), BadOptions> {
         let (total, critical) = (

@@ -6,7 +6,7 @@ const POOL_KEYS: [&str; 2] = [
     "winddown/termination-grace-period-critical-pods",
 ];
 
-const OTHER_KEYS: [&str; 22] = [
+const OTHER_KEYS: [&str; 23] = [
     "argocd.argoproj.io/sync-options",
     "cluster-autoscaler.kubernetes.io/enable-ds-eviction",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
@@ -23,6 +23,7 @@ const OTHER_KEYS: [&str; 22] = [
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
+    "winddown/cordoned-for-shutdown",
     "winddown/does-not-need",
     "winddown/ignore",
     "winddown/needs",

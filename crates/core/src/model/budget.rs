@@ -97,6 +97,25 @@ impl Budget {
             && selector.is_some_and(|it| it.matches(&pod.meta.labels))
     }
 
+    /// The disruptions that it allows. None while its status is about an older spec.
+    pub fn allowance(&self) -> i32 {
+        let is_stale = (1..self.meta.generation).contains(&self.status.observed_generation);
+        if is_stale {
+            0
+        } else {
+            self.status.disruptions_allowed
+        }
+    }
+
+    /// What it would allow after these pods are taken. `None` if it does not allow that.
+    pub fn allowance_after(&self, pods: &[Text]) -> Option<i32> {
+        let new = pods
+            .iter()
+            .filter(|it| !self.status.disrupted_pods.has(it))
+            .count() as i32;
+        (new <= self.allowance()).then_some(self.status.disruptions_allowed - new)
+    }
+
     /// As findings name it.
     pub fn object_name(&self) -> String {
         format!("PodDisruptionBudget/{}", self.meta.key())

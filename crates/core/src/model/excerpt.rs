@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Origin;
+use super::{Origin, text_index::Position};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt {
@@ -20,18 +20,28 @@ pub struct Excerpt {
 
 impl Excerpt {
     pub fn new(name: &str, text: &str, span: Range<usize>) -> Self {
+        Self::counted_from(|_| Position::default(), name, text, span)
+    }
+
+    fn counted_from(
+        before: impl Fn(usize) -> Position,
+        name: &str,
+        text: &str,
+        span: Range<usize>,
+    ) -> Self {
         const CONTEXT_BYTES: usize = 120;
         let start = text.floor_char_boundary(span.start.min(text.trim_end().len()));
-        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
-        let line_end = text[start..]
+        let position = before(start).advanced(text, start);
+        let from =
+            text.floor_char_boundary(position.line_start.max(start.saturating_sub(CONTEXT_BYTES)));
+        let farthest = text.floor_char_boundary(start + CONTEXT_BYTES);
+        let to = text[start..farthest]
             .find(['\r', '\n'])
-            .map_or(text.len(), |at| start + at);
-        let from = text.floor_char_boundary(line_start.max(start.saturating_sub(CONTEXT_BYTES)));
-        let to = text.floor_char_boundary(line_end.min(start + CONTEXT_BYTES));
+            .map_or(farthest, |at| start + at);
         Self {
             name: name.to_owned(),
-            line: text[..line_start].matches('\n').count() + 1,
-            column: text[line_start..start].chars().count() + 1,
+            line: position.line + 1,
+            column: position.column + 1,
             text: text[from..to].to_owned(),
             mark: start - from..text.floor_char_boundary(span.end.clamp(start, to)) - from,
         }
@@ -41,9 +51,12 @@ impl Excerpt {
 impl Origin {
     /// `None` where the source's text is not kept.
     pub fn excerpt(&self) -> Option<Excerpt> {
-        Some(Excerpt::new(
-            &self.source.name,
-            self.source.text.as_ref()?,
+        let (source, text) = (&self.source, self.source.text.as_ref()?);
+        let before = |offset| source.index.position_before(text, offset);
+        Some(Excerpt::counted_from(
+            before,
+            &source.name,
+            text,
             self.span()?,
         ))
     }

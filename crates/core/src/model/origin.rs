@@ -2,9 +2,10 @@
 
 use std::{fmt, ops::Range, path::PathBuf, sync::Arc};
 
-use granit_parser::{Event, Parser, Span};
-
-use super::{Text, format_text};
+use super::{
+    Text, format_text,
+    text_index::{Outline, TextIndex},
+};
 
 /// A file, standard input, a built-in example or an endpoint.
 #[derive(Default, PartialEq, Eq)]
@@ -15,6 +16,7 @@ pub struct Source {
     pub path: Option<PathBuf>,
     /// The decoded text, without a byte order mark. Large dumps and live replies are not kept.
     pub text: Option<String>,
+    pub index: TextIndex,
 }
 
 impl Source {
@@ -71,49 +73,23 @@ impl Origin {
 
     /// The bytes of the key and its scalar value, or of the nearest enclosing key that is written.
     pub fn span(&self) -> Option<Range<usize>> {
-        let found = self.span_in(self.source.text.as_ref()?.get(self.range.clone())?);
+        let object = self.source.text.as_ref()?.get(self.range.clone())?;
+        let found = self
+            .source
+            .index
+            .outline(&self.range, object)
+            .span(self.steps(), object);
         Some(self.range.start + found.start..self.range.start + found.end)
     }
 
     /// As [`Self::span`], within `object`, which is the text of `range`.
     pub fn span_in(&self, object: &str) -> Range<usize> {
-        let options = granit_parser::options! { emit_comments: false };
-        let mut events = Parser::new_from_str_with_options(object, options)
-            .map_while(Result::ok)
-            .filter(|(event, _)| {
-                !matches!(
-                    event,
-                    Event::StreamStart { .. } | Event::DocumentStart { .. }
-                )
-            });
-        let Some((mut node, span)) = events.next() else {
-            return 0..0;
-        };
-        let mut found = bytes(&span);
-        for step in self.steps() {
-            let Some((value, span)) = descend(&node, &step, &mut events) else {
-                break;
-            };
-            (node, found) = (value, span);
-        }
-        let line_end = object[found.start..]
-            .find(['\r', '\n'])
-            .map_or(object.len(), |end| found.start + end);
-        found.start..if found.is_empty() {
-            line_end
-        } else {
-            found.end.min(line_end)
-        }
+        Outline::of(object).span(self.steps(), object)
     }
 
     /// Counted from 1.
     pub fn line(&self) -> Option<usize> {
-        Some(
-            self.source.text.as_ref()?[..self.span()?.start]
-                .matches('\n')
-                .count()
-                + 1,
-        )
+        Some(self.excerpt()?.line)
     }
 }
 
@@ -124,59 +100,6 @@ impl fmt::Display for Origin {
         self.line()
             .map_or(Ok(()), |line| write!(formatter, ":{line}"))
     }
-}
-
-fn bytes(span: &Span) -> Range<usize> {
-    span.byte_range().unwrap_or_default()
-}
-
-/// Moves from the start of a collection to the start of one of its values.
-fn descend<'a>(
-    parent: &Event,
-    step: &str,
-    events: &mut impl Iterator<Item = (Event<'a>, Span)>,
-) -> Option<(Event<'a>, Range<usize>)> {
-    match parent {
-        Event::SequenceStart { .. } => {
-            for _ in 0..step.parse::<usize>().ok()? {
-                skip(&events.next()?.0, events)?;
-            }
-            events.next().map(|(event, span)| (event, bytes(&span)))
-        }
-        Event::MappingStart { .. } => loop {
-            let (key, key_span) = events.next()?;
-            skip(&key, events)?;
-            let (value, value_span) = events.next()?;
-            if matches!(&key, Event::Scalar { value, .. } if value == step) {
-                let last = if matches!(value, Event::Scalar { .. }) {
-                    value_span
-                } else {
-                    key_span
-                };
-                return Some((
-                    value,
-                    bytes(&key_span).start..bytes(&last).end.max(bytes(&key_span).end),
-                ));
-            }
-            skip(&value, events)?;
-        },
-        _ => None,
-    }
-}
-
-/// Consumes the rest of the node that `first` starts. `None` if `first` ends the enclosing
-/// collection.
-fn skip<'a>(first: &Event, events: &mut impl Iterator<Item = (Event<'a>, Span)>) -> Option<()> {
-    let change = |event: &Event| match event {
-        Event::MappingStart { .. } | Event::SequenceStart { .. } => 1,
-        Event::MappingEnd { .. } | Event::SequenceEnd { .. } => -1,
-        _ => 0,
-    };
-    let mut depth: i32 = change(first);
-    while depth > 0 {
-        depth += change(&events.next()?.0);
-    }
-    (depth == 0).then_some(())
 }
 
 #[cfg(test)]

@@ -38,6 +38,13 @@ pub struct PodSpec {
     pub has_resource_claims: bool,
     #[serde(rename = "schedulingGates", deserialize_with = "is_not_empty")]
     pub has_scheduling_gates: bool,
+    /// It belongs to a PodGroup. The field had the other name in 1.35.
+    #[serde(
+        rename = "schedulingGroup",
+        alias = "workloadRef",
+        deserialize_with = "is_set"
+    )]
+    pub is_in_group: bool,
 }
 
 pub const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -111,6 +118,19 @@ impl PodSpec {
                 .is_none_or(|required| required.matches(node))
     }
 
+    /// Whether a DaemonSet with this template runs a pod there. Its controller adds tolerations for
+    /// the taints that Kubernetes sets itself.
+    ///
+    /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/controller/daemon/util/daemonset_util.go#L48-L102>
+    pub fn suits_daemon_node(&self, node: &Node) -> bool {
+        let mut taints = node
+            .taints
+            .iter()
+            .filter(|it| !it.key.starts_with("node.kubernetes.io/"));
+        self.selects_node(node)
+            && taints.all(|taint| !taint.keeps_pods_off() || self.tolerates(taint))
+    }
+
     /// The API server's defaults that matter here: a limit stands in for a missing request, and on
     /// the host's network a container's port is a host port.
     ///
@@ -149,4 +169,8 @@ fn known_volumes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Volum
     let mut volumes = Vec::<Volume>::deserialize(deserializer)?;
     volumes.retain(|volume| volume.source != VolumeSource::Other);
     Ok(volumes)
+}
+
+fn is_set<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(Option::<serde::de::IgnoredAny>::deserialize(deserializer)?.is_some())
 }

@@ -11,7 +11,9 @@ type Filed<'a> = Vec<(usize, &'a Selector)>;
 #[derive(Debug, Default)]
 pub struct SelectorIndex<'a> {
     by_label: FxHashMap<(&'a str, &'a str, &'a str), Filed<'a>>,
-    /// Selectors that demand no particular value.
+    /// Selectors that only demand that some label exists.
+    by_key: FxHashMap<(&'a str, &'a str), Filed<'a>>,
+    /// Selectors that demand no label.
     by_namespace: FxHashMap<&'a str, Filed<'a>>,
 }
 
@@ -44,11 +46,20 @@ impl<'a> SelectorIndex<'a> {
                         .or_default()
                         .push((position, selector));
                 }),
-                None => index
-                    .by_namespace
-                    .entry(namespace)
-                    .or_default()
-                    .push((position, selector)),
+                None => {
+                    let keys = selector
+                        .requirements
+                        .iter()
+                        .filter(|it| it.operator == Operator::Exists);
+                    let rarest = keys
+                        .map(|it| (namespace, it.key.as_str()))
+                        .min_by_key(|it| index.by_key.get(it).map_or(0, Vec::len));
+                    match rarest {
+                        Some(key) => index.by_key.entry(key).or_default(),
+                        None => index.by_namespace.entry(namespace).or_default(),
+                    }
+                    .push((position, selector));
+                }
             }
         }
         index
@@ -70,7 +81,14 @@ impl<'a> SelectorIndex<'a> {
         let filed = labels
             .iter()
             .filter_map(|(key, value)| by_label.get(&(namespace, key, value)));
-        let candidates = filed.chain(self.by_namespace.get(namespace)).flatten();
+        let by_key: &FxHashMap<(&str, &str), _> = &self.by_key;
+        let keyed = labels
+            .iter()
+            .filter_map(|(key, _)| by_key.get(&(namespace, key)));
+        let candidates = filed
+            .chain(keyed)
+            .chain(self.by_namespace.get(namespace))
+            .flatten();
         let mut found: Vec<usize> = candidates
             .filter(|(_, selector)| selector.matches(labels))
             .map(|(position, _)| *position)

@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub classes: PriorityClasses,
     pub budgets: Vec<Budget>,
     pub workloads: Vec<Workload>,
+    /// Sorted by [`Autoscaler::target`].
     pub autoscalers: Vec<Autoscaler>,
     pub namespaces: Vec<Meta>,
     pub storage: Storage,
@@ -45,6 +46,7 @@ pub struct Snapshot {
     pub taken_at: Option<Timestamp>,
     /// The version given on the command line.
     pub stated_version: Option<Version>,
+    pub unknown_values: Vec<UnknownValue>,
     /// What loading had to assume. Every answer repeats these.
     pub assumptions: Vec<Assumption>,
     /// Kept by [`Snapshot::index_pods`].
@@ -73,7 +75,12 @@ impl Snapshot {
     }
 
     pub fn assumption_sentences(&self) -> Vec<String> {
-        self.assumptions.iter().map(Assumption::to_string).collect()
+        let unknown = self.unknown_values.iter().map(UnknownValue::to_string);
+        self.assumptions
+            .iter()
+            .map(Assumption::to_string)
+            .chain(unknown)
+            .collect()
     }
 
     /// Whether the API did not list a kind, such as `PodDisruptionBudget`, when it was asked to.
@@ -189,12 +196,11 @@ impl Snapshot {
     }
 
     pub fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
-        let first = self
-            .autoscalers
-            .partition_point(|it| it.meta.namespace < workload.meta.namespace);
+        let key = workload.meta.sort_key();
+        let first = self.autoscalers.partition_point(|it| it.target() < key);
         let near = self.autoscalers[first..]
             .iter()
-            .take_while(|it| it.meta.namespace == workload.meta.namespace);
+            .take_while(|it| it.target() == key);
         near.into_iter().find(|it| it.scales(workload))
     }
 

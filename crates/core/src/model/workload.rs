@@ -24,9 +24,10 @@ pub struct Strategy {
     /// It replaces outdated pods by itself: it is neither paused nor set to `OnDelete`.
     pub rolls: bool,
     pub recreates: bool,
+    pub is_on_delete: bool,
     pub min_ready_seconds: i32,
     pub progress_deadline_seconds: Option<i32>,
-    /// Of a Deployment. `Recreate` is no surge, and all pods unavailable.
+    /// Of a Deployment or a DaemonSet. `Recreate` is no surge, and all pods unavailable.
     pub max_surge: Option<Amount>,
     pub max_unavailable: Option<Amount>,
     /// A StatefulSet's `OrderedReady`.
@@ -106,6 +107,11 @@ pub struct ScaleTarget {
 }
 
 impl Autoscaler {
+    /// The namespace and name of what it scales.
+    pub fn target(&self) -> (&str, &str) {
+        (&self.meta.namespace, &self.spec.scale_target_ref.name)
+    }
+
     pub fn scales(&self, workload: &Workload) -> bool {
         let target = &self.spec.scale_target_ref;
         let kind = if target.kind.is_empty() {

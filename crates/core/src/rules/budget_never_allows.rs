@@ -108,6 +108,14 @@ fn finding(scope: &Scope, budget: &Budget, pods: &[&Pod]) -> Option<Finding> {
         healthy: now.healthy.saturating_add(100),
         scale: now.scale.saturating_add(100),
     };
+    if allows(budget, more)
+        && shares
+            .iter()
+            .filter_map(|it| it.workload)
+            .any(|it| snapshot.size_is_unknown(it))
+    {
+        return None;
+    }
     let (severity, why) = match unscalable {
         Some(kind) => (
             Severity::Warning,

@@ -100,3 +100,13 @@ pub fn flag_lines(fields: &[(&str, Value)]) -> Vec<String> {
         |(field, value): &(&str, Value)| format!("--{}={}", flag_name(field), flag_value(value));
     fields.iter().map(flag).collect()
 }
+
+/// Where the priority class is set for pods that have no pod spec of their own to edit.
+///
+/// Upstream: <https://longhorn.io/docs/1.9.0/advanced-resources/deploy/priority-class/>
+pub fn class_setting(kind: &str, name: &str) -> Option<&'static str> {
+    let is_longhorn =
+        matches!(kind, "InstanceManager" | "ShareManager") || name == "longhorn-csi-plugin";
+    is_longhorn
+        .then_some("Longhorn's priority-class setting (defaultSettings.priorityClass in its chart)")
+}

@@ -40,6 +40,8 @@ does report such a pod if its preStop hook sleeps for the whole phase, or if the
 struct Cut<'s, 'a> {
     setup: &'s Setup<'a>,
     band: Band,
+    /// Of the spot nodes that have this phase.
+    notice_seconds: Option<i64>,
     replica_groups: BTreeSet<usize>,
 }
 
@@ -47,6 +49,7 @@ fn check(scope: &Scope) -> Vec<Finding> {
     let mut by_phase = BTreeMap::new();
     for setup in scope.setups(&RULE) {
         let Some(bands) = &setup.bands else { continue };
+        let notice_seconds = super::shutdown_exceeds_notice::longest_seconds(scope, setup);
         for at in scope.replica_groups_under(&RULE, setup) {
             let pod = scope.replica_groups[at].pod();
             let band = bands[bands.position_of(pod.kubelet_priority())];
@@ -55,13 +58,14 @@ fn check(scope: &Scope) -> Vec<Finding> {
                 && !scope.ignores(&RULE, pod)
             {
                 let cut = by_phase.entry((band.priority, band.seconds, band.setting));
-                cut.or_insert(Cut {
+                let cut = cut.or_insert(Cut {
                     setup,
                     band,
+                    notice_seconds,
                     replica_groups: BTreeSet::new(),
-                })
-                .replica_groups
-                .insert(at);
+                });
+                cut.notice_seconds = cut.notice_seconds.into_iter().chain(notice_seconds).min();
+                cut.replica_groups.insert(at);
             }
         }
     }
@@ -93,6 +97,7 @@ fn finding(
     Cut {
         setup,
         band,
+        notice_seconds,
         replica_groups,
     }: &Cut,
 ) -> Option<Finding> {
@@ -128,10 +133,8 @@ fn finding(
         );
         message += &format!(" The same phase cuts {others} short.");
     }
-    let total = format!(
-        "{TOTAL_FIELD}: {}s",
-        setup.bands.as_ref()?.total_seconds() + asked - band.seconds
-    );
+    let total_seconds = setup.bands.as_ref()?.total_seconds() + asked - band.seconds;
+    let total = format!("{TOTAL_FIELD}: {total_seconds}s");
     let (phase, lines) = match band.setting {
         BY_PRIORITY_FIELD => (
             format!("the entry for priority {}", band.priority),
@@ -143,6 +146,22 @@ fn finding(
         ),
         _ => ("the shutdown".to_owned(), vec![total]),
     };
+    let shorten = match pod.spec.longest_sleep() {
+        Some((_, sleep)) if sleep >= given => "shorten the preStop hook and the grace",
+        _ => "lower the grace",
+    };
+    let (help, lines) = match notice_seconds.filter(|it| *it < total_seconds) {
+        Some(notice) => (
+            format!(
+                "{shorten}, or keep the pod off spot nodes, which are taken back after {notice} s"
+            ),
+            Vec::new(),
+        ),
+        None => (
+            format!("{shorten}, drain the node before it shuts down, or lengthen {phase}"),
+            lines,
+        ),
+    };
     let graces = replica_groups
         .iter()
         .filter_map(|it| it.place(scope.snapshot, "/spec/terminationGracePeriodSeconds"));
@@ -151,7 +170,7 @@ fn finding(
             .iter()
             .flat_map(|group| group.objects(scope.snapshot))
             .collect(),
-        help: format!("lower the grace, drain the node before it shuts down, or lengthen {phase}"),
+        help,
         lines,
         places: graces
             .chain(setup.kubelet.origin_of(band.setting))

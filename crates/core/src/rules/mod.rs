@@ -4,12 +4,17 @@
 //! [`Setup`]s. Findings with one message are merged afterwards, so a rule that leaves node names
 //! out of its message reports each cause once.
 
+mod baseline;
 mod budget_never_allows;
 mod budget_shifts_preemption;
+mod budget_without_workload;
 mod budgets_overlap;
 mod critical_pods_get_no_time;
 mod drain_deadline_inverts_order;
+mod drain_restarts_job;
+mod drain_takes_service_down;
 mod edit;
+mod environments;
 mod eviction_defaults_dropped;
 mod eviction_grace_negative;
 mod eviction_grace_too_long;
@@ -23,13 +28,16 @@ mod kubelet_config_unknown_key;
 mod kubelet_not_understood;
 mod logind_limit_too_low;
 mod needs;
+mod no_budget;
 mod nodepool_annotation_invalid;
 mod prestop_exceeds_grace;
 mod provider_stops_first;
 mod reboot_skips_logind;
 mod replica_group;
+mod replicas_on_one_node;
 mod run_left_unfinished;
 mod scope;
+mod served;
 mod setup;
 mod shutdown_exceeds_notice;
 mod shutdown_lock_not_held;
@@ -37,8 +45,11 @@ mod soft_eviction;
 mod static_pod_mirror_refused;
 mod static_pod_priority_ignored;
 mod static_pod_stray_file;
+mod unknowns;
 
+pub use baseline::{Baseline, BaselineMatch};
 pub use edit::*;
+pub use environments::combine;
 pub use fix::*;
 pub use host::*;
 use needs::Needs;
@@ -70,7 +81,7 @@ pub struct Rule {
 }
 
 /// Causes come before their effects, which is the order in which fixes are tried.
-pub static RULES: [Rule; 25] = [
+pub static RULES: [Rule; 30] = [
     kubelet_config_invalid::RULE,
     kubelet_not_understood::RULE,
     kubelet_config_unknown_key::RULE,
@@ -93,8 +104,13 @@ pub static RULES: [Rule; 25] = [
     eviction_grace_too_long::RULE,
     eviction_defaults_dropped::RULE,
     budget_never_allows::RULE,
+    budget_without_workload::RULE,
     budgets_overlap::RULE,
     budget_shifts_preemption::RULE,
+    drain_takes_service_down::RULE,
+    replicas_on_one_node::RULE,
+    no_budget::RULE,
+    drain_restarts_job::RULE,
     run_left_unfinished::RULE,
 ];
 
@@ -123,33 +139,48 @@ fn ignored_names(meta: &Meta) -> impl Iterator<Item = &str> {
 }
 
 /// The answer of `winddown check`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub assumptions: Vec<String>,
+    /// Those of the assumptions that say what the input lacks.
+    general: Vec<String>,
+    /// Each budget of a manifest, with whether it selects a pod.
+    budgets: Vec<(String, bool)>,
 }
 
 impl Report {
-    pub fn has_errors(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error)
+    pub fn has_any(&self, severity: Severity) -> bool {
+        self.findings.iter().any(|it| it.severity <= severity)
     }
 }
 
 pub fn check(snapshot: &Snapshot, host: Option<&Host>, rules: &[&Rule]) -> Report {
     let nodes: Vec<&Node> = snapshot.nodes.iter().collect();
     let scope = Scope::new(snapshot, &nodes, host);
+    // Rules run in parallel, and a thread that waits for this could be handed one that asks again.
+    scope.pods_by_budget();
+    let mut findings = run(&scope, rules);
+    findings.retain(|it| !unknowns::undermine(snapshot, it));
+    let loaded = snapshot.assumptions.iter().map(ToString::to_string);
+    let general = needs::unmet(&scope, rules);
     let assumptions = [
-        snapshot.assumption_sentences(),
-        needs::unmet(&scope, rules),
+        loaded.collect(),
+        unknowns::sentences(snapshot, rules),
+        general.clone(),
         scope.faulty_annotations(),
     ]
     .concat();
+    let budgets = snapshot.budgets.iter().zip(scope.pods_by_budget());
+    let budgets = budgets
+        .filter(|it| !it.0.meta.is_admitted())
+        .map(|(it, pods)| (it.object_name(), !pods.is_empty()));
     Report {
-        findings: run(&scope, rules),
+        findings,
         assumptions,
+        general,
+        budgets: budgets.collect(),
     }
 }
 

@@ -244,9 +244,15 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
         })
     };
     if kind == ViolationKind::NoSlack {
-        return advice(
-            "lengthen the users' phase, or lower their grace, by the time that an unmount takes",
-        );
+        let has_spot = scope
+            .setups(&RULE)
+            .any(|it| super::shutdown_exceeds_notice::longest_seconds(scope, it).is_some());
+        return advice(match has_spot {
+            true => "lower the users' grace by the time that an unmount takes",
+            false => {
+                "lengthen the users' phase, or lower their grace, by the time that an unmount takes"
+            }
+        });
     } else if worst.violation.both_critical {
         return advice(
             "the kubelet cannot part critical pods of one priority; winddown agent stops them in order",
@@ -266,7 +272,10 @@ fn finding(scope: &Scope, cases: &[Case]) -> Option<Finding> {
             Edit::of_pod(scope.snapshot, pod, key, value.clone())
         })
     });
-    let help = format!("set this in the pod spec of {name}");
+    let help = super::class_setting(provider.pod().manager_kind(), name)
+        .map_or(format!("set this in the pod spec of {name}"), |it| {
+            format!("give it this class through {it}")
+        });
     Some(Finding {
         help,
         lines: super::yaml_lines(&values),

@@ -7,7 +7,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{Host, IGNORE_ANNOTATION, ReplicaGroup, Rule, Setup, ignored_names};
+use super::{Host, IGNORE_ANNOTATION, ReplicaGroup, Rule, Setup, ignored_names, served::Served};
 use crate::{
     model::{Meta, Node, NodePool, Pod, Snapshot, Version, kubelet::LayerKind},
     providers::{Dependencies, PROVIDES_ANNOTATION},
@@ -23,6 +23,7 @@ pub(super) struct Scope<'a> {
     by_node: FxHashMap<&'a str, Vec<usize>>,
     setups: Vec<Setup<'a>>,
     by_budget: OnceLock<Vec<Vec<&'a Pod>>>,
+    served: OnceLock<Vec<Served<'a>>>,
     /// Whether any workload or namespace has the annotation, which spares a look-up for each pod.
     owners_ignore: bool,
 }
@@ -66,6 +67,7 @@ impl<'a> Scope<'a> {
             by_node,
             setups,
             by_budget: OnceLock::new(),
+            served: OnceLock::new(),
             owners_ignore,
         }
     }
@@ -125,6 +127,11 @@ impl<'a> Scope<'a> {
     pub fn pods_by_budget(&self) -> &[Vec<&'a Pod>] {
         self.by_budget
             .get_or_init(|| self.snapshot.pods_by_budget())
+    }
+
+    pub fn served(&self, rule: &Rule) -> impl Iterator<Item = &Served<'a>> {
+        let all = self.served.get_or_init(|| Served::all(self));
+        all.iter().filter(|it| !self.ignores(rule, it.pods[0]))
     }
 
     /// By an annotation on the pod, its workload or its namespace.

@@ -58,15 +58,9 @@ fn check(scope: &Scope) -> Vec<Finding> {
             .iter()
             .filter(|node| is_spot(node) && !RULE.is_ignored_by(&node.meta))
         {
-            let marks = node
-                .meta
-                .labels
-                .iter()
-                .map(|(key, _)| key.as_str())
-                .chain([node.provider_id.as_str()]);
             findings.extend(finding(
                 setup,
-                notice_seconds(marks),
+                notice_of_node(node),
                 format!("Node/{}", node.name()),
             ));
         }
@@ -75,21 +69,43 @@ fn check(scope: &Scope) -> Vec<Finding> {
             .iter()
             .filter(|_| setup.nodes.iter().any(|node| node.assumed) && !setup.is_configz())
         {
-            let marks = pool
-                .spec
-                .template
-                .spec
-                .requirements
-                .iter()
-                .map(|it| it.key.as_str());
             findings.extend(finding(
                 setup,
-                notice_seconds(marks),
+                notice_of_pool(pool),
                 format!("NodePool/{}", pool.meta.name),
             ));
         }
     }
     findings
+}
+
+/// The longest that a shutdown with these settings may be made, if a spot node has them.
+pub(super) fn longest_seconds(scope: &Scope, setup: &Setup) -> Option<i64> {
+    let of_nodes = setup
+        .nodes
+        .iter()
+        .filter(|it| is_spot(it))
+        .map(|it| notice_of_node(it));
+    let pools = scope
+        .pools(&RULE)
+        .filter(|it| allows_spot(it) && setup.nodes.iter().any(|node| node.assumed));
+    of_nodes.chain(pools.map(notice_of_pool)).min()
+}
+
+fn notice_of_node(node: &Node) -> i64 {
+    let keys = node.meta.labels.iter().map(|(key, _)| key.as_str());
+    notice_seconds(keys.chain([node.provider_id.as_str()]))
+}
+
+fn notice_of_pool(pool: &NodePool) -> i64 {
+    notice_seconds(
+        pool.spec
+            .template
+            .spec
+            .requirements
+            .iter()
+            .map(|it| it.key.as_str()),
+    )
 }
 
 fn is_spot(node: &Node) -> bool {

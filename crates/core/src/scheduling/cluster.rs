@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Amounts, Incoming, Resident, groups::Groups, resident::Pattern, topology::Topology};
+use super::{
+    Amounts, Incoming, Resident, groups::Groups, resident::Pattern, tallies::Tallies,
+    topology::Topology,
+};
 use crate::model::{Node, Pod, Snapshot, Text, Version, VolumeAttachment};
 
 pub struct Cluster<'a> {
@@ -16,6 +19,7 @@ pub struct Cluster<'a> {
     /// By [`Resident::likeness`].
     patterns: Vec<Pattern>,
     pub(super) topology: Topology<'a>,
+    pub(super) tallies: Tallies<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
     /// For each node, whether it takes only pods that fit nowhere else. Empty outside a roll.
@@ -106,6 +110,7 @@ impl<'a> Cluster<'a> {
             nodes,
             patterns,
             topology,
+            tallies: Tallies::default(),
             cursor: 0,
             shunned: Vec::new(),
             by_labels,
@@ -181,13 +186,17 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn cordon(&mut self, node: usize) {
-        self.nodes[node].cordoned = true;
-        self.topology.forget_node_sets();
+        self.set_cordon(node, true);
     }
 
     pub fn uncordon(&mut self, node: usize) {
-        self.nodes[node].cordoned = false;
-        self.topology.forget_node_sets();
+        self.set_cordon(node, false);
+    }
+
+    fn set_cordon(&mut self, node: usize, is_cordoned: bool) {
+        self.nodes[node].cordoned = is_cordoned;
+        self.topology.note_change(node, &self.nodes[node]);
+        self.tallies.note_cordon();
     }
 
     /// As a `PreferNoSchedule` taint on these nodes, and on no others, would.
@@ -216,6 +225,33 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    /// This very pod begins to stop, and keeps its room. Gives it as it was.
+    pub fn terminate(&mut self, pod: &Pod, node: usize) -> Option<Resident<'a>> {
+        let running = self.take_where(pod, node, false)?;
+        let resident = Resident {
+            terminating: true,
+            ..running
+        };
+        self.record(&resident, node, 1);
+        self.nodes[node].residents.push(resident);
+        Some(running)
+    }
+
+    /// Takes a pod off that has stopped, and not a replacement that it stands for.
+    pub fn remove_terminated(&mut self, pod: &Pod, node: usize) {
+        self.take_where(pod, node, true);
+    }
+
+    fn take_where(&mut self, pod: &Pod, node: usize, terminating: bool) -> Option<Resident<'a>> {
+        let residents = &mut self.nodes[node].residents;
+        let at = residents
+            .iter()
+            .position(|it| std::ptr::eq(it.pod, pod) && it.terminating == terminating)?;
+        let resident = residents.remove(at);
+        self.record(&resident, node, -1);
+        Some(resident)
+    }
+
     /// Starts a pod with this one's labels and spec on a node, whether or not it fits. A pod that
     /// was removed can stand for its own replacement.
     pub fn add(&mut self, pod: &'a Pod, node: usize) {
@@ -241,6 +277,7 @@ impl<'a> Cluster<'a> {
 
     fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
         self.nodes[node].charge(&self.patterns[resident.likeness as usize].request, sign);
+        self.tallies.record(resident, node, sign);
         for groups in [&mut self.by_labels, &mut self.by_aversion]
             .into_iter()
             .filter_map(OnceLock::get_mut)

@@ -1,13 +1,19 @@
 //! Pods that selectors cannot tell apart, filed by label, so that no question walks over every pod.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
-use super::Resident;
+use super::{Resident, tallies::Question};
 use crate::model::{Operator, Pod, Requirement, Selector};
 
-type Label<'a> = (&'a str, &'a str);
+/// A key, with a value or with any.
+type Label<'a> = (&'a str, Option<&'a str>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity<'a> {
+    /// The namespace, the labels' identity, and whether it terminates.
+    Labels(&'a str, usize, bool),
+    Aversion(Question<'a>),
+}
 
 pub(super) struct Group<'a> {
     /// Any one of them.
@@ -22,7 +28,7 @@ pub(super) struct Groups<'a> {
     /// Holds only pods with anti-affinity, filed under the labels that they avoid rather than those
     /// that they have.
     by_aversion: bool,
-    positions: FxHashMap<(&'a str, usize, usize, bool), usize>,
+    positions: FxHashMap<Identity<'a>, usize>,
     /// The same positions by [`Resident::likeness`] and whether it terminates, which is quicker to
     /// look up.
     seen: Vec<[Option<u32>; 2]>,
@@ -68,17 +74,14 @@ impl<'a> Groups<'a> {
             .resize(self.seen.len().max(likeness as usize + 1), [None; 2]);
         let position =
             *self.seen[likeness as usize][usize::from(terminating)].get_or_insert_with(|| {
-                let spec = if self.by_aversion {
-                    Arc::as_ptr(&pod.spec).addr()
-                } else {
-                    0
+                let key = match self.by_aversion {
+                    true => Identity::Aversion(Question::of_aversion(pod)),
+                    false => Identity::Labels(
+                        &pod.meta.namespace,
+                        pod.meta.labels.identity(),
+                        terminating,
+                    ),
                 };
-                let key = (
-                    pod.meta.namespace.as_str(),
-                    pod.meta.labels.identity(),
-                    spec,
-                    terminating,
-                );
                 *self.positions.entry(key).or_insert(self.groups.len()) as u32
             }) as usize;
         if position == self.groups.len() {
@@ -99,9 +102,7 @@ impl<'a> Groups<'a> {
 
     fn file(&mut self, pod: &'a Pod, position: usize) {
         if !self.by_aversion {
-            pod.meta.labels.iter().for_each(|(key, value)| {
-                self.filed.entry((key, value)).or_default().push(position)
-            });
+            labels_on(pod).for_each(|label| self.filed.entry(label).or_default().push(position));
             return;
         }
         let terms = &pod.spec.affinity.pod_anti_affinity.required;
@@ -118,7 +119,7 @@ impl<'a> Groups<'a> {
         let demands = selector
             .requirements
             .iter()
-            .filter(|it| it.operator == Operator::In);
+            .filter(|it| matches!(it.operator, Operator::In | Operator::Exists));
         demands.min_by_key(|it| {
             labels_of(it)
                 .map(|label| self.filed.get(&label).map_or(0, Vec::len))
@@ -137,12 +138,7 @@ impl<'a> Groups<'a> {
 
     /// Every group with an anti-affinity term that matches the pod, and some others.
     pub fn maybe_averse_to(&self, pod: &'a Pod) -> Vec<&Group<'a>> {
-        self.filed_under(
-            pod.meta
-                .labels
-                .iter()
-                .map(|(key, value)| (key.as_str(), value.as_str())),
-        )
+        self.filed_under(labels_on(pod))
     }
 
     fn filed_under(&self, labels: impl Iterator<Item = Label<'a>>) -> Vec<&Group<'a>> {
@@ -157,8 +153,12 @@ impl<'a> Groups<'a> {
 }
 
 fn labels_of(demand: &Requirement) -> impl Iterator<Item = Label<'_>> {
-    demand
-        .values
-        .iter()
-        .map(|value| (demand.key.as_str(), value.as_str()))
+    let values = demand.values.iter().map(|value| Some(value.as_str()));
+    let any = (demand.operator == Operator::Exists).then_some(None);
+    values.chain(any).map(|value| (demand.key.as_str(), value))
+}
+
+fn labels_on(pod: &Pod) -> impl Iterator<Item = Label<'_>> {
+    let labels = pod.meta.labels.iter();
+    labels.flat_map(|(key, value)| [(key.as_str(), Some(value.as_str())), (key, None)])
 }

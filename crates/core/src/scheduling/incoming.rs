@@ -52,6 +52,15 @@ impl<'c, 'a> Incoming<'c, 'a> {
         Trial::new(self, node).check()
     }
 
+    /// Whether a pod like this could be running there, as one that came before any cordon.
+    pub fn check_despite_cordon(&self, node: usize) -> bool {
+        let passes = match self.cluster.is_cordoned(node) {
+            true => self.pod.spec.selects_node(self.cluster.nodes[node].node),
+            false => self.check_node_itself(node).is_ok(),
+        };
+        passes && Trial::new(self, node).check().is_ok()
+    }
+
     /// Whether the pod's volumes and its rules about other pods allow a new, empty node with the
     /// labels of this one.
     pub fn may_join_copy_of(&self, node: usize) -> bool {
@@ -83,6 +92,11 @@ impl<'c, 'a> Incoming<'c, 'a> {
     /// Whether a volume has yet to be provisioned, for which its driver may lack the space.
     pub fn needs_provisioning(&self) -> bool {
         self.claims.needs_provisioning()
+    }
+
+    /// Those among which the scheduler's scores decide. In a large cluster, only some.
+    pub fn fitting_nodes(&self) -> Vec<usize> {
+        self.fitting(false, None)
     }
 
     /// How many nodes that are not shunned would take the pod, counted up to `most`.

@@ -12,6 +12,7 @@ mod groups;
 mod incoming;
 mod request;
 mod resident;
+mod tallies;
 mod topology;
 mod trial;
 

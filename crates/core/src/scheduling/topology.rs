@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Cluster,
+    cluster::NodeState,
     filters::{taints, unschedulable},
 };
 use crate::model::{Labels, NodeSelector, PodSpec, Toleration};
@@ -17,7 +18,11 @@ use crate::model::{Labels, NodeSelector, PodSpec, Toleration};
 pub(super) type Domains = Arc<[Option<u32>]>;
 
 /// Nodes that pass some of a pod's demands.
-pub(super) struct NodeSet {
+#[derive(Clone)]
+pub(super) struct NodeSet<'a> {
+    pub demands: Demands<'a>,
+    /// Any that makes these demands.
+    spec: &'a PodSpec,
     /// Ascending.
     pub nodes: Vec<u32>,
     pub holds: Vec<bool>,
@@ -25,8 +30,8 @@ pub(super) struct NodeSet {
     pub domain_counts: Vec<usize>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Demands<'a> {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Demands<'a> {
     selection: Option<(&'a Labels, &'a Option<NodeSelector>)>,
     tolerations: Option<&'a [Toleration]>,
     keys: Vec<&'a str>,
@@ -35,12 +40,43 @@ struct Demands<'a> {
 #[derive(Default)]
 pub(super) struct Topology<'a> {
     domains: Mutex<FxHashMap<&'a str, Domains>>,
-    node_sets: Mutex<FxHashMap<Demands<'a>, Arc<NodeSet>>>,
+    node_sets: Mutex<FxHashMap<Demands<'a>, Arc<NodeSet<'a>>>>,
+}
+
+impl Demands<'_> {
+    pub fn heeds_cordons(&self) -> bool {
+        self.tolerations.is_some()
+    }
+
+    fn allow(&self, spec: &PodSpec, state: &NodeState) -> bool {
+        (self.selection.is_none() || spec.selects_node(state.node))
+            && (!self.heeds_cordons()
+                || unschedulable::check(spec, state)
+                    .and(taints::check(spec, state))
+                    .is_ok())
+    }
 }
 
 impl Topology<'_> {
-    pub fn forget_node_sets(&mut self) {
-        self.node_sets = Mutex::default();
+    /// The node has been cordoned or uncordoned.
+    pub fn note_change(&mut self, node: usize, state: &NodeState) {
+        let sets = self
+            .node_sets
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        sets.retain(|demands, _| !demands.heeds_cordons() || demands.keys.is_empty());
+        for set in sets
+            .values_mut()
+            .filter(|it| it.demands.heeds_cordons())
+            .map(Arc::make_mut)
+        {
+            set.holds[node] = set.demands.allow(set.spec, state);
+            match (set.nodes.binary_search(&(node as u32)), set.holds[node]) {
+                (Ok(at), false) => _ = set.nodes.remove(at),
+                (Err(at), true) => set.nodes.insert(at, node as u32),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -83,23 +119,19 @@ impl<'a> Cluster<'a> {
         selected: bool,
         tolerated: bool,
         keys: &[&'a str],
-    ) -> Arc<NodeSet> {
+    ) -> Arc<NodeSet<'a>> {
         let demands = Demands {
             selection: selected
                 .then_some((&spec.node_selector, &spec.affinity.node_affinity.required)),
             tolerations: tolerated.then_some(&spec.tolerations),
             keys: keys.to_vec(),
         };
-        remembered(&self.topology.node_sets, demands, || {
+        remembered(&self.topology.node_sets, demands.clone(), || {
             let domains: Vec<Domains> = keys.iter().map(|key| self.domains(key)).collect();
             let holds: Vec<bool> = (self.nodes.iter().enumerate())
                 .map(|(at, state)| {
                     domains.iter().all(|domains| domains[at].is_some())
-                        && (!selected || spec.selects_node(state.node))
-                        && (!tolerated
-                            || unschedulable::check(spec, state)
-                                .and(taints::check(spec, state))
-                                .is_ok())
+                        && demands.allow(spec, state)
                 })
                 .collect();
             let nodes: Vec<u32> = (0..holds.len() as u32)
@@ -113,39 +145,12 @@ impl<'a> Cluster<'a> {
                     .len()
             };
             Arc::new(NodeSet {
+                demands,
+                spec,
                 domain_counts: domains.iter().map(distinct).collect(),
                 nodes,
                 holds,
             })
         })
-    }
-}
-
-/// Pods counted by the domain of their node.
-pub(super) struct Tally {
-    pub domains: Domains,
-    pub counts: FxHashMap<u32, i32>,
-}
-
-impl Tally {
-    pub fn new(domains: Domains) -> Self {
-        Self {
-            domains,
-            counts: FxHashMap::default(),
-        }
-    }
-
-    pub fn count(&mut self, nodes: impl IntoIterator<Item = u32>) {
-        for domain in nodes
-            .into_iter()
-            .filter_map(|node| self.domains[node as usize])
-        {
-            *self.counts.entry(domain).or_default() += 1;
-        }
-    }
-
-    /// `None` if the node lacks the label.
-    pub fn around(&self, node: usize) -> Option<i32> {
-        self.domains[node].map(|domain| self.counts.get(&domain).copied().unwrap_or(0))
     }
 }

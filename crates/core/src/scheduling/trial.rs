@@ -4,7 +4,7 @@
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/apis/config/v1/default_plugins.go#L30-L58>
 
 use super::{
-    FilterFailure, Incoming, Resident,
+    Amounts, FilterFailure, Incoming, Resident,
     filters::{
         attach_limits::Attached, node_affinity, node_name, pod_affinity::Neighbours,
         ports::HostPort, resources::Room, taints, unschedulable, volume_restrictions::Clashes,
@@ -76,6 +76,10 @@ impl<'t, 'a> Trial<'t, 'a> {
             spread: incoming.spread.around(node),
             neighbours: incoming.affinities.around(node),
         }
+    }
+
+    pub fn request_of(&self, resident: &Resident) -> &Amounts {
+        self.incoming.cluster.request_of(resident)
     }
 
     pub fn take_off(&mut self, resident: &Resident<'a>) {

@@ -147,8 +147,6 @@ impl<'a> Maker<'a> {
     }
 
     /// An assumed node takes every pod, short of one for another operating system.
-    ///
-    /// Upstream, a DaemonSet's tolerations: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/controller/daemon/util/daemonset_util.go#L48-L102>
     fn eligible_nodes(&self, pod: &Pod) -> Vec<&'a Node> {
         let is_daemon = pod.is_controlled_by("DaemonSet");
         let admits = |node: &&Node| {
@@ -156,14 +154,15 @@ impl<'a> Maker<'a> {
                 return !(is_daemon
                     && pod.spec.node_selector.value("kubernetes.io/os") == Some("windows"));
             }
-            // The DaemonSet controller adds tolerations for the taints that Kubernetes sets itself.
-            let mut taints = node
-                .taints
-                .iter()
-                .filter(|it| !(is_daemon && it.key.starts_with("node.kubernetes.io/")));
-            (is_daemon || !node.unschedulable)
+            if is_daemon {
+                return pod.spec.suits_daemon_node(node);
+            }
+            !node.unschedulable
                 && pod.spec.selects_node(node)
-                && taints.all(|taint| !taint.keeps_pods_off() || pod.spec.tolerates(taint))
+                && node
+                    .taints
+                    .iter()
+                    .all(|it| !it.keeps_pods_off() || pod.spec.tolerates(it))
         };
         if pod.node.is_empty() {
             self.snapshot.nodes.iter().filter(admits).collect()

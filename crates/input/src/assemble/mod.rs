@@ -21,6 +21,8 @@ pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, Inpu
         layers,
         stats,
         record,
+        cut_items: _,
+        history: _,
         mut snapshot,
     } = found;
     let options = &Options {
@@ -41,6 +43,10 @@ pub(crate) fn assemble(found: Found, options: &Options) -> Result<Snapshot, Inpu
     (snapshot.pods, snapshot.workloads) = (pods, workloads);
     (snapshot.collected, snapshot.taken_at) = (record.collected, record.taken_at);
     (snapshot.assumptions, snapshot.stated_version) = (record.assumptions, options.version);
+
+    snapshot.unknown_values = record.unknown_values;
+    snapshot.unknown_values.sort();
+    snapshot.unknown_values.dedup();
 
     let (static_pods, api_pods): (Vec<_>, Vec<_>) =
         kubelet_pods.into_iter().partition(is_listed_as_static);
@@ -131,6 +137,9 @@ fn sort_all(snapshot: &mut Snapshot) {
     sort(&mut snapshot.nodes, |it| &it.meta);
     sort(&mut snapshot.budgets, |it| &it.meta);
     sort(&mut snapshot.autoscalers, |it| &it.meta);
+    snapshot
+        .autoscalers
+        .sort_by(|a, b| a.target().cmp(&b.target()));
     sort(&mut snapshot.namespaces, |it| it);
     sort(&mut snapshot.services, |it| &it.meta);
     sort(&mut snapshot.quotas, |it| &it.meta);

@@ -76,7 +76,7 @@ impl Loader {
         layers.into_iter().for_each(|layer| self.add_layer(layer));
         k0s_config
             .iter()
-            .try_for_each(|path| self.read_path(path))?;
+            .try_for_each(|path| self.read_file(path))?;
         folder
             .iter()
             .try_for_each(|folder| self.read_static_pods(folder))?;

@@ -107,8 +107,8 @@ fn node_config_in(part: &str) -> Result<Option<FoundLayer>, InputError> {
     let text = Vec::from_iter(part.lines().skip_while(is_header)).join("\n");
     let source = Arc::new(Source {
         name: "userData".into(),
-        path: None,
         text: Some(text),
+        ..Source::default()
     });
     let parsed = parse_value(&source)
         .ok()

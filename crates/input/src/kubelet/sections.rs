@@ -97,8 +97,8 @@ pub fn inside_string(
     let origin = origin.at(pointer);
     let source = Source {
         name: format!("the string at {origin}, line"),
-        path: None,
         text: Some(text.to_owned()),
+        ..Source::default()
     };
     Ok(Some((parse_value(&Arc::new(source))?.0, origin)))
 }

@@ -58,6 +58,7 @@ impl Logs {
                 name: path.display().to_string(),
                 path: Some(path.to_owned()),
                 text: None,
+                ..Source::default()
             };
             return self.read(source, File::open(path).map_err(about)?);
         }

@@ -119,6 +119,7 @@ impl Converter {
             }};
         }
         Ok(match kind {
+            Kind::Event => Item::Unread,
             Kind::Pod => Item::Pod(self.read_pod(document)?),
             Kind::Node => Item::Node(Box::new(node::read(document)?)),
             Kind::Namespace => {

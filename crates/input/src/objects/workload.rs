@@ -62,11 +62,12 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
         mut spec,
         status,
     } = document.decode()?;
-    let (strategy, progress) = (read_strategy(&spec, kind), read_progress(status));
+    let (mut strategy, progress) = (read_strategy(&spec, kind), read_progress(status));
     let meta = named(metadata, kind, document)?;
     let (suspended, mut pointer) = (spec.suspend, "/spec/template");
     if let Some(job) = spec.job_template {
         (spec, pointer) = (job.spec, "/spec/jobTemplate/spec/template");
+        strategy.active_deadline_seconds = spec.active_deadline_seconds;
     }
     let replicas = match kind {
         Kind::Job | Kind::CronJob if suspended => Some(0),
@@ -131,7 +132,12 @@ pub(super) fn read(document: &Document, kind: Kind, pool: &Pool) -> Result<Workl
 }
 
 fn read_strategy(spec: &Spec, kind: Kind) -> Strategy {
-    let amount = |name: &str| Amount::deserialize(&spec.strategy["rollingUpdate"][name]).ok();
+    let written = if kind == Kind::DaemonSet {
+        &spec.update_strategy
+    } else {
+        &spec.strategy
+    };
+    let amount = |name: &str| Amount::deserialize(&written["rollingUpdate"][name]).ok();
     let number = |value: &Value| i32::deserialize(value).unwrap_or(0);
     let recreates = spec.strategy["type"] == "Recreate";
     let (max_surge, max_unavailable) = match recreates {
@@ -143,6 +149,7 @@ fn read_strategy(spec: &Spec, kind: Kind) -> Strategy {
             && !spec.paused
             && spec.update_strategy["type"] != "OnDelete",
         recreates,
+        is_on_delete: spec.update_strategy["type"] == "OnDelete",
         min_ready_seconds: number(&spec.min_ready_seconds).max(0),
         progress_deadline_seconds: i32::deserialize(&spec.progress_deadline_seconds).ok(),
         max_surge,

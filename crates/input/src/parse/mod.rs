@@ -115,6 +115,10 @@ impl<'a> Input<'a> {
         };
         let mut document = match piece {
             Piece::Json(range) => of_json(self.text[range.clone()].into(), self.origin(range)),
+            Piece::Yaml(range) if yaml::is_definition(&self.text[range.clone()]) => self.document(
+                serde_json::json!({"kind": yaml::DEFINITION}),
+                self.origin(range),
+            ),
             Piece::Yaml(range) => match yaml::as_json(self, range.clone()) {
                 Some(json) => of_json(json.into(), self.origin(range)),
                 None => self.document(yaml::parse(self, range.clone())?, self.origin(range)),
@@ -245,6 +249,27 @@ impl<'a> Document<'a> {
             .span_in(&self.input.text[start..start + self.origin.range.len()]);
         self.input
             .error(start + span.start..start + span.end, cause)
+    }
+
+    /// Whether a manifest has this in one of its strings. An object from a cluster never does.
+    pub fn is_manifest_with(&self, part: &str) -> bool {
+        fn holds(value: &Value, part: &str) -> bool {
+            match value {
+                Value::String(text) => text.contains(part),
+                Value::Array(items) => items.iter().any(|it| holds(it, part)),
+                Value::Object(fields) => fields.values().any(|it| holds(it, part)),
+                _ => false,
+            }
+        }
+        let find = |text: &str, part: &str| memchr::memmem::find(text.as_bytes(), part.as_bytes());
+        match &self.body {
+            Body::Json(text) => find(text, "\"uid\"").is_none() && find(text, part).is_some(),
+            Body::Value(value) => value["metadata"]["uid"].is_null() && holds(value, part),
+        }
+    }
+
+    pub fn replace_value(&mut self, value: Value) {
+        self.body = Body::Value(value);
     }
 
     /// In the input's text.

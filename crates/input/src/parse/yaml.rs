@@ -45,6 +45,17 @@ pub(super) fn split(input: Input) -> Vec<Top> {
         .collect()
 }
 
+pub(super) const DEFINITION: &str = "CustomResourceDefinition";
+
+/// These are most of the bytes of many a repository, and nothing in them is read.
+pub(super) fn is_definition(document: &str) -> bool {
+    let mut kinds = memchr::memmem::find_iter(document.as_bytes(), "\nkind: ");
+    kinds
+        .next()
+        .is_some_and(|at| document[at + 7..].lines().next() == Some(DEFINITION))
+        && kinds.next().is_none()
+}
+
 fn has_content(document: &str) -> bool {
     let mut lines = document
         .split(['\n', '\r'])

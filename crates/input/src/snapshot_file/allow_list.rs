@@ -77,6 +77,13 @@ fn apply(rule: &str, value: &Value) -> Option<Value> {
                 .collect();
             (!kept.is_empty()).then(|| kept.into())
         }
+        "stop" => value
+            .as_str()
+            .filter(|it| winddown_core::why::message_is_read(it))
+            .map(Into::into),
+        "grace" => value
+            .get("terminationGracePeriodSeconds")
+            .map(|it| json!({"terminationGracePeriodSeconds": it})),
         "flags" => Some(read_flags(&decode_value::<Vec<String>>(value).ok()?))
             .filter(|it| !it.is_empty())
             .map(|it| json!(it)),

@@ -4,6 +4,8 @@
 #   {}           only that the field is set
 #   annotations  those that winddown reads, and on a NodePool the name of a mistyped one
 #   flags        of a command line, only cluster-autoscaler's drain settings
+#   stop         a message, only if it is one of Kubernetes' own about a stop
+#   grace        of a probe, only its terminationGracePeriodSeconds
 #   sleep        of a hook's command, only how long it sleeps
 #   priority     of managedFields, only whether the kubelet wrote spec.priority
 #
@@ -50,7 +52,8 @@ Pod:
       resources: {requests: all, limits: all}
       ports: all
       restartPolicy: all
-      startupProbe: {initialDelaySeconds: all, periodSeconds: all, failureThreshold: all}
+      startupProbe: {initialDelaySeconds: all, periodSeconds: all, failureThreshold: all, terminationGracePeriodSeconds: all}
+      livenessProbe: grace
       lifecycle:
         preStop: {exec: sleep, sleep: all, httpGet: {}, tcpSocket: {}}
     initContainers: *container
@@ -77,15 +80,20 @@ Pod:
     topologySpreadConstraints: all
     resourceClaims: {}
     schedulingGates: {}
+    schedulingGroup: {}
+    workloadRef: {}
   status:
     phase: all
     startTime: all
     nominatedNodeName: all
-    conditions: &conditions {type: all, status: all, reason: all, lastTransitionTime: all}
+    reason: all
+    message: stop
+    conditions: &conditions {type: all, status: all, reason: all, message: stop, lastTransitionTime: all}
     containerStatuses: &container-status
       name: all
       restartCount: all
-      state: {waiting: {reason: all}}
+      state: &state {waiting: {reason: all}, terminated: {exitCode: all, reason: all, startedAt: all, finishedAt: all}}
+      lastState: *state
       resources: {requests: all}
       allocatedResources: all
     initContainerStatuses: *container-status
@@ -99,6 +107,26 @@ Node:
     nodeInfo: {containerRuntimeVersion: all, kubeletVersion: all, osImage: all}
 
 Namespace: {}
+
+# Only those about a stop are kept. Each field is named as in both API groups.
+Event:
+  involvedObject: &object {kind: all, namespace: all, name: all, uid: all}
+  regarding: *object
+  related: *object
+  reason: all
+  message: stop
+  note: stop
+  eventTime: all
+  firstTimestamp: all
+  lastTimestamp: all
+  count: all
+  source: &source {component: all, host: all}
+  reportingComponent: all
+  deprecatedFirstTimestamp: all
+  deprecatedLastTimestamp: all
+  deprecatedCount: all
+  deprecatedSource: *source
+  reportingController: all
 
 PriorityClass: {value: all, globalDefault: all, preemptionPolicy: all}
 

@@ -17,6 +17,8 @@ use winddown_core::model::{
     kubelet::{Layer, LayerKind},
 };
 
+use winddown_core::why::Event;
+
 use crate::{
     Converter, InputError, Kind, Options,
     assemble::no_pod_in,
@@ -199,6 +201,8 @@ pub(crate) fn cut(
     item: &Item,
 ) -> Result<Option<String>, InputError> {
     Ok(match (kind, item) {
+        (Some(Kind::Event), _) if !document.decode().is_ok_and(|it: Event| it.is_read()) => None,
+        (None, Item::Unread) => crate::history::cut_page(document).map(|it| it.to_string()),
         (Some(kind), _) => Some(allow_list::cut_object(&*document.value()?, kind).to_string()),
         (_, Item::Stats(_)) => Some(allow_list::cut_stats(&*document.value()?).to_string()),
         (_, Item::AutoscalerStatus(status)) => {

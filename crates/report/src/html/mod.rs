@@ -50,6 +50,7 @@ struct Card {
     help: String,
     lines: Vec<String>,
     objects: Vec<String>,
+    environments: Vec<String>,
     quotes: Vec<Quote>,
 }
 
@@ -113,6 +114,7 @@ impl Card {
             help: shown(&finding.help),
             lines: finding.lines.iter().map(shown).collect(),
             objects: finding.objects.iter().map(shown).collect(),
+            environments: finding.environments.iter().map(shown).collect(),
             quotes: finding
                 .places
                 .iter()

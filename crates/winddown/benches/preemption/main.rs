@@ -52,8 +52,8 @@ fn load(objects: impl Iterator<Item = Value>) -> Snapshot {
     loader
         .read_source(Source {
             name: "benchmark".into(),
-            path: None,
             text: Some(text),
+            ..Source::default()
         })
         .unwrap();
     loader.into_snapshot(&Default::default()).unwrap()
@@ -74,7 +74,7 @@ fn time_plan(snapshot: &Snapshot) -> f64 {
         .unwrap();
     median_milliseconds(|| {
         let began = Instant::now();
-        let plan = preemption::plan(snapshot, pod);
+        let plan = preemption::plan(snapshot, pod, Default::default());
         let took = began.elapsed();
         assert!(plan.answer.choice.unwrap().candidate_count > snapshot.nodes.len() / 2);
         took

@@ -1,9 +1,10 @@
 //! Whole commands on the largest cluster that Kubernetes supports, each beside its peer.
 //!
-//! `cargo bench --bench scale [-- snapshot]`. It needs `jq` and GNU `time`; `snapshot` needs the
+//! `cargo bench --bench scale [-- snapshot|shapes]`. It needs `jq` and GNU `time`; `snapshot` needs the
 //! testbed.
 
 mod cluster;
+mod shapes;
 
 use std::{
     env,
@@ -22,7 +23,10 @@ const ROUNDS: usize = 3;
 const LIVE_NODES: usize = 1000;
 
 fn main() -> io::Result<ExitCode> {
-    if !env::args().any(|word| word == "snapshot") {
+    if env::args().any(|word| word == "shapes") {
+        of_shapes()?;
+        return Ok(ExitCode::SUCCESS);
+    } else if !env::args().any(|word| word == "snapshot") {
         from_files()?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -186,6 +190,34 @@ fn from_files() -> io::Result<()> {
         "an example: {:.1} ms (goal: under 20)",
         example.seconds * 1000.0
     );
+    Ok(())
+}
+
+/// jq's time grows with the size, so it is measured once.
+fn of_shapes() -> io::Result<()> {
+    let jq = measure(ROUNDS, "jq", &[".items | length", &dump(1000, "json")?]);
+    let jq_per_pod = jq.seconds / (1000 * cluster::PODS_PER_NODE) as f64;
+    println!(
+        "Goals: at most 12 times the time for 10 times the size, and at least 8 times as fast as jq on a real dump"
+    );
+    for (at, shape) in shapes::ALL.iter().enumerate() {
+        let mut times = Vec::new();
+        for pods in [shape.pods / 10, shape.pods] {
+            let path = scratch(&format!("shape-{at}-{pods}"));
+            fs::write(&path, (shape.input)(pods))?;
+            let path = path.display().to_string();
+            let arguments = Vec::from_iter(shape.command.split(' ').chain(["-f", &path]));
+            times.push(measure(ROUNDS, WINDDOWN, &arguments).seconds);
+        }
+        let (growth, lead) = (
+            times[1] / times[0],
+            jq_per_pod * shape.pods as f64 / times[1],
+        );
+        println!(
+            "{}, {} pods: {:.2} s; {growth:.1} times a tenth; {lead:.1} times as fast as jq",
+            shape.name, shape.pods, times[1]
+        );
+    }
     Ok(())
 }
 

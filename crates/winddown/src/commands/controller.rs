@@ -16,6 +16,10 @@ use crate::Answer;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only warn and record: no webhook, no certificate and no eviction. Health and metrics are
+    /// then served without TLS, at --metrics-listen or else at --listen
+    #[arg(long, conflicts_with_all = ["webhook_url", "certificate_secret", "mutating_webhook"])]
+    observe_only: bool,
     /// Priority bands and timeouts [default: ordinary pods, then critical ones]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -41,14 +45,14 @@ pub struct Args {
     /// Register a mutating webhook, so that operators' webhooks do not act on a held eviction
     #[arg(long)]
     mutating_webhook: bool,
-    /// Remove the webhook, Lease, Secret and ConfigMap that a stopped controller has left, and exit
+    /// Remove the webhook, Lease, Secret and ConfigMaps that a stopped controller has left, and exit
     #[arg(long)]
     uninstall: bool,
 }
 
 /// The addresses to try. `:PORT` is every address of both families, or of IPv4 on a host that has
 /// no IPv6.
-fn address(text: &str) -> Result<Box<[SocketAddr]>, &'static str> {
+pub fn address(text: &str) -> Result<Box<[SocketAddr]>, &'static str> {
     let hosts: &[&str] = if text.starts_with(':') {
         &["[::]", "0.0.0.0"]
     } else {
@@ -114,6 +118,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         certificate_secret,
         certificate_lifetime,
         is_mutating: mutating_webhook,
+        observes_only: args.observe_only,
     };
     runtime.block_on(winddown_controller::run(options, connection))?;
     Ok(Answer::Yes)

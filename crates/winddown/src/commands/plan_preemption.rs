@@ -5,8 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Result, bail};
 use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
-    model::{Meta, Pod, PodStatus, Refusal, Snapshot, Source},
-    plan::preemption::{self, Outcome},
+    apply::add_missing,
+    model::{Pod, PodStatus, Refusal, Snapshot, Source, Workload},
+    plan::preemption::{self, Outcome, Policy},
     wording::{NotFound, some_of},
 };
 use winddown_input::{InputError, Kind, Loader, read_text};
@@ -21,6 +22,12 @@ pub struct Args {
     /// A pod or workload that is not in the cluster yet, or - for standard input
     #[arg(long, value_name = "FILE")]
     incoming: Option<PathBuf>,
+    /// Predict what `winddown extender` would choose under this policy
+    #[arg(long, value_parser = super::extender::policy_parser())]
+    policy: Option<Policy>,
+    /// Exit with 1 if a pod is preempted, or if any pod of a rollout cannot be scheduled
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -33,14 +40,16 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
         Kind::Namespace,
         Kind::CSINode,
         Kind::VolumeAttachment,
+        Kind::HorizontalPodAutoscaler,
     ];
     let wants = Wants {
         kinds: [&Wants::STORAGE[..], &others].concat(),
         ..Wants::default()
     };
+    let policy = args.policy.unwrap_or_default();
     let plan = if let Some(name) = &args.pod {
         let snapshot = args.input.load(connection, &wants)?;
-        preemption::plan(snapshot, pending_pod(snapshot, name)?)
+        preemption::plan(snapshot, pending_pod(snapshot, name)?, policy)
     } else {
         let source = match (
             &args.incoming,
@@ -56,16 +65,29 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             ),
         };
         let snapshot = args.input.load(connection, &wants)?;
-        let pod = incoming_pod(snapshot, source)?;
-        preemption::plan(snapshot, &pod)
+        match incoming_pod(snapshot, source)? {
+            (template, Some(workload)) => preemption::plan_rollout(
+                snapshot,
+                &Workload {
+                    template,
+                    ..workload
+                },
+                policy,
+            ),
+            (pod, None) => preemption::plan(snapshot, &pod, policy),
+        }
     };
     args.output
         .print_plan(&plan, winddown_report::preemption::write)?;
-    Ok(if plan.answer.outcome == Outcome::Unschedulable {
-        Answer::No
-    } else {
-        Answer::Yes
-    })
+    Ok(
+        if plan.answer.outcome == Outcome::Unschedulable && !args.strict
+            || args.strict && !plan.answer.is_harmless()
+        {
+            Answer::No
+        } else {
+            Answer::Yes
+        },
+    )
 }
 
 /// A name without a namespace is in `default`.
@@ -107,8 +129,8 @@ fn pending_pod<'a>(snapshot: &'a Snapshot, typed: &str) -> Result<&'a Pod> {
     Ok(pod)
 }
 
-/// The one pod that the file makes. The classes and claims that come with it join the snapshot.
-fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
+/// The one pod that the file makes, with its workload. The classes and claims that come with it join the snapshot.
+fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<(Pod, Option<Workload>)> {
     let (name, mut loader) = (source.name.clone(), Loader::default());
     loader.read_source(source)?;
     let (
@@ -127,12 +149,9 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
         }
         ([], [workload]) => {
             if workload.kind == "DaemonSet" {
-                snapshot.assume("The DaemonSet is planned as one pod that may go to any node.");
-            } else if let Some(replicas @ 2..) = workload.replicas {
-                snapshot.assume(format!(
-                    "This is the first of {replicas} pods; the others may preempt more."
-                ));
+                snapshot.assume("The fields about the first pod let it go to any node; the rollout pins each to its own.");
             }
+            forget_made_pods(snapshot, workload);
             workload.template.clone()
         }
         ([], []) => bail!(InputError::about(name, "holds no pod or workload")),
@@ -172,7 +191,7 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
             ));
             pod.status = PodStatus::default();
         }
-        return Ok(pod);
+        return Ok((pod, None));
     }
     Arc::make_mut(&mut pod.spec).node_name = node;
     if let Some(number) = pod
@@ -187,7 +206,7 @@ fn incoming_pod(snapshot: &mut Snapshot, source: Source) -> Result<Pod> {
     } else {
         admit(snapshot, &mut pod)?;
     }
-    Ok(pod)
+    Ok((pod, workloads.into_iter().next()))
 }
 
 /// The same pod may be in the input too, waiting or with a node that was only assumed for it.
@@ -201,13 +220,21 @@ fn forget_twin(snapshot: &mut Snapshot, pod: &Pod) {
     }
 }
 
-fn add_missing<T>(known: &mut Vec<T>, more: Vec<T>, meta: fn(&T) -> &Meta) {
-    for object in more {
-        if let Err(at) =
-            known.binary_search_by(|it| meta(it).sort_key().cmp(&meta(&object).sort_key()))
-        {
-            known.insert(at, object);
-        }
+/// `-f` may have read the very file that `--incoming` names, and made its pods.
+fn forget_made_pods(snapshot: &mut Snapshot, workload: &Workload) {
+    let file = |it: &winddown_core::model::Origin| it.source.path.as_ref()?.canonicalize().ok();
+    let twin = snapshot.workload(
+        &workload.kind,
+        &workload.meta.namespace,
+        &workload.meta.name,
+    );
+    if twin
+        .is_some_and(|it| file(&it.origin).is_some() && file(&it.origin) == file(&workload.origin))
+    {
+        snapshot
+            .pods
+            .retain(|it| it.meta.is_admitted() || !it.is_sibling_of(&workload.template));
+        snapshot.index_pods();
     }
 }
 

@@ -16,6 +16,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    anyhow::ensure!(
+        args.input.with.is_empty(),
+        "a snapshot holds the cluster as it is; give --with to the command that reads it"
+    );
     let mut loader = Loader::for_snapshot_file();
     args.input.read(
         &mut loader,
@@ -25,6 +29,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             ..Wants::everything()
         },
     )?;
+    loader.join_parts();
     output::to_stdout(|out| loader.write_snapshot(&args.input.options(&args.nodes), out))?;
     let mut gaps = winddown_report::Page::default();
     gaps.list("The snapshot is not complete", loader.gaps());

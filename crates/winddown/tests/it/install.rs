@@ -89,6 +89,13 @@ fn the_archive_the_package_and_the_plugin_run_an_example_outside_the_checkout() 
         here.join("root/usr/lib/systemd/system/cri-containerd-.scope.d/winddown.conf")
             .is_file()
     );
+    assert!(
+        shell(
+            here,
+            &format!("tar -xOf dist/{NAME}-image-*.tar manifest.json")
+        )
+        .contains("winddown:")
+    );
     assert!(shell(here, "dpkg-deb -f dist/*.deb Depends").contains("libc6"));
     // krew refuses an archive that holds a link.
     assert_eq!(shell(here, "find krew -type l"), "");

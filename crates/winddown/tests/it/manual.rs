@@ -70,12 +70,14 @@ fn the_command_reference_is_the_programs_own_help() {
     let others = [
         "check",
         "explain",
+        "why",
         "replay",
         "snapshot",
         "drain",
         "roll",
         "agent",
         "controller",
+        "extender",
         "completion",
     ];
     let mut page = format!("# Commands\n\n```text\n{}```\n", winddown("--help").stdout);

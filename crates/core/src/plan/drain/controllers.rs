@@ -433,10 +433,7 @@ impl<'a> Simulation<'a> {
         }
         let is_untouched = |pod: &&Pod| {
             !pod.is_terminating()
-                && !self
-                    .readiness
-                    .get(&ptr::from_ref(*pod))
-                    .is_some_and(|it| !it)
+                && self.readiness.get(&ptr::from_ref(*pod)) != Some(&false)
                 && !self.controllers.made.contains(&ptr::from_ref(*pod))
         };
         let last = |pods: &[&'a Pod]| {

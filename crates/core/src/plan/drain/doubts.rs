@@ -7,7 +7,7 @@ use super::{
     simulation::Simulation,
 };
 use crate::{
-    model::{Assumption, Pod, Snapshot, Text},
+    model::{Assumption, Pod, Snapshot, Text, UnknownValue},
     wording::some_of,
 };
 
@@ -58,6 +58,18 @@ impl Simulation<'_> {
             Unknown::new(
                 "The cluster did not show its PodDisruptionBudgets, and any of them could refuse an eviction.",
                 "get the right to `list` poddisruptionbudgets.policy in all namespaces",
+            )
+        })
+    }
+
+    /// The sizes and budgets that the manifests leave open. They decide too.
+    pub fn unknown_values(&self) -> impl Iterator<Item = Unknown> {
+        let decides = |it: &&UnknownValue| it.is_size() || it.object.starts_with(BUDGET_KIND);
+        let values = self.snapshot.unknown_values.iter().filter(decides);
+        values.map(|it| {
+            Unknown::new(
+                it.to_string(),
+                "fill the variable in, for example with `flux envsubst`",
             )
         })
     }

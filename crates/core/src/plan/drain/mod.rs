@@ -26,6 +26,7 @@ mod simulated_node;
 mod simulation;
 mod stalls;
 mod surges;
+mod survey;
 mod trials;
 mod waves;
 
@@ -36,6 +37,7 @@ pub use blockers::{Blocker, BlockerClass};
 pub use outages::{Outage, WorkloadOutage};
 pub use replacements::PendingPod;
 pub use request::{DEFAULT_READY_SECONDS, DrainRequest, RollRequest};
+pub use survey::{NodeVerdict, survey};
 
 use self::{
     families::Families,
@@ -72,6 +74,12 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], request: &DrainRequest) -> Dra
 fn conclude(mut simulation: Simulation) -> DrainPlan {
     let (snapshot, request) = (simulation.snapshot, simulation.request);
     let mut blockers = simulation.all_blockers();
+    // A budget's arithmetic is no proof while a number in it is unknown.
+    let is_unproven = simulation.unknown_values().next().is_some();
+    blockers
+        .iter_mut()
+        .filter(|it| !it.budgets.is_empty())
+        .for_each(|it| it.uncertain |= is_unproven);
     let (race, doubts) = (simulation.doubt_by_luck(&mut blockers), simulation.doubts());
     let mut assumptions = std::mem::take(&mut simulation.assumptions);
     assumptions.extend(
@@ -83,6 +91,7 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
     let mut unknowns: Vec<Unknown> = simulation
         .unseen_budgets()
         .into_iter()
+        .chain(simulation.unknown_values())
         .chain(race)
         .collect();
     if request.strict {

@@ -74,6 +74,7 @@ pub enum EventKind {
         resource: Text,
     },
     Ranked(Vec<Text>),
+    NothingToEvict,
     TooCriticalToEvict {
         pod: Text,
     },

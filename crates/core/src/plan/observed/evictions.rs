@@ -81,6 +81,15 @@ impl<'a> Reader<'a> {
                     });
                 }
             }
+            EventKind::NothingToEvict => {
+                let draft = self.draft_at(event, time, position);
+                draft.latest = time;
+                let note = "A threshold was met, and the node had no pod to evict. Something other than pods uses the resource.".to_owned();
+                draft
+                    .episode
+                    .notes
+                    .extend((!draft.episode.notes.contains(&note)).then_some(note));
+            }
             EventKind::Evicting { pod } => _ = self.confirm(event, pod, position, false),
             EventKind::Evicted { pod, gone } => {
                 self.confirm(event, pod, position, true)
@@ -134,13 +143,20 @@ impl<'a> Reader<'a> {
     }
 
     fn add(&mut self, event: &Event, stop: Stop) -> &mut Draft {
+        self.waiting = true;
+        let draft = self.draft_at(event, stop.start, stop.position);
+        draft.add(stop, true);
+        draft
+    }
+
+    fn draft_at(&mut self, event: &Event, time: f64, position: usize) -> &mut Draft {
         let resource = std::mem::take(&mut self.resource);
         let continues = |draft: &Draft| {
-            draft.reaches(stop.start, PATIENCE_SECONDS)
+            draft.reaches(time, PATIENCE_SECONDS)
                 && (resource.is_empty() || draft.episode.resource == resource)
         };
         if !self.drafts.last().is_some_and(continues) {
-            let mut draft = Draft::new(ObservedCause::Eviction, event.time, stop.position);
+            let mut draft = Draft::new(ObservedCause::Eviction, event.time, position);
             draft.episode.signal = self
                 .met
                 .iter()
@@ -149,9 +165,7 @@ impl<'a> Reader<'a> {
             draft.episode.resource = resource;
             self.drafts.push(draft);
         }
-        self.waiting = true;
         let last = self.drafts.len() - 1;
-        self.drafts[last].add(stop, true);
         &mut self.drafts[last]
     }
 }

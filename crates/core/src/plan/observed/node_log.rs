@@ -66,6 +66,20 @@ fn of_host(
     assumptions: &mut Vec<String>,
 ) -> Vec<Episode> {
     let mut drafts = shutdowns::drafts(events);
+    let is_armed = events
+        .iter()
+        .any(|it| matches!(it.what, EventKind::ManagerCreated { .. }));
+    let has_failed = events
+        .iter()
+        .any(|it| matches!(it.what, EventKind::ManagerFailed(_)));
+    if is_armed && !has_failed && drafts.is_empty() {
+        assumptions.push(
+        "Graceful shutdown was on, and logind announced no shutdown to the kubelet. If the machine went down, that \
+         bypassed logind, as `reboot --force`, a power cut, and `reboot` before systemd 251 do. Use `systemctl reboot`, \
+         or run `winddown check --host` on the node."
+            .into(),
+    );
+    }
     drafts.extend(evictions::drafts(events));
     drafts.sort_by_key(|draft| draft.position);
     let from_managers = drafts.iter().any(|draft| !draft.phases.is_empty());

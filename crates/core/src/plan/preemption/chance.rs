@@ -50,6 +50,10 @@ impl Search<'_, '_> {
         let Some(chosen) = self.candidates.first() else {
             return Vec::new();
         };
+        // The extender leaves no tie to chance.
+        if !self.budgets.policy.is_scheduler() && self.sample_size().is_none() {
+            return Vec::new();
+        }
         let mut ledger = self.budgets.ledger();
         let mut variants_of = |selection: &Selection| match self.clear(selection.node) {
             Some(mut cleared) if cleared.has_ties() => (0..SHUFFLES)

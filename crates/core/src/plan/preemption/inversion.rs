@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::search::Search;
+use super::{Policy, policy::PRIORITY_FIRST_HELP, search::Search};
 use crate::{
     model::Text,
     wording::{count, some_of},
@@ -36,7 +36,10 @@ pub struct Shield {
 
 impl Search<'_, '_> {
     pub fn inversion(&self) -> Option<Inversion> {
-        let chosen = self.candidates.first()?;
+        let chosen = self
+            .candidates
+            .first()
+            .filter(|_| self.budgets.policy != Policy::PriorityFirst)?;
         let victim = chosen
             .victims
             .iter()
@@ -86,7 +89,7 @@ impl Search<'_, '_> {
             )
         });
         let help = format!(
-            "To avoid it, let {}: loosen the budget, or add replicas on other nodes.",
+            "To avoid it, let {}: loosen the budget, or add replicas on other nodes. {PRIORITY_FIRST_HELP}",
             some_of(changes)
         );
         Some(Inversion {

@@ -35,6 +35,23 @@ pub(super) fn assumptions(incoming: &Incoming, preempts: bool) -> Vec<String> {
             spec.runtime_class_name
         ),
     );
+    let grouped = snapshot
+        .pods
+        .iter()
+        .filter(|it| preempts && it.priority() < incoming.pod.priority())
+        .chain([incoming.pod]);
+    let grouped = some_of(std::collections::BTreeSet::from_iter(
+        grouped
+            .filter(|it| it.spec.is_in_group)
+            .map(|it| it.family()),
+    ));
+    note(
+        !grouped.is_empty(),
+        &format_args!(
+            "A PodGroup is not modelled: {grouped} count as single pods. With the feature gate GenericWorkload, the scheduler can \
+     place or preempt a whole group at once, at the group's priority."
+        ),
+    );
     let extended = incoming
         .request
         .iter()

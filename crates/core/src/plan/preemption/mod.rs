@@ -6,7 +6,10 @@ mod budgets;
 mod chance;
 mod inversion;
 mod limits;
+mod offers;
+mod policy;
 mod replacement;
+mod rollout;
 mod room;
 mod search;
 mod taken;
@@ -17,7 +20,10 @@ use std::collections::BTreeMap;
 pub use budgets::Budgets;
 pub use chance::{Alternative, Chance};
 pub use inversion::{Inversion, Shield};
+pub use offers::{Offer, Pick, Ruling, can_sway, has_rules_about_others, rule};
+pub use policy::Policy;
 pub use replacement::Replacement;
+pub use rollout::{Losses, Range, Rollout};
 pub use room::make_room;
 use search::Search;
 use serde::Serialize;
@@ -27,7 +33,7 @@ use victims::Selection;
 
 use super::{Cause, Plan};
 use crate::{
-    model::{Behaviour, Pod, Snapshot, Text, Timestamp, Version},
+    model::{Behaviour, Pod, Snapshot, Text, Timestamp, Version, Workload},
     scheduling::{Cluster, FilterFailure, Incoming, RuledOut},
     wording::some_of,
 };
@@ -40,6 +46,11 @@ pub struct Preemption {
     pub outcome: Outcome,
     pub incoming: Preemptor,
     pub kubernetes_version: Version,
+    #[serde(skip_serializing_if = "Policy::is_scheduler")]
+    pub policy: Policy,
+    /// For a workload. All other fields are about its first pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
     /// Why the pod is unschedulable.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
@@ -83,6 +94,9 @@ pub struct Choice {
     pub alternatives: Vec<Alternative>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inversion: Option<Inversion>,
+    /// How to keep a budget that is broken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub help: Option<&'static str>,
 }
 
 /// A node as the scheduler's criteria see it.
@@ -114,12 +128,12 @@ pub struct Victim {
 }
 
 /// `pod` is a Pending pod of the snapshot, or one from outside it.
-pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
+pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod, policy: Policy) -> PreemptionPlan {
     let mut cluster = Cluster::new(snapshot);
     cluster.remove(pod);
     let (incoming, budgets) = rayon::join(
         || cluster.incoming(pod).for_many_trials(),
-        || Budgets::new(snapshot),
+        || Budgets::under(policy, snapshot),
     );
     let (answer, taken) = decide(&incoming, &budgets);
     let assumptions = [
@@ -134,6 +148,28 @@ pub fn plan<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> PreemptionPlan {
         nodes.into_iter().collect(),
         assumptions,
     )
+}
+
+/// The workload's template has passed admission.
+pub fn plan_rollout(snapshot: &Snapshot, workload: &Workload, policy: Policy) -> PreemptionPlan {
+    let mut plan = plan(snapshot, &workload.template, policy);
+    plan.answer.rollout = Some(rollout::plan(
+        snapshot,
+        workload,
+        policy,
+        &mut plan.assumptions,
+    ));
+    plan
+}
+
+impl Preemption {
+    /// Whether every pod runs, and none is preempted for it.
+    pub fn is_harmless(&self) -> bool {
+        let is_harmless = |it: &Rollout| it.victims.is_empty() && it.unschedulable == 0;
+        self.rollout
+            .as_ref()
+            .map_or(self.outcome == Outcome::Fits, is_harmless)
+    }
 }
 
 /// Whether a budget would make this pod preempt one of higher priority than it otherwise would.
@@ -167,6 +203,8 @@ fn decide<'a>(
             requests: requests.collect(),
         },
         kubernetes_version: cluster.version,
+        policy: budgets.policy,
+        rollout: None,
         reason,
         fits_on: Vec::new(),
         choice: None,
@@ -203,6 +241,8 @@ fn decide<'a>(
     let Some(chosen) = search.candidates.first() else {
         let reason = if cluster.snapshot.nodes.is_empty() {
             "there is no node"
+        } else if search.is_held_by_budget() {
+            "every way to make room would break a budget"
         } else {
             "preemption would not help"
         };
@@ -226,6 +266,8 @@ fn decide<'a>(
         sample_size: search.sample_size(),
         alternatives: search.alternatives(),
         inversion: search.inversion(),
+        help: (chosen.score.violations + chosen.score.tie_violations > 0)
+            .then_some(policy::KEEP_BUDGETS_HELP),
     };
     let answer = Preemption {
         choice: Some(choice),
@@ -272,7 +314,7 @@ impl Candidate {
         Self {
             node: cluster.name_of(*node).clone(),
             victims: victims.iter().map(|victim| victim.pod.key()).collect(),
-            budget_violations: score.violations,
+            budget_violations: score.violations + score.tie_violations,
             highest_priority: score.priority,
             priority_sum: victims
                 .iter()

@@ -5,7 +5,7 @@
 use rayon::prelude::*;
 
 use super::{
-    Budgets,
+    Budgets, Policy,
     victims::{Cleared, Exclusion, Selection},
 };
 use crate::scheduling::{FilterFailure, Incoming, RuledOut};
@@ -53,7 +53,10 @@ impl<'c, 'a> Search<'c, 'a> {
             |ledger, (node, failure)| {
                 Cleared::new(incoming, node, *failure)?
                     .select(ledger)
-                    .ok_or(Exclusion::StillFails(*failure))
+                    .ok_or(match budgets.policy {
+                        Policy::KeepBudgets => Exclusion::BreaksBudget,
+                        _ => Exclusion::StillFails(*failure),
+                    })
             },
         )
         .collect();
@@ -106,6 +109,12 @@ impl<'c, 'a> Search<'c, 'a> {
             .count()
     }
 
+    pub fn is_held_by_budget(&self) -> bool {
+        self.excluded
+            .iter()
+            .any(|it| it.1 == Exclusion::BreaksBudget)
+    }
+
     pub fn shortage_on(&self, node: usize) -> String {
         self.incoming.describe(self.failures[node])
     }
@@ -119,6 +128,7 @@ impl<'c, 'a> Search<'c, 'a> {
                 .map(|(node, why)| (cluster.name_of(*node), *why)),
             |why| match why {
                 Exclusion::Unresolvable(failure) => describe(failure),
+                Exclusion::BreaksBudget => "making room would break a budget".into(),
                 Exclusion::NoLowerPriority(failure) => {
                     format!("{}, and no pod of lower priority", describe(failure))
                 }

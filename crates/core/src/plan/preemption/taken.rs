@@ -24,16 +24,42 @@ impl<'a> Taken<'a> {
             .map(|cleared| cleared.removed)
             .unwrap_or_default();
         let violations = search.budgets.ledger().charge(&removed);
+        let broken = search.budgets.ledger().charge(&chosen.victims);
         let (mut victims, mut spared) = (Vec::new(), Vec::new());
         for (at, resident) in removed.iter().enumerate() {
             let own = violations.iter().filter(|it| it.pod == at);
             let budgets: Vec<Text> = own
                 .map(|it| search.budgets.get(it.budget).meta.key())
                 .collect();
-            if chosen.takes(resident) {
-                victims.push((resident.pod, budgets));
+            if let Some(at) = chosen
+                .victims
+                .iter()
+                .position(|it| std::ptr::eq(it.pod, resident.pod))
+            {
+                let own = broken
+                    .iter()
+                    .filter(|it| it.pod == at)
+                    .map(|it| search.budgets.get(it.budget).meta.key());
+                victims.push((
+                    resident.pod,
+                    if search.budgets.policy.is_scheduler() {
+                        budgets
+                    } else {
+                        own.collect()
+                    },
+                ));
             } else if budgets.is_empty() {
-                spared.push(Spared::new(resident.pod, "there is room without it"));
+                let younger = chosen
+                    .victims
+                    .iter()
+                    .find(|it| it.priority == resident.priority && it.started > resident.started);
+                let reason = younger.map_or("there is room without it".into(), |it| {
+                    format!(
+                        "it started before {}, and of equal priorities the younger goes",
+                        it.pod.key()
+                    )
+                });
+                spared.push(Spared::new(resident.pod, reason));
             } else {
                 spared.push(Spared::new(
                     resident.pod,

@@ -3,20 +3,25 @@
 //!
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go#L352-L432>
 
+use std::sync::Arc;
+
 use crate::{
     model::{HOSTNAME_LABEL, Pod, PodAffinityTerm, Snapshot},
-    scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
+    scheduling::{
+        Cluster, FilterFailure, Resident,
+        tallies::{Counted, Question, Tally},
+    },
 };
 
 pub struct Affinities<'a> {
     pod: &'a Pod,
     snapshot: &'a Snapshot,
     /// For each affinity term, the pods that match all of them.
-    wanted: Vec<Tally>,
+    wanted: Vec<Arc<Tally>>,
     /// For each anti-affinity term, the pods that match it.
-    avoided: Vec<Tally>,
-    /// For each topology key, the terms of other pods that match this one.
-    averse: Vec<(&'a str, Tally)>,
+    avoided: Vec<Arc<Tally>>,
+    /// The pods with a term that matches this one, each with that term's topology key.
+    averse: Vec<(&'a str, Arc<Tally>)>,
     wanted_anywhere: i32,
     wants_itself: bool,
 }
@@ -34,18 +39,20 @@ impl<'a> Affinities<'a> {
     /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go#L274-L309>
     pub fn of(pod: &'a Pod, cluster: &Cluster<'a>) -> Self {
         let snapshot = cluster.snapshot;
-        let tally = |term: &'a PodAffinityTerm, all: &[PodAffinityTerm]| {
-            let mut tally = Tally::new(cluster.domains(&term.topology_key));
-            let groups = cluster
-                .by_labels()
-                .maybe_selected(term.label_selector.as_ref())
-                .into_iter();
-            let matching = groups.filter(|group| {
-                all.iter()
-                    .all(|term| selects(term, pod, group.pod, snapshot))
-            });
-            tally.count(matching.flat_map(|group| group.nodes.iter().copied()));
-            tally
+        let tally = |term: &'a PodAffinityTerm, all: &'a [PodAffinityTerm]| {
+            cluster.tally(
+                (
+                    Question::new(Counted::SelectedBy(all), pod),
+                    &term.topology_key,
+                ),
+                || {
+                    cluster
+                        .by_labels()
+                        .maybe_selected(term.label_selector.as_ref())
+                },
+                |other, _| all.iter().all(|term| selects(term, pod, other, snapshot)),
+                |_| true,
+            )
         };
         let wanted: Vec<_> = affinity(pod)
             .iter()
@@ -55,27 +62,23 @@ impl<'a> Affinities<'a> {
             .iter()
             .map(|term| tally(term, std::slice::from_ref(term)))
             .collect();
-        let mut averse: Vec<(&str, Tally)> = Vec::new();
+        let mut averse = Vec::new();
         for group in cluster.by_aversion().maybe_averse_to(pod) {
             for term in anti_affinity(group.pod)
                 .iter()
                 .filter(|term| selects(term, group.pod, pod, snapshot))
             {
-                let at = averse
-                    .iter()
-                    .position(|(key, _)| *key == term.topology_key)
-                    .unwrap_or_else(|| {
-                        averse.push((
-                            &term.topology_key,
-                            Tally::new(cluster.domains(&term.topology_key)),
-                        ));
-                        averse.len() - 1
-                    });
-                averse[at].1.count(group.nodes.iter().copied());
+                let (question, key) =
+                    (Question::of_aversion(group.pod), term.topology_key.as_str());
+                let is_alike = |other, _| Question::of_aversion(other) == question;
+                averse.push((
+                    key,
+                    cluster.tally((question.clone(), key), || vec![group], is_alike, |_| true),
+                ));
             }
         }
-        averse.retain(|(_, tally)| !tally.counts.is_empty());
-        let wanted_anywhere = wanted.iter().flat_map(|tally| tally.counts.values()).sum();
+        averse.retain(|(_, tally)| tally.total > 0);
+        let wanted_anywhere = wanted.iter().map(|tally| tally.total).sum();
         let wants_itself = affinity(pod)
             .iter()
             .all(|term| selects(term, pod, pod, snapshot));

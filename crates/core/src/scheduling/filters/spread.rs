@@ -2,9 +2,14 @@
 //!
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/framework/plugins/podtopologyspread/filtering.go#L314-L359>
 
+use std::sync::Arc;
+
 use crate::{
     model::{HOSTNAME_LABEL, Pod, SpreadConstraint},
-    scheduling::{Cluster, FilterFailure, Resident, topology::Tally},
+    scheduling::{
+        Cluster, FilterFailure, Resident,
+        tallies::{Counted, Question, Tally},
+    },
 };
 
 pub struct Spread<'a> {
@@ -14,7 +19,7 @@ pub struct Spread<'a> {
 
 struct Rule<'a> {
     constraint: &'a SpreadConstraint,
-    tally: Tally,
+    tally: Arc<Tally>,
     /// The two smallest pod counts among the domains. With both, the smallest count outside any one
     /// domain needs no further search.
     least: [i32; 2],
@@ -35,7 +40,7 @@ impl<'a> Spread<'a> {
             let selected = constraint.node_affinity_policy.as_deref() != Some("Ignore");
             let tolerated = constraint.node_taints_policy.as_deref() == Some("Honor");
             let counted = cluster.node_set(&pod.spec, selected, tolerated, &keys);
-            let mut tally = Tally::new(cluster.domains(&constraint.topology_key));
+
             let selects_all = |it: &crate::model::Selector| {
                 it.is_empty()
                     && !constraint
@@ -49,23 +54,16 @@ impl<'a> Spread<'a> {
                 .label_selector
                 .as_ref()
                 .filter(|it| !selects_all(it));
-            for group in cluster.by_labels().maybe_selected(selector) {
-                if !group.terminating && selects(constraint, pod, group.pod) {
-                    tally.count(
-                        group
-                            .nodes
-                            .iter()
-                            .copied()
-                            .filter(|node| counted.holds[*node as usize]),
-                    );
-                }
-            }
+            let question =
+                Question::new(Counted::Spreading(constraint, counted.demands.clone()), pod);
+            let tally = cluster.tally(
+                (question, &constraint.topology_key),
+                || cluster.by_labels().maybe_selected(selector),
+                |other, terminating| !terminating && selects(constraint, pod, other),
+                |node| counted.holds[node as usize],
+            );
             let domains = counted.domain_counts[position];
-            let empty = std::iter::repeat_n(0, (domains - tally.counts.len()).min(2));
-            let least = (tally.counts.values().copied().chain(empty))
-                .fold([i32::MAX; 2], |[first, second], count| {
-                    [first.min(count), second.min(first.max(count))]
-                });
+            let least = tally.least(domains);
             let too_few_domains = (domains as i32) < constraint.min_domains.unwrap_or(1);
             Rule {
                 constraint,

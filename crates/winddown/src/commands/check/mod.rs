@@ -1,5 +1,8 @@
 //! `winddown check`
 
+mod baseline;
+mod fixes;
+mod host;
 mod selection;
 
 use std::{
@@ -8,21 +11,23 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use baseline::BaselineFlags;
+use rayon::prelude::*;
 use selection::SelectionFlags;
 use serde::Serialize;
 use winddown_cluster::{Connection, read::Wants};
 use winddown_core::{
-    model::{Assumption, KubeletDocument, Snapshot},
+    model::KubeletDocument,
     plan::{SCHEMA_VERSION, shutdown},
-    rules::{self, FileDiff, Finding, Host, Mending, Report, Rule},
+    rules::{self, BaselineMatch, Finding, Host, Mending, Report, Rule, Severity},
 };
-use winddown_input::Loader;
+use winddown_input::{Loader, PassedOver, repository::Environment};
 use winddown_report::{Page, check};
 
 use crate::{
     Answer,
     input::InputFlags,
-    output::{self, Format, OutputFlags},
+    output::{self, Format, OutputFlags, Summary},
     settings::Settings,
 };
 
@@ -37,6 +42,14 @@ pub struct Args {
     /// Read this node, or the one whose disk is mounted at ROOT, in place of the cluster
     #[arg(long, value_name = "ROOT", num_args = 0..=1, default_missing_value = "/", conflicts_with = "example")]
     host: Option<PathBuf>,
+    /// Exit with 1 for a finding of this severity, or a graver one
+    #[arg(long, value_name = "SEVERITY", value_enum, default_value_t)]
+    fail_on: FailOn,
+    /// Exit with 2 if a file is passed over
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    baseline: BaselineFlags,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -45,19 +58,43 @@ pub struct Args {
     input: InputFlags,
 }
 
-/// Like every snapshot, it lives until the process ends.
-struct Checked {
-    snapshot: &'static Snapshot,
-    host: Option<Host>,
-    report: Report,
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum FailOn {
+    #[default]
+    Error,
+    Warning,
+    Note,
 }
 
-pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+/// Like every snapshot, the environments live until the process ends.
+struct Checked {
+    environments: &'static [Environment],
+    host: Option<Host>,
+    report: Report,
+    passed_over: Vec<PassedOver>,
+    has_objects: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Json<'a> {
+    schema_version: u32,
+    findings: &'a [Finding],
+    assumptions: &'a [String],
+    passed_over: &'a [PassedOver],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<BaselineMatch>,
+    #[serde(flatten)]
+    mending: Option<&'a Mending>,
+}
+
+pub fn run(mut args: Args, connection: &Connection) -> Result<Answer> {
     let settings = args.selection.settings.read()?;
-    let rules = args.selection.rules(&settings)?;
+    let (rules, baseline) = (args.selection.rules(&settings)?, args.baseline.read()?);
+    let folder = Path::new(&settings.file).parent().unwrap_or(".".as_ref());
+    args.input.more_excludes.add(folder, &settings.exclude)?;
     let mut checked = args.check(connection, &rules, &settings)?;
-    let mut failures = Vec::new();
-    let mut mending = None;
+    let (mut mending, mut failures) = (None, Vec::new());
     if args.fix || args.diff {
         // A link on a mounted disk can point at this machine's own files.
         let root = args
@@ -65,44 +102,40 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
             .as_deref()
             .filter(|_| args.input.is_live() && args.input.static_pods.is_none());
         let root = root.map(Path::canonicalize).transpose()?;
-        let proposal = winddown_edit::plan(
-            checked.snapshot,
-            checked.host.as_ref(),
-            &rules,
-            root.as_deref(),
-        );
-        let files = proposal.drafts.iter().map(|draft| FileDiff {
-            file: draft.name().to_owned(),
-            diff: draft.diff(),
-            written: args.fix
-                && draft
-                    .write()
-                    .map_err(|fault| failures.push(fault.to_string()))
-                    .is_ok(),
-        });
-        let files: Vec<_> = files.collect();
-        if files.iter().any(|file| file.written) && failures.is_empty() {
+        let outcome = fixes::mend(&checked, &rules, root.as_deref(), args.fix);
+        if outcome.mending.files.iter().any(|file| file.written) && outcome.failures.is_empty() {
             // Read again, the files show their new lines. Standard input can be read only once.
             match args
                 .input
                 .files
                 .iter()
-                .all(|path| path.is_file() || path.is_dir())
+                .chain(&args.input.with)
+                .all(|it| it.is_file() || it.is_dir())
             {
                 true => checked = args.check(connection, &rules, &settings)?,
-                false => checked.report.findings = proposal.remaining,
+                false => checked.report.findings = outcome.remaining,
             }
         }
-        mending = Some(Mending {
-            fixes: proposal.fixes,
-            files,
-        });
+        (mending, failures) = (Some(outcome.mending), outcome.failures);
     }
-    args.print(&checked, mending.as_ref())?;
+    let baseline = args.baseline.write(&checked.report.findings)?.or(baseline);
+    let known = baseline.map(|it| it.remove_known(&mut checked.report.findings));
+    args.print(&checked, known, mending.as_ref())?;
     if !failures.is_empty() {
         bail!("{}", failures.join("; "));
+    } else if let Some(first) = checked.passed_over.first().filter(|_| args.strict) {
+        let files = winddown_core::wording::some_of(checked.passed_over.iter().map(|it| &it.file));
+        bail!(
+            "--strict allows no file to be passed over: {files}. The first is {}; use --exclude to leave it out",
+            first.explanation
+        );
     }
-    Ok(if checked.report.has_errors() {
+    let least = match args.fail_on {
+        FailOn::Error => Severity::Error,
+        FailOn::Warning => Severity::Warning,
+        FailOn::Note => Severity::Note,
+    };
+    Ok(if checked.report.has_any(least) {
         Answer::No
     } else {
         Answer::Yes
@@ -120,113 +153,116 @@ impl Args {
             documents: vec![KubeletDocument::Configz, KubeletDocument::Pods],
             ..Wants::all_objects()
         };
-        let (snapshot, host) = match &self.host {
-            Some(root) => self
-                .load_host(root, connection)
-                .map(|(snapshot, host)| (snapshot, Some(host)))?,
-            None => (self.input.load(connection, &wants)?, None),
-        };
-        snapshot.operators.clone_from(&settings.operators);
-        Ok(Checked {
-            report: rules::check(snapshot, host.as_ref(), rules),
-            snapshot,
-            host,
-        })
-    }
-
-    fn load_host(
-        &self,
-        root: &Path,
-        connection: &Connection,
-    ) -> Result<(&'static mut Snapshot, Host)> {
-        let mut loader = Loader::default();
-        let found = tokio::runtime::Runtime::new()?
-            .block_on(loader.read_host(root, self.input.static_pods.is_none()))?;
-        if !self.input.is_live() {
-            self.input
-                .read(&mut loader, connection, &Wants::default())?;
-        } else if let Some(folder) = &self.input.static_pods {
-            loader.read_static_pods(folder)?;
+        let (input, mut loader) = (&self.input, Loader::default());
+        let node = self
+            .host
+            .as_ref()
+            .map(|root| host::read(&mut loader, root, input))
+            .transpose()?;
+        if node.is_none() || !input.is_live() {
+            input.read(&mut loader, connection, &wants)?;
         }
-        let nodes = [found.node];
-        let mut snapshot = loader.into_snapshot(&self.input.options(&nodes))?;
-        // logind's limit says nothing about the other nodes of a dump.
-        let node = snapshot.select_nodes(&nodes)?[0].clone();
-        let is_elsewhere = |kubelet| {
-            node.kubelet
-                .as_ref()
-                .is_none_or(|own| !std::sync::Arc::ptr_eq(own, kubelet))
+        let (mut passed_over, has_objects) = (loader.passed_over().to_vec(), !loader.is_empty());
+        let mut environments = match &node {
+            Some(node) => vec![Environment::whole(host::snapshot(
+                loader, &node.node, input,
+            )?)],
+            None if !input.with.is_empty() => vec![Environment::whole(
+                loader.into_snapshot(&input.options(&[]))?,
+            )],
+            None => loader.into_environments(&input.options(&[]))?,
         };
-        snapshot
-            .nodes
+        passed_over.extend(input.apply_change(&mut environments[0].snapshot)?);
+        environments
             .iter_mut()
-            .filter(|other| other.name() != node.name())
-            .for_each(|other| other.kubelet = None);
-        snapshot.kubelets = snapshot
-            .kubelets
-            .iter()
-            .filter(|it| !is_elsewhere(it))
-            .cloned()
-            .collect();
-        snapshot
-            .assumptions
-            .retain(|it| !matches!(it, Assumption::NoNodeNamed { .. }));
-        Ok((Box::leak(Box::new(snapshot)), found.host))
+            .for_each(|it| it.snapshot.operators.clone_from(&settings.operators));
+        let host = node.map(|it| it.host);
+        let judge = |environment: &Environment| {
+            let mut report = rules::check(&environment.snapshot, host.as_ref(), rules);
+            report
+                .findings
+                .iter_mut()
+                .for_each(|it| environment.complete(it));
+            report
+        };
+        let mut report = rules::combine(environments.par_iter().map(judge).collect());
+        let summary = PassedOver::sentences(&passed_over);
+        report.assumptions.retain(|it| !summary.contains(it));
+        report.assumptions.splice(..0, summary);
+        Ok(Checked {
+            report,
+            environments: environments.leak(),
+            host,
+            passed_over,
+            has_objects,
+        })
     }
 
     fn print(
         &self,
-        Checked {
-            snapshot, report, ..
-        }: &Checked,
+        checked: &Checked,
+        baseline: Option<BaselineMatch>,
         mending: Option<&Mending>,
     ) -> Result<()> {
+        if let (Format::Text, true, Some(mending)) = (self.output.format, self.diff, mending) {
+            output::print_page(|page| check::fixes(page, mending))?;
+            let diffs: String = mending
+                .files
+                .iter()
+                .map(|file| file.diff.as_str())
+                .collect();
+            return match std::io::stdout().is_terminal() {
+                true => output::print_page(|page| check::diff(page, &diffs)),
+                false => output::to_stdout(|out| out.write_all(diffs.as_bytes())),
+            };
+        }
+        let Checked {
+            report,
+            passed_over,
+            ..
+        } = checked;
         let Report {
             findings,
             assumptions,
+            ..
         } = report;
-        match (self.output.format, mending) {
-            (Format::Json, Some(mending)) => {
-                #[derive(Serialize)]
-                #[serde(rename_all = "camelCase")]
-                struct Mended<'a> {
-                    schema_version: u32,
-                    findings: &'a [Finding],
-                    assumptions: &'a [String],
-                    #[serde(flatten)]
-                    mending: &'a Mending,
-                }
-                output::print_json(&Mended {
-                    schema_version: SCHEMA_VERSION,
-                    findings,
-                    assumptions,
-                    mending,
-                })
-            }
-            (Format::Text, Some(mending)) if self.diff => {
-                output::print_page(|page| check::fixes(page, mending))?;
-                let diffs: String = mending
-                    .files
-                    .iter()
-                    .map(|file| file.diff.as_str())
-                    .collect();
-                match std::io::stdout().is_terminal() {
-                    true => output::print_page(|page| check::diff(page, &diffs)),
-                    false => output::to_stdout(|out| out.write_all(diffs.as_bytes())),
-                }
-            }
-            _ => {
-                let text = |page: &mut Page| {
-                    mending
-                        .into_iter()
-                        .for_each(|mending| check::fixes(page, mending));
-                    check::write(page, report, mending.is_none());
-                };
-                let timelines =
-                    || shutdown::plan(snapshot, &snapshot.nodes.iter().collect::<Vec<_>>());
-                self.output
-                    .print_findings(findings, assumptions, text, timelines)
-            }
-        }
+        let context = check::Context {
+            offers_fixes: mending.is_none(),
+            baseline,
+            has_objects: checked.has_objects,
+            is_partial: passed_over.iter().any(|it| it.reason.hides_objects()),
+            shows_every_note: matches!(self.fail_on, FailOn::Note) || self.selection.names_rules(),
+        };
+        let text = |page: &mut Page| {
+            mending
+                .into_iter()
+                .for_each(|mending| check::fixes(page, mending));
+            check::write(page, report, &context);
+        };
+        let timelines = || {
+            let snapshots = checked.environments.iter().map(|it| &it.snapshot);
+            let snapshot = snapshots
+                .max_by_key(|it| it.pods.len())
+                .expect("there is an environment");
+            shutdown::plan(snapshot, &Vec::from_iter(&snapshot.nodes))
+        };
+        let json = Json {
+            schema_version: SCHEMA_VERSION,
+            findings,
+            assumptions,
+            passed_over,
+            baseline,
+            mending,
+        };
+        self.output.print(
+            Summary {
+                title: "Check",
+                findings,
+                assumptions,
+            },
+            &json,
+            text,
+            timelines,
+        )
     }
 }

@@ -19,6 +19,10 @@ pub struct SelectionFlags {
 }
 
 impl SelectionFlags {
+    pub fn names_rules(&self) -> bool {
+        !self.select.is_empty()
+    }
+
     /// In the registry's order.
     pub fn rules(&self, settings: &Settings) -> Result<Vec<&'static Rule>> {
         known(settings.select.iter().flatten().chain(&settings.ignore))

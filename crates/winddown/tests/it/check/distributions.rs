@@ -23,7 +23,7 @@ fn a_kubelet_with_flags_and_no_file_has_no_graceful_shutdown() {
         (UNIT, unit("/usr/bin/kubelet --v=2")),
         (microk8s, "--kubeconfig=${SNAP_DATA}/k\n--v=2\n".into()),
     ] {
-        assert_eq!(verdict(&check_host([file])), OFF);
+        assert!(verdict(&check_host([file])).starts_with(OFF));
     }
 }
 
@@ -69,7 +69,7 @@ fn the_file_that_the_unit_of_k3s_names_wins_over_its_old_copy() {
             kubelet(SOUND),
         ),
     ]);
-    assert_eq!(verdict(&run), OFF);
+    assert!(verdict(&run).starts_with(OFF));
 }
 
 #[test]

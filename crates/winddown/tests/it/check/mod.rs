@@ -14,7 +14,12 @@ use crate::support::Run;
 #[track_caller]
 fn verdict(run: &Run) -> String {
     let report = run.json();
-    let findings = report["findings"].as_array().unwrap().iter();
+    // Most of these inputs leave budgets out, which `repository::availability` is about.
+    let findings = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["rule"] != "replicas-without-budget");
     let words: Vec<_> = findings
         .map(|it| format!("{} {}", it["severity"], it["rule"]).replace('"', ""))
         .collect();

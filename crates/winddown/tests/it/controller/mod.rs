@@ -7,4 +7,6 @@ mod karpenter;
 mod platforms;
 mod reserve;
 mod setup;
+pub mod shipped;
 pub mod stage;
+mod warnings;

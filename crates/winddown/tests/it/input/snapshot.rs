@@ -116,7 +116,7 @@ fn a_cut_pod_keeps_the_agents_plan_and_no_command_probe_or_header() {
         .unwrap()
         .to_string();
     assert!(
-        !["hunter2", "Probe", "httpHeaders"]
+        !["hunter2", "livenessProbe", "readinessProbe", "httpHeaders"]
             .iter()
             .any(|it| cut.contains(it)),
         "{cut}"

@@ -11,7 +11,10 @@ use std::{
 use serde_json::{Value, json};
 use winddown_testbed::{Api, Bed, Options};
 
-use super::generator::{self, INCOMING, TERMINATING};
+use super::{
+    extender::Extender,
+    generator::{self, INCOMING, TERMINATING},
+};
 use crate::support::*;
 
 const CASES_PER_TESTBED: usize = 50;
@@ -19,18 +22,38 @@ const WRITERS: usize = 10;
 /// Victims are deleted in the background, so a difference must last this long to count.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-#[test]
-fn the_real_scheduler_does_what_was_predicted() {
+pub fn seeds(default: u64) -> Vec<u64> {
     let number =
         |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let first = number("PREEMPTION_SEED", 0);
-    let seeds: Vec<u64> = (first..first + number("PREEMPTION_CASES", 40)).collect();
-    for seeds in seeds.chunks(CASES_PER_TESTBED) {
-        winddown_testbed::run(Options::new(), |bed| compare(bed, seeds));
+    (first..first + number("PREEMPTION_CASES", default)).collect()
+}
+
+fn compare_all(cases: u64, policy: Option<&str>) {
+    for seeds in seeds(cases).chunks(CASES_PER_TESTBED) {
+        winddown_testbed::run(Options::new(), |bed| compare(bed, seeds, policy));
     }
 }
 
-fn compare(bed: &Bed, seeds: &[u64]) {
+#[test]
+fn the_real_scheduler_does_what_was_predicted() {
+    compare_all(40, None);
+}
+
+#[test]
+fn with_priority_first_it_takes_the_planned_victims() {
+    compare_all(20, Some("priority-first"));
+}
+
+#[test]
+fn with_keep_budgets_it_takes_the_planned_victims() {
+    compare_all(20, Some("keep-budgets"));
+}
+
+fn compare(bed: &Bed, seeds: &[u64], policy: Option<&str>) {
+    let flag = policy
+        .map(|it| format!("--policy {it}"))
+        .unwrap_or_default();
     bed.create_all(&generator::shared_objects());
     let api: &Api = bed;
     thread::scope(|scope| {
@@ -51,7 +74,7 @@ fn compare(bed: &Bed, seeds: &[u64]) {
             bed.version(),
         );
         winddown(&format!(
-            "plan preemption {pod} --kubernetes-version {version} -o json {input}"
+            "plan preemption {pod} --kubernetes-version {version} -o json {flag} {input}"
         ))
         .json()
     };
@@ -68,8 +91,13 @@ fn compare(bed: &Bed, seeds: &[u64]) {
     // Started last, the scheduler sees everything at once. Nothing binds volumes here, so it must
     // not wait for that.
     let binding = json!({"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 1}});
-    bed.start_scheduler(
-        &json!({"podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600,
+    let extender = policy.map(|it| Extender::start(bed, it));
+    let extenders = Vec::from_iter(
+        extender
+            .iter()
+            .map(|_| Extender::entry(seeds[0].is_multiple_of(100))),
+    );
+    bed.start_scheduler( &json!({"extenders": extenders, "podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600,
         "profiles": [{"schedulerName": "default-scheduler", "pluginConfig": [binding]}]}),
     );
     let look = || {

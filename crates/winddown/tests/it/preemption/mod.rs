@@ -1,7 +1,10 @@
 mod differential;
 mod explanation;
+mod extender;
 mod generator;
 mod incoming;
+mod real_rollouts;
+mod rollouts;
 
 use serde_json::{Value, json};
 
