@@ -39,7 +39,7 @@ fn read(path: &Path) -> Result<Baseline> {
 impl BaselineFlags {
     pub fn read(&self) -> Result<Option<Baseline>> {
         self.baseline
-            .as_ref()
+            .as_deref()
             .filter(|_| self.write_baseline.is_none())
             .map(read)
             .transpose()
