@@ -1,29 +1,36 @@
-//! A stand-in API server on loopback, with more pods than a testbed can hold. Its pods and nodes
-//! never change.
+//! A stand-in API server on loopback, with more pods than a testbed can hold. A pod changes ten
+//! times a second, and one budget changes when it is told to.
 
 use std::{
     collections::HashMap,
     future::pending,
     net::TcpListener,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use axum::{
     Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::State,
     http::{Method, StatusCode, Uri},
     serve::ListenerExt,
 };
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 pub const PODS_PER_NODE: usize = 100;
 const PAGE: usize = 500;
 const REPLICAS: usize = 10;
+const WORKLOADS_PER_BUDGET: usize = 5;
+
+/// Makes the first budget allow nothing.
+pub static TIGHTEN: Notify = Notify::const_new();
 
 /// Every tenth node is cordoned.
 fn node(number: usize) -> Value {
-    let name = format!("ip-10-0-{number}.region.compute.internal");
+    let name = node_name(number);
     let resources =
         json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "100Gi", "pods": "110"});
     json!({
@@ -34,7 +41,11 @@ fn node(number: usize) -> Value {
     })
 }
 
-fn uid(number: usize) -> String {
+pub fn node_name(number: usize) -> String {
+    format!("ip-10-0-{number}.region.compute.internal")
+}
+
+pub fn uid(number: usize) -> String {
     format!("0b5e7c1a-4f6d-4c2e-9a3b-{number:012x}")
 }
 
@@ -47,12 +58,16 @@ pub fn pod_name(number: usize) -> (String, String) {
     )
 }
 
-/// Of ten workloads, seven are ordinary, two have a high priority and one is critical; one has a
-/// claim for each pod.
+/// Of ten workloads, seven are ordinary, two have a high priority and one is critical.
+pub fn priority(pod: usize, nodes: usize) -> i32 {
+    let workload = pod / REPLICAS;
+    [0, 0, 0, 0, 0, 0, 0, 1000, 1000, 2_000_000_000][(workload + workload * REPLICAS / nodes) % 10]
+}
+
+/// One workload in ten has a claim for each pod.
 fn pod(number: usize, nodes: usize) -> Value {
     let ((namespace, name), workload) = (pod_name(number), number / REPLICAS);
-    let priority = [0, 0, 0, 0, 0, 0, 0, 1000, 1000, 2_000_000_000]
-        [(workload + workload * REPLICAS / nodes) % 10];
+    let priority = priority(number, nodes);
     let (app, token) = (
         format!("service-{workload}"),
         format!("kube-api-access-{number:05x}"),
@@ -72,6 +87,7 @@ fn pod(number: usize, nodes: usize) -> Value {
     );
     let conditions = ["Initialized", "Ready", "ContainersReady", "PodScheduled"];
     json!({
+        "apiVersion": "v1", "kind": "Pod",
         "metadata": {
             "namespace": namespace, "name": name, "uid": uid(number), "resourceVersion": "1", "creationTimestamp": since,
             "labels": {"app.kubernetes.io/name": app, "app.kubernetes.io/part-of": namespace, "pod-template-hash": "7d9f8b6c5d"},
@@ -81,7 +97,7 @@ fn pod(number: usize, nodes: usize) -> Value {
             }],
         },
         "spec": {
-            "nodeName": format!("ip-10-0-{}.region.compute.internal", number % nodes),
+            "nodeName": node_name(number % nodes),
             "priority": priority, "terminationGracePeriodSeconds": 30, "volumes": volumes,
             "tolerations": [toleration("node.kubernetes.io/not-ready"), toleration("node.kubernetes.io/unreachable")],
             "containers": [{
@@ -98,6 +114,68 @@ fn pod(number: usize, nodes: usize) -> Value {
             "containerStatuses": [{"name": "main", "ready": true, "restartCount": 0, "state": {"running": {"startedAt": since}}}],
         },
     })
+}
+
+/// The metadata of a workload's objects, and the labels of its pods.
+fn identity(workload: usize) -> (Value, Value) {
+    let (namespace, app) = (
+        pod_name(workload * REPLICAS).0,
+        format!("service-{workload}"),
+    );
+    (
+        json!({"namespace": namespace, "name": app, "uid": uid(workload), "resourceVersion": "1", "generation": 1}),
+        json!({"app.kubernetes.io/name": app}),
+    )
+}
+
+fn budget(number: usize, allowed: usize) -> Value {
+    let (metadata, labels) = identity(number * WORKLOADS_PER_BUDGET);
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
+        "spec": {"maxUnavailable": allowed, "selector": {"matchLabels": labels}},
+        "status": {
+            "observedGeneration": 1, "expectedPods": REPLICAS, "currentHealthy": REPLICAS,
+            "desiredHealthy": REPLICAS - allowed, "disruptionsAllowed": allowed,
+        },
+    })
+}
+
+fn service(workload: usize) -> Value {
+    let (metadata, labels) = identity(workload);
+    json!({"metadata": metadata, "spec": {"selector": labels, "ports": [{"port": 80}]}})
+}
+
+fn deployment(workload: usize, nodes: usize) -> Value {
+    let ((metadata, labels), mut pod) = (identity(workload), pod(workload * REPLICAS, nodes));
+    let spec = pod["spec"].as_object_mut().unwrap();
+    spec.retain(|key, _| key != "nodeName" && key != "volumes");
+    let template = json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]});
+    json!({"metadata": metadata, "spec": {"replicas": REPLICAS, "selector": {"matchLabels": labels}, "template": template}})
+}
+
+async fn watch(path: &str, nodes: usize) -> Body {
+    let modified = |mut object: Value, version: usize| {
+        object["metadata"]["resourceVersion"] = (version + 2).to_string().into();
+        Ok::<_, std::io::Error>(format!(
+            "{}\n",
+            json!({"type": "MODIFIED", "object": object})
+        ))
+    };
+    match path {
+        "/api/v1/pods" => Body::from_stream(stream::iter(0..).then(move |turn| async move {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let mut pod = pod(turn * 7919 % (nodes * PODS_PER_NODE), nodes);
+            pod["metadata"]["labels"]["turn"] = turn.to_string().into();
+            modified(pod, turn)
+        })),
+        "/apis/policy/v1/poddisruptionbudgets" => {
+            Body::from_stream(stream::iter(0..).then(move |turn| async move {
+                TIGHTEN.notified().await;
+                modified(budget(0, 0), turn)
+            }))
+        }
+        _ => pending().await,
+    }
 }
 
 fn page(uri: &Uri, total: usize, item: impl Fn(usize) -> Value) -> Value {
@@ -124,23 +202,37 @@ async fn answer(
     method: Method,
     uri: Uri,
     body: Bytes,
-) -> (StatusCode, Bytes) {
+) -> (StatusCode, Body) {
     let path = uri.path();
-    if method != Method::GET {
+    if path.ends_with("/status") {
+        // Not kept, so that no budget runs out.
+        return (StatusCode::OK, body.into());
+    } else if method != Method::GET {
         written.lock().unwrap().insert(path.to_owned(), body);
     }
     if let Some(object) = written.lock().unwrap().get(path) {
-        return (StatusCode::OK, object.clone());
+        return (StatusCode::OK, object.clone().into());
     }
+    let workloads = nodes * PODS_PER_NODE / REPLICAS;
     let object = match path {
         _ if uri
             .query()
             .is_some_and(|query| query.contains("watch=true")) =>
         {
-            pending().await
+            return (StatusCode::OK, watch(path, nodes).await);
         }
         "/api/v1/pods" => page(&uri, nodes * PODS_PER_NODE, |number| pod(number, nodes)),
         "/api/v1/nodes" => page(&uri, nodes, node),
+        "/api/v1/services" => page(&uri, workloads, service),
+        "/apis/apps/v1/deployments" => page(&uri, workloads, |it| deployment(it, nodes)),
+        "/apis/apps/v1/statefulsets" => page(&uri, 0, node),
+        "/apis/policy/v1/poddisruptionbudgets" => {
+            page(&uri, workloads / WORKLOADS_PER_BUDGET, |it| budget(it, 2))
+        }
+        _ if path.contains("/poddisruptionbudgets/") => {
+            let workload: usize = path.rsplit('-').next().unwrap().parse().unwrap();
+            budget(workload / WORKLOADS_PER_BUDGET, 2)
+        }
         _ => match path
             .strip_prefix("/api/v1/nodes/ip-10-0-")
             .and_then(|rest| rest.split('.').next())

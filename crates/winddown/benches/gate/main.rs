@@ -1,40 +1,27 @@
-//! How fast `winddown controller` answers reviews, and in how much memory, with a large cluster
-//! cached.
+//! The programs that keep a copy of a large cluster: how fast they answer, and what they cost.
 //!
-//! `cargo bench --bench gate [-- PODS [SECONDS]]`. Reviews for random pods arrive over TLS at a
-//! steady rate. Each is timed from the moment at which it was due, so a stall counts against all
-//! that it delays. The floor is `/healthz`, asked in the same way between the reviews.
+//! `cargo bench --bench gate [-- [controller|extender] [PODS [SECONDS]]]`
 
 mod cluster;
+mod preemptions;
+mod program;
+mod reviews;
 
 use std::{
     env, fs,
     net::TcpListener,
-    process::{Child, Command, Stdio},
-    sync::Arc,
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
+use program::{Program, free_address};
 use serde_json::json;
-use ureq::{Agent, tls::TlsConfig};
-
-const PER_SECOND: u32 = 200;
-const CONNECTIONS: u32 = 8;
-
-struct Controller(Child);
-
-impl Drop for Controller {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 fn main() {
     let mut numbers = env::args().filter_map(|argument| argument.parse::<u32>().ok());
     let nodes = (numbers.next().unwrap_or(150_000) as usize).div_ceil(cluster::PODS_PER_NODE);
-    let (pods, seconds) = (nodes * cluster::PODS_PER_NODE, numbers.next().unwrap_or(30));
+    let seconds = numbers.next().unwrap_or(30);
 
     let (folder, api) = (
         tempfile::tempdir().unwrap(),
@@ -47,68 +34,61 @@ fn main() {
     });
     fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
     thread::spawn(move || cluster::serve(api, nodes));
-
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    let (url, began) = (format!("https://{address}"), Instant::now());
-    let mut command = Command::new(env!("CARGO_BIN_EXE_winddown"));
-    command.args([
-        "controller",
-        "--kubeconfig=kubeconfig",
-        "--listen",
-        &address.to_string(),
-        "--webhook-url",
-        &url,
-    ]);
-    let mut controller = Controller(
-        command
-            .current_dir(&folder)
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
+    println!(
+        "{} pods on {nodes} nodes, a tenth of them cordoned",
+        nodes * cluster::PODS_PER_NODE
     );
-    while client().get(format!("{url}/readyz")).call().is_err() {
-        assert!(
-            controller.0.try_wait().unwrap().is_none(),
-            "the controller has ended"
-        );
-        thread::sleep(Duration::from_millis(200));
+
+    if !env::args().any(|it| it == "extender") {
+        of_controller(folder.path(), nodes * cluster::PODS_PER_NODE, seconds);
     }
-    println!(
-        "{pods} pods on {nodes} nodes, a tenth of them cordoned; ready after {:.1?}",
+    if !env::args().any(|it| it == "controller") {
+        for policy in ["priority-first", "keep-budgets"] {
+            println!("\nThe extender, with {policy}");
+            let address = free_address();
+            let extender = Program::start(
+                folder.path(),
+                format!("http://{address}"),
+                &format!("extender --policy {policy} --listen {address}"),
+            );
+            preemptions::measure(&extender, nodes);
+            extender.print_memory(300);
+        }
+    }
+}
+
+fn of_controller(folder: &Path, pods: usize, seconds: u32) {
+    println!("\nThe controller");
+    let address = free_address();
+    let url = format!("https://{address}");
+    let controller = Program::start(
+        folder,
+        url.clone(),
+        &format!("controller --listen {address} --webhook-url {url}"),
+    );
+    let wait_for = |text: &str| {
+        let began = Instant::now();
+        while !controller.metrics().contains(text) {
+            assert!(began.elapsed().as_secs() < 120, "no metric has {text}");
+            thread::sleep(Duration::from_millis(500));
+        }
         began.elapsed()
-    );
+    };
+    wait_for("node_drainable{");
 
-    let (mut reviews, mut floors) = (Vec::new(), Vec::new());
-    let (start, url) = (Instant::now() + Duration::from_millis(500), &url);
-    thread::scope(|scope| {
-        let lanes: Vec<_> = (0..CONNECTIONS)
-            .map(|lane| scope.spawn(move || load(url, lane, pods, start, seconds)))
-            .collect();
-        lanes
-            .into_iter()
-            .flat_map(|lane| lane.join().unwrap())
-            .for_each(|(review, floor)| {
-                reviews.push(review);
-                floors.push(floor);
-            });
-    });
-    println!("{} reviews at {PER_SECOND} a second", reviews.len());
-    let (review, floor) = (summarise("review", reviews), summarise("floor", floors));
+    // Just after a survey is the worst moment.
+    assert!(!controller.metrics().contains("drain_blockers{"));
+    let (began, spent) = (Instant::now(), controller.cpu_seconds());
+    cluster::TIGHTEN.notify_one();
     println!(
-        "p99 of a review is {:.1} times the floor's",
-        review.div_duration_f64(floor)
+        "a changed budget shows after {:.1?} (goal: 30 s)",
+        wait_for("drain_blockers{")
     );
+    let share = (controller.cpu_seconds() - spent) / began.elapsed().as_secs_f64();
+    println!("share of a core, from one survey to the next: {share:.3} (goal: 0.1)");
 
-    let metrics = client()
-        .get(format!("{url}/metrics"))
-        .call()
-        .unwrap()
-        .body_mut()
-        .read_to_string()
-        .unwrap();
+    reviews::measure(&controller, pods, seconds);
+    let metrics = controller.metrics();
     assert!(
         metrics.contains(&format!("cached_pods {pods}\n")) && !metrics.contains("unsure"),
         "{metrics}"
@@ -117,95 +97,5 @@ fn main() {
         .lines()
         .filter(|line| line.contains("reviews_total{"))
         .for_each(|line| println!("{line}"));
-    let status = fs::read_to_string(format!("/proc/{}/status", controller.0.id())).unwrap();
-    for (field, title) in [("VmRSS:", "memory now"), ("VmHWM:", "memory at its peak")] {
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"))
-            .unwrap();
-        println!(
-            "{title}: {:.0} MB",
-            kibibytes.parse::<f64>().unwrap() * 1024.0 / 1e6
-        );
-    }
-}
-
-fn client() -> Agent {
-    #[allow(
-        deprecated,
-        reason = "post-quantum key exchange is of no use on loopback"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .disable_verification(true)
-        .unversioned_rustls_crypto_provider(provider)
-        .build();
-    Agent::config_builder()
-        .tls_config(tls)
-        .proxy(None)
-        .build()
-        .new_agent()
-}
-
-/// One connection's share: the time of each review, and of the floor's request after it.
-fn load(
-    url: &str,
-    lane: u32,
-    pods: usize,
-    start: Instant,
-    seconds: u32,
-) -> Vec<(Duration, Duration)> {
-    let (client, mut random) = (client(), fastrand::Rng::with_seed(lane.into()));
-    let health = || {
-        drop(
-            client
-                .get(format!("{url}/healthz"))
-                .call()
-                .unwrap()
-                .body_mut()
-                .read_to_string(),
-        )
-    };
-    health();
-    let gap = Duration::from_secs(1) / PER_SECOND;
-    let timed = |due: Instant, request: &dyn Fn()| {
-        thread::sleep(due.saturating_duration_since(Instant::now()));
-        request();
-        due.elapsed()
-    };
-    let turn = |number: u32| {
-        let (namespace, name) = cluster::pod_name(random.usize(..pods));
-        let object = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
-        let request = json!({"uid": number.to_string(), "namespace": namespace, "name": name, "object": object});
-        let body =
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
-        let review = || {
-            drop(
-                client
-                    .post(url)
-                    .send(&body)
-                    .unwrap()
-                    .body_mut()
-                    .read_to_string(),
-            )
-        };
-        let due = start + gap * number;
-        (
-            timed(due, &review),
-            timed(due + gap * (CONNECTIONS - 1) / 2, &health),
-        )
-    };
-    (lane..seconds * PER_SECOND)
-        .step_by(CONNECTIONS as usize)
-        .map(turn)
-        .collect()
-}
-
-/// Prints the percentiles, and gives the 99th.
-fn summarise(title: &str, mut times: Vec<Duration>) -> Duration {
-    times.sort_unstable();
-    let [median, high, most] =
-        [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
-    println!("{title}: p50 {median:.2?}, p99 {high:.2?}, max {most:.2?}");
-    high
+    controller.print_memory(400);
 }

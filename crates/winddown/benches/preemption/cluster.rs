@@ -83,3 +83,10 @@ pub fn incoming(name: &str) -> Value {
     pod["spec"]["priority"] = INCOMING_PRIORITY.into();
     pod
 }
+
+/// A Deployment of such pods.
+pub fn rollout(pod: &Value) -> Value {
+    let labels = &pod["metadata"]["labels"];
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "rollout", "namespace": pod["metadata"]["namespace"]},
+        "spec": {"replicas": 1000, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod["spec"]}}})
+}

@@ -94,19 +94,39 @@ fn alone() {
         let objects = cluster::foundations(LARGE)
             .into_iter()
             .chain(cluster::pods(LARGE, rules));
-        let snapshot = load(objects.chain(cluster::budgets(LARGE)).chain([incoming]));
+        let snapshot = load(
+            objects
+                .chain(cluster::budgets(LARGE))
+                .chain([cluster::rollout(&incoming), incoming]),
+        );
         let (pods, budgets) = (snapshot.pods.len() - 1, snapshot.budgets.len());
         println!("{LARGE} nodes, {pods} pods, {budgets} budgets, {title}");
         println!(
             "  one preemption: {:.1} ms (goal: 50)",
             time_plan(&snapshot)
         );
+        time_rollout(&snapshot);
         let (milliseconds, placed) = time_placement(&snapshot);
         println!(
             "  emptying {} nodes: {milliseconds:.0} ms, {placed} pods placed",
             LARGE / 20
         );
     }
+}
+
+fn time_rollout(snapshot: &Snapshot) {
+    let workload = snapshot
+        .workloads
+        .iter()
+        .find(|it| it.meta.name == "rollout")
+        .unwrap();
+    let began = Instant::now();
+    let plan = preemption::plan_rollout(snapshot, workload, Default::default());
+    let (took, rollout) = (began.elapsed(), plan.answer.rollout.unwrap());
+    println!(
+        "  a rollout of {} replicas: {took:.2?} (goal: 2 s); {} run, {} preemptions",
+        rollout.pods, rollout.scheduled, rollout.preemptions
+    );
 }
 
 fn time_placement(snapshot: &Snapshot) -> (f64, usize) {

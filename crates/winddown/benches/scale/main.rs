@@ -234,8 +234,21 @@ fn from_the_api(bed: &Bed) {
         (0..cluster::PODS_PER_NODE).map(move |place| cluster::pod(node, place, apps))
     });
     bed.create_all_with_status(&pods.collect::<Vec<Value>>());
+    let one = cluster::pod(0, 0, apps)["metadata"].take();
+    let [namespace, name] = ["namespace", "name"].map(|it| one[it].as_str().unwrap());
+    let why = measure(ROUNDS, WINDDOWN, &["why", &format!("{namespace}/{name}")]);
+    let describe = measure(
+        ROUNDS,
+        "kubectl",
+        &["describe", "pod", "-n", namespace, name],
+    );
+    println!(
+        "why of one pod: {:.2} s (goal: under 1); kubectl describe: {:.2} s",
+        why.seconds, describe.seconds
+    );
     let ours = measure(ROUNDS, WINDDOWN, &["snapshot"]);
-    let peer = measure(ROUNDS, "kubectl", &["get", "pods", "-A", "-o", "json"]);
+    // Once is enough for a peer that takes over a minute.
+    let peer = measure(1, "kubectl", &["get", "pods", "-A", "-o", "json"]);
     println!(
         "30,000 pods: snapshot {:.1} s, {:.0} MB; kubectl {:.1} s, {:.0} MB",
         ours.seconds, ours.megabytes, peer.seconds, peer.megabytes

@@ -187,7 +187,7 @@ fn the_kubelets_own_stops_are_explained_with_and_without_the_controller() {
         .map_or(1 << 30, |it| it.parse::<u64>().unwrap() << 10);
     let kubelet = json!({
         "evictionHard": {SIGNAL: (total - (400 << 20)).to_string()}, "volumeStatsAggPeriod": "2s", "evictionPressureTransitionPeriod": "1s",
-        "shutdownGracePeriod": "6s", "shutdownGracePeriodCriticalPods": "2s",
+        "shutdownGracePeriod": "6s", "shutdownGracePeriodCriticalPods": "4s",
     });
     run(Options::new().kubelet(kubelet), |bed| {
         let _replica = observer(bed);
@@ -211,7 +211,11 @@ fn the_kubelets_own_stops_are_explained_with_and_without_the_controller() {
                 .ignores_sigterm()
                 .with_container(probe)
                 .pod(),
-            Witness::new("last").ignores_sigterm().pod(),
+            // Critical, so that memory pressure spares it.
+            Witness::new("last")
+                .priority_class(CRITICAL)
+                .ignores_sigterm()
+                .pod(),
             full,
         ]);
         wait_for(bed, "hungry", "out-of-memory", |it| it["killed"] == true);
