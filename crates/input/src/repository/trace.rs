@@ -175,8 +175,12 @@ pub(super) fn of_chart(found: &mut Found, folder: &Path) -> Vec<Trace> {
             .lines()
             .find_map(|it| it.strip_prefix("# Source: "))?
             .split_once('/')?;
-        let file = whole(&folder.join(template).clean())
+        let mut file = whole(&folder.join(template).clean())
             .or_else(|| whole(&folder.join("Chart.yaml").clean()))?;
+        // A template often holds several objects.
+        let kind = text.lines().find(|it| it.starts_with("kind:"));
+        let own = kind.and_then(|it| line_with(&file, &format!("\n{it}")));
+        file.range.start = own.map_or(0, |it| it.range.start);
         Some(Trace {
             origin: origin.clone(),
             rendered: Value::Null,
@@ -188,7 +192,7 @@ pub(super) fn of_chart(found: &mut Found, folder: &Path) -> Vec<Trace> {
 
 fn line_with(file: &Origin, words: &str) -> Option<Origin> {
     let text = file.source.text.as_ref()?;
-    let start = text.find(words)?;
+    let start = file.range.start + text[file.range.start..].find(words)?;
     let end = text[start..]
         .find([':', '\r', '\n'])
         .map_or(text.len(), |at| start + at);
