@@ -18,44 +18,81 @@ use super::inbox::Inbox;
 pub struct Packed {
     /// `namespace/name`.
     key: Text,
+    namespace_length: u16,
     uid: Text,
     pub node: Text,
     pub labels: Labels,
     annotations: Labels,
     owner: Option<Arc<Owner>>,
     pub spec: Arc<PodSpec>,
-    static_pod: Option<Box<StaticPod>>,
-    status: PodStatus,
     creation_timestamp: Option<Timestamp>,
+    start_time: Option<Timestamp>,
+    ready_since: Option<Timestamp>,
+    restarts: i32,
+    /// `None` for a pod that simply runs and is Ready, as nearly all do.
+    unusual: Option<Box<Unusual>>,
+}
+
+#[derive(Clone)]
+struct Unusual {
+    status: PodStatus,
+    static_pod: Option<Box<StaticPod>>,
     finalizers: Box<[Text]>,
     deletion_grace_period_seconds: Option<i64>,
     deletion_timestamp: Option<Timestamp>,
 }
 
 impl Packed {
+    fn usual_status(&self) -> PodStatus {
+        PodStatus {
+            ready: true,
+            start_time: self.start_time,
+            ready_since: self.ready_since,
+            restarts: self.restarts,
+            ..PodStatus::default()
+        }
+    }
+
+    fn is_nominated(&self) -> bool {
+        self.node.is_empty()
+            && self
+                .unusual
+                .as_ref()
+                .is_some_and(|it| !it.status.nominated_node.is_empty())
+    }
+
+    fn sort_key(&self) -> (&str, &str) {
+        let (namespace, name) = self.key.split_at(self.namespace_length.into());
+        (namespace, name.trim_start_matches('/'))
+    }
+
     pub fn unpack(&self) -> Pod {
-        let (namespace, name) = self.key.split_once('/').unwrap_or_default();
-        Pod {
+        let (namespace, name) = self.sort_key();
+        let mut pod = Pod {
             meta: Meta {
                 creation_timestamp: self.creation_timestamp,
-                finalizers: self.finalizers.clone(),
-                deletion_grace_period_seconds: self.deletion_grace_period_seconds,
                 namespace: namespace.into(),
                 name: name.into(),
                 uid: self.uid.clone(),
                 labels: self.labels.clone(),
                 annotations: self.annotations.clone(),
                 owner: self.owner.clone(),
-                deletion_timestamp: self.deletion_timestamp,
                 ..Meta::default()
             },
             node: self.node.clone(),
             spec: self.spec.clone(),
-            status: self.status.clone(),
-            static_pod: self.static_pod.clone(),
+            status: self.usual_status(),
+            static_pod: None,
             node_assumed: false,
             origin: Origin::default(),
+        };
+        if let Some(unusual) = self.unusual.as_deref().cloned() {
+            (pod.status, pod.static_pod) = (unusual.status, unusual.static_pod);
+            pod.meta.finalizers = unusual.finalizers;
+            pod.meta.deletion_grace_period_seconds = unusual.deletion_grace_period_seconds;
+            pod.meta.deletion_timestamp = unusual.deletion_timestamp;
         }
+        pod
     }
 }
 
@@ -81,21 +118,39 @@ impl Packer {
         let mut nodes = self.nodes.lock();
         let node = nodes.get(&node).cloned().unwrap_or(node);
         nodes.insert(node.clone());
-        Ok(Arc::new(Packed {
+        let mut packed = Packed {
             key: meta.key(),
+            namespace_length: meta
+                .namespace
+                .len()
+                .try_into()
+                .map_err(ApiError::unanswered)?,
             uid: meta.uid,
             node,
             labels: meta.labels,
             annotations: meta.annotations,
             owner: meta.owner,
             spec,
-            static_pod,
-            status,
             creation_timestamp: meta.creation_timestamp,
-            finalizers: meta.finalizers,
-            deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
-            deletion_timestamp: meta.deletion_timestamp,
-        }))
+            start_time: status.start_time,
+            ready_since: status.ready_since,
+            restarts: status.restarts,
+            unusual: None,
+        };
+        let is_usual = status == packed.usual_status()
+            && static_pod.is_none()
+            && meta.finalizers.is_empty()
+            && meta.deletion_timestamp.is_none();
+        packed.unusual = (!is_usual).then(|| {
+            Box::new(Unusual {
+                status,
+                static_pod,
+                finalizers: meta.finalizers,
+                deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
+                deletion_timestamp: meta.deletion_timestamp,
+            })
+        });
+        Ok(Arc::new(packed))
     }
 
     pub fn forget_unused(&self) {
@@ -143,10 +198,10 @@ impl Index for Pods {
     fn put(&mut self, pod: Arc<Packed>) {
         self.take(&pod);
         if !pod.node.is_empty() {
-            self.by_node
-                .entry(pod.node.clone())
-                .or_default()
-                .push(pod.clone());
+            // In a snapshot's order, which spares it a sort.
+            let neighbours = self.by_node.entry(pod.node.clone()).or_default();
+            let at = neighbours.partition_point(|it| it.sort_key() < pod.sort_key());
+            neighbours.insert(at, pod.clone());
         }
         self.released.extend(
             pod.annotations
@@ -154,8 +209,7 @@ impl Index for Pods {
                 .then(|| pod.key.clone()),
         );
         let entry = || (pod.key.clone(), pod.clone());
-        self.nominated
-            .extend((pod.node.is_empty() && !pod.status.nominated_node.is_empty()).then(entry));
+        self.nominated.extend(pod.is_nominated().then(entry));
         self.averse
             .extend((!pod.spec.affinity.pod_anti_affinity.required.is_empty()).then(entry));
         self.by_key.insert(pod.key.clone(), pod);

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use rayon::prelude::*;
 use winddown_cluster::{ByKey, Cache, Index, in_namespace};
 use winddown_core::{
     model::*,
@@ -129,7 +130,7 @@ impl Caches {
     /// The offered nodes, and what else decides whether this pod fits there. `promised` are other
     /// preemptors, whose nominations may not have arrived yet.
     pub fn snapshot_for(&self, pod: &Pod, offers: &[Offer], promised: Vec<Pod>) -> Snapshot {
-        let offered = HashSet::<&str>::from_iter(offers.iter().map(|it| &*it.node));
+        let offered = BTreeSet::<&str>::from_iter(offers.iter().map(|it| &*it.node));
         let (pods, mut snapshot) = (self.pods.read(), Snapshot::default());
         let residents = offered
             .iter()
@@ -145,7 +146,10 @@ impl Caches {
                 && !it.node.is_empty()
                 && !offered.contains(&*it.node)
         });
-        snapshot.pods = residents.map(|it| it.unpack()).collect();
+        snapshot.pods = Vec::from_iter(residents)
+            .into_par_iter()
+            .map(|it| it.unpack())
+            .collect();
         let resident_count = snapshot.pods.len();
         snapshot.pods.extend(others.map(|it| it.unpack()));
         let needs_all_nodes = snapshot.pods.len() > resident_count || has_rules_about_others(pod);
@@ -176,9 +180,10 @@ impl Caches {
                 .collect(),
         };
         snapshot.nodes = sorted(snapshot.nodes, |it| &it.meta);
-        let namespaces = BTreeSet::from_iter(snapshot.pods.iter().map(|it| &*it.meta.namespace));
+        let namespaces =
+            HashSet::<&str>::from_iter(snapshot.pods.iter().map(|it| &*it.meta.namespace));
         let budgets = self.budgets.read();
-        snapshot.budgets = namespaces
+        snapshot.budgets = BTreeSet::from_iter(namespaces)
             .iter()
             .flat_map(|it| in_namespace(&budgets, it))
             .cloned()

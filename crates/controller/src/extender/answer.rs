@@ -88,7 +88,11 @@ impl Extender {
                 }
                 self.spent.inc_by(names.len() as u64);
             }
-            return Ok(self.conclude(pod, &ruling));
+            let answer = self.conclude(pod, &ruling);
+            // Freeing so many pods takes milliseconds, for which the scheduler need not wait.
+            drop(ruling);
+            tokio::task::spawn_blocking(move || drop(snapshot));
+            return Ok(answer);
         }
         Err("winddown extender is not in step with the cluster".into())
     }

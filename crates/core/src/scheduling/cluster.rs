@@ -6,7 +6,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Amounts, Incoming, Resident, groups::Groups, resident::Pattern, tallies::Tallies,
+    Amounts, Incoming, Resident,
+    filters::ports::{self, HostPort},
+    groups::Groups,
+    resident::Pattern,
+    tallies::Tallies,
     topology::Topology,
 };
 use crate::model::{Node, Pod, Snapshot, Text, Version, VolumeAttachment};
@@ -22,6 +26,7 @@ pub struct Cluster<'a> {
     pub(super) tallies: Tallies<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
+    cordoned_count: usize,
     /// For each node, whether it takes only pods that fit nowhere else. Empty outside a roll.
     pub(super) shunned: Vec<bool>,
     // Most questions need none of these, so each is built on first use and kept up to date from
@@ -41,12 +46,14 @@ pub(super) struct NodeState<'a> {
     pub free: Amounts,
     pub free_slots: i64,
     pub residents: Vec<Resident<'a>>,
+    /// Those of the residents, once for each that holds it.
+    pub host_ports: Vec<HostPort<'a>>,
     /// Pending pods that wait for this node.
     pub nominated: Vec<Resident<'a>>,
 }
 
 impl<'a> NodeState<'a> {
-    fn new(node: &'a Node, snapshot: &'a Snapshot, patterns: &[Pattern]) -> Self {
+    fn new(node: &'a Node, snapshot: &'a Snapshot, patterns: &[Pattern], version: Version) -> Self {
         let range = snapshot.pod_range(node.name());
         let (pods, likenesses) = (
             &snapshot.pods[range.clone()],
@@ -63,6 +70,7 @@ impl<'a> NodeState<'a> {
                 .map_or(i64::from(i32::MAX), |pods| pods.units()),
             allocatable,
             residents: Vec::with_capacity(pods.len()),
+            host_ports: Vec::new(),
             nominated: Vec::new(),
         };
         for (pod, &likeness) in pods
@@ -70,12 +78,25 @@ impl<'a> NodeState<'a> {
             .zip(likenesses)
             .filter(|(pod, _)| is_visible(pod))
         {
+            let resident = Resident::running(pod, likeness, patterns);
             state.charge(&patterns[likeness as usize].request, 1);
-            state
-                .residents
-                .push(Resident::running(pod, likeness, patterns));
+            state.hold_ports(&resident, version, 1);
+            state.residents.push(resident);
         }
         state
+    }
+
+    fn hold_ports(&mut self, resident: &Resident<'a>, version: Version, sign: i32) {
+        if !resident.has_host_ports {
+            return;
+        }
+        for port in ports::held_by(resident.pod, version) {
+            if sign > 0 {
+                self.host_ports.push(port);
+            } else if let Some(at) = self.host_ports.iter().position(|it| *it == port) {
+                self.host_ports.swap_remove(at);
+            }
+        }
     }
 
     fn charge(&mut self, request: &Amounts, sign: i32) {
@@ -101,7 +122,7 @@ impl<'a> Cluster<'a> {
         let nodes = snapshot
             .nodes
             .par_iter()
-            .map(|node| NodeState::new(node, snapshot, &patterns))
+            .map(|node| NodeState::new(node, snapshot, &patterns, version))
             .collect();
         let (topology, by_labels, by_aversion, claim_users, attachments) = Default::default();
         let mut cluster = Self {
@@ -112,6 +133,7 @@ impl<'a> Cluster<'a> {
             topology,
             tallies: Tallies::default(),
             cursor: 0,
+            cordoned_count: snapshot.nodes.iter().filter(|it| it.unschedulable).count(),
             shunned: Vec::new(),
             by_labels,
             by_aversion,
@@ -185,6 +207,10 @@ impl<'a> Cluster<'a> {
         self.nodes[node].cordoned
     }
 
+    pub fn cordoned_count(&self) -> usize {
+        self.cordoned_count
+    }
+
     pub fn cordon(&mut self, node: usize) {
         self.set_cordon(node, true);
     }
@@ -194,7 +220,9 @@ impl<'a> Cluster<'a> {
     }
 
     fn set_cordon(&mut self, node: usize, is_cordoned: bool) {
-        self.nodes[node].cordoned = is_cordoned;
+        let was_cordoned = std::mem::replace(&mut self.nodes[node].cordoned, is_cordoned);
+        self.cordoned_count =
+            self.cordoned_count + usize::from(is_cordoned) - usize::from(was_cordoned);
         self.topology.note_change(node, &self.nodes[node]);
         self.tallies.note_cordon();
     }
@@ -277,6 +305,7 @@ impl<'a> Cluster<'a> {
 
     fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
         self.nodes[node].charge(&self.patterns[resident.likeness as usize].request, sign);
+        self.nodes[node].hold_ports(resident, self.version, sign);
         self.tallies.record(resident, node, sign);
         for groups in [&mut self.by_labels, &mut self.by_aversion]
             .into_iter()

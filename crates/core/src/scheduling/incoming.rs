@@ -127,6 +127,20 @@ impl<'c, 'a> Incoming<'c, 'a> {
         Some((*best, *fitting.last()?))
     }
 
+    /// The part of [`Self::check`] that turns most nodes down for a workload on nearly every node. It
+    /// needs no trial.
+    fn suits_neighbours(&self, node: usize) -> bool {
+        self.ports
+            .clash_with(&self.cluster.nodes[node].host_ports)
+            .next()
+            .is_none()
+            && self
+                .affinities
+                .check(&self.affinities.around(node), node)
+                .is_ok()
+            && self.spread.allows(node)
+    }
+
     fn fitting(&self, is_shunned: bool, most: Option<usize>) -> Vec<usize> {
         let eligible = self.cluster.node_set(&self.pod.spec, true, true, &[]);
         let (start, wanted) = match eligible.nodes.len() <= SMALL_CLUSTER {
@@ -142,6 +156,7 @@ impl<'c, 'a> Incoming<'c, 'a> {
         let fits = |&node: &usize| {
             self.cluster.is_shunned(node) == is_shunned
                 && resources::has_room(&self.request, &self.cluster.nodes[node])
+                && self.suits_neighbours(node)
                 && self.check(node).is_ok()
         };
         let all = after.iter().chain(before).map(|node| *node as usize);

@@ -17,6 +17,7 @@ pub struct Resident<'a> {
     pub terminating: bool,
     pub(super) has_anti_affinity: bool,
     pub(super) has_claims: bool,
+    pub(super) has_host_ports: bool,
 }
 
 /// What pods of one likeness have in common.
@@ -25,6 +26,7 @@ pub(super) struct Pattern {
     priority: i32,
     has_anti_affinity: bool,
     has_claims: bool,
+    has_host_ports: bool,
 }
 
 impl Pattern {
@@ -41,6 +43,9 @@ impl Pattern {
                 .volumes
                 .iter()
                 .any(|volume| is_claim(&volume.source)),
+            has_host_ports: super::filters::ports::held_by(pod, version)
+                .next()
+                .is_some(),
         }
     }
 }
@@ -52,6 +57,7 @@ impl<'a> Resident<'a> {
             priority,
             has_anti_affinity,
             has_claims,
+            has_host_ports,
             ..
         } = patterns[likeness as usize];
         Self {
@@ -62,6 +68,7 @@ impl<'a> Resident<'a> {
             terminating: false,
             has_anti_affinity,
             has_claims,
+            has_host_ports,
         }
     }
 

@@ -69,7 +69,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             incoming,
             node,
             room: Room::of(state),
-            port_clashes: incoming.ports.clashes_among(&state.residents),
+            port_clashes: incoming.ports.clash_with(&state.host_ports).collect(),
             clashes: incoming.exclusives.clashes_among(&state.residents),
             attached: incoming.attachments.on(incoming.cluster, node),
             volumes: incoming.claims.check(state.node),
@@ -138,7 +138,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         self.clashes.check()?;
         attachments.check(&self.attached)?;
         self.volumes?;
-        spread.check(&self.spread, self.node)?;
+        spread.check(self.spread.iter().copied(), self.node)?;
         affinities.check(&self.neighbours, self.node)
     }
 

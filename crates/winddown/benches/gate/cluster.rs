@@ -20,7 +20,8 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-pub const PODS_PER_NODE: usize = 100;
+/// So 150,000 pods have 5,000 nodes, of which the scheduler offers an extender 500.
+pub const PODS_PER_NODE: usize = 30;
 const PAGE: usize = 500;
 const REPLICAS: usize = 10;
 const WORKLOADS_PER_BUDGET: usize = 5;
@@ -156,10 +157,7 @@ fn deployment(workload: usize, nodes: usize) -> Value {
 async fn watch(path: &str, nodes: usize) -> Body {
     let modified = |mut object: Value, version: usize| {
         object["metadata"]["resourceVersion"] = (version + 2).to_string().into();
-        Ok::<_, std::io::Error>(format!(
-            "{}\n",
-            json!({"type": "MODIFIED", "object": object})
-        ))
+        Ok::<_, std::io::Error>(format!("{{\"type\":\"MODIFIED\",\"object\":{object}}}\n"))
     };
     match path {
         "/api/v1/pods" => Body::from_stream(stream::iter(0..).then(move |turn| async move {

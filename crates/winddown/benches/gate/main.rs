@@ -70,7 +70,7 @@ fn of_controller(folder: &Path, pods: usize, seconds: u32) {
         let began = Instant::now();
         while !controller.metrics().contains(text) {
             assert!(began.elapsed().as_secs() < 120, "no metric has {text}");
-            thread::sleep(Duration::from_millis(500));
+            thread::sleep(Duration::from_secs(1));
         }
         began.elapsed()
     };

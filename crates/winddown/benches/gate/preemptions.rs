@@ -18,7 +18,7 @@ pub fn measure(Program { url, .. }: &Program, nodes: usize) {
     let (mut answers, mut floors) = (Vec::new(), Vec::new());
     for turn in 0..REQUESTS {
         // It needs five of a node's pods to go.
-        let container = json!({"name": "main", "resources": {"requests": {"cpu": "22500m"}}});
+        let container = json!({"name": "main", "resources": {"requests": {"cpu": "29500m"}}});
         let name = format!("urgent-{turn}");
         let pod = json!({
             "metadata": {"namespace": "default", "name": name, "uid": name},

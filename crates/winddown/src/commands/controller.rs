@@ -83,6 +83,7 @@ fn lifetime(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    super::prefer_small_pages();
     let config = winddown_input::read_controller_config(args.config.as_deref())?;
     // More threads would only idle, and one alone would keep reviews waiting behind a long list.
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -30,6 +30,7 @@ pub fn policy_parser() -> impl TypedValueParser<Value = Policy> {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    super::prefer_small_pages();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()

@@ -17,3 +17,12 @@ pub mod replay;
 pub mod roll;
 pub mod snapshot;
 pub mod why;
+
+/// For the commands that run for months. The allocator asks for huge pages, which make a large plan
+/// quicker, but leave a cache a quarter larger.
+fn prefer_small_pages() {
+    #[cfg(target_os = "linux")]
+    {
+        _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
+}

@@ -116,12 +116,18 @@ fn the_console_examples_show_real_output() {
 fn the_picture_shows_real_output() {
     let arguments = "plan shutdown --example single-node";
     let mut command = std::process::Command::new(PROGRAM);
-    command.args(arguments.split(' ')).env_clear().env("CLICOLOR_FORCE", "1");
+    command
+        .args(arguments.split(' '))
+        .env_clear()
+        .env("CLICOLOR_FORCE", "1");
     let output = Run::of(&mut command).stdout;
     let lines = output.lines().take_while(|it| !it.contains("CriticalPods"));
     let shown = Vec::from_iter(lines.filter(|it| !it.contains(".yaml")));
     let text = format!("$ winddown {arguments}\n{}", shown.join("\n").trim_end());
-    hold(&repository().join("docs/shutdown.svg"), &anstyle_svg::Term::new().render_svg(&text));
+    hold(
+        &repository().join("docs/shutdown.svg"),
+        &anstyle_svg::Term::new().render_svg(&text),
+    );
 }
 
 #[test]

@@ -340,12 +340,11 @@ impl<'a> Replacements<'a> {
     }
 
     pub fn remedy_for(&self, pod: &Pod) -> &'static str {
-        let cordoned = (0..self.snapshot.nodes.len()).filter(|&it| self.cluster.is_cordoned(it));
         if is_pinned(pod, self.snapshot) {
             "the pod or its volume is pinned to this node: unpin it, or let the budget allow one more disruption"
         } else if self.new_nodes().exist() {
             self.new_nodes().why_ignored(pod).unwrap_or("no pool of the autoscaler suits the pod within its limits: raise a limit, add a pool, relax the pod's rules, or free room")
-        } else if cordoned.count() > 1 {
+        } else if self.cluster.cordoned_count() > 1 {
             "add a node that fits it, free room, or drain fewer nodes at a time (`plan drain --rolling` tries one by one)"
         } else {
             "add a node that fits it, or free room on another"

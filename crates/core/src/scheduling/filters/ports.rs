@@ -34,19 +34,19 @@ impl<'a> Ports<'a> {
         self.wanted.is_empty()
     }
 
-    pub fn clashes_among(&self, residents: &[Resident<'a>]) -> Vec<HostPort<'a>> {
-        let mut clashes = Vec::new();
-        if !self.wanted.is_empty() {
-            residents
-                .iter()
-                .for_each(|resident| self.change(&mut clashes, resident, 1));
-        }
-        clashes
+    pub fn clash_with<'h>(
+        &'h self,
+        held: &'h [HostPort<'a>],
+    ) -> impl Iterator<Item = HostPort<'a>> {
+        let held = if self.wanted.is_empty() { &[] } else { held };
+        held.iter()
+            .copied()
+            .filter(|held| self.wanted.iter().any(|it| it.clashes_with(*held)))
     }
 
     /// The scheduler keeps a set: if two pods hold the very same port, taking off either frees it.
     pub fn change(&self, clashes: &mut Vec<HostPort<'a>>, resident: &Resident<'a>, sign: i32) {
-        if self.wanted.is_empty() {
+        if self.wanted.is_empty() || !resident.has_host_ports {
             return;
         }
         for held in host_ports(resident.pod, self.with_sidecars) {
@@ -73,6 +73,10 @@ impl<'a> HostPort<'a> {
             && (self.address == other.address
                 || [self.address, other.address].contains(&EVERY_ADDRESS))
     }
+}
+
+pub fn held_by(pod: &Pod, version: Version) -> impl Iterator<Item = HostPort<'_>> {
+    host_ports(pod, version.has(Behaviour::SidecarPorts))
 }
 
 /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/scheduler/util/utils.go#L227-L259>

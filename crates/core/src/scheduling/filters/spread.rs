@@ -91,7 +91,7 @@ impl<'a> Spread<'a> {
         let counts = self.rules.iter().zip(self.around(node));
         let is_by_host = |rule: &Rule| rule.constraint.topology_key == HOSTNAME_LABEL;
         let counts = counts.map(|(rule, count)| if is_by_host(rule) { 0 } else { count });
-        self.check(&counts.collect::<Vec<_>>(), node).is_ok()
+        self.check(counts, node).is_ok()
     }
 
     pub fn counts(&self, other: &Pod) -> bool {
@@ -109,14 +109,26 @@ impl<'a> Spread<'a> {
         }
     }
 
-    pub fn check(&self, counts: &[i32], node: usize) -> Result<(), FilterFailure<'static>> {
+    pub fn allows(&self, node: usize) -> bool {
+        let counts = self
+            .rules
+            .iter()
+            .map(|rule| rule.tally.around(node).unwrap_or(0));
+        self.check(counts, node).is_ok()
+    }
+
+    pub fn check(
+        &self,
+        counts: impl Iterator<Item = i32>,
+        node: usize,
+    ) -> Result<(), FilterFailure<'static>> {
         // A node that lacks one of the keys is counted under none.
         let is_counted = || {
             self.rules
                 .iter()
                 .all(|rule| rule.tally.domains[node].is_some())
         };
-        for (rule, &count) in self.rules.iter().zip(counts) {
+        for (rule, count) in self.rules.iter().zip(counts) {
             let before = rule.tally.around(node).ok_or(FilterFailure::SpreadLabel)?;
             let elsewhere = rule.least[usize::from(before == rule.least[0] && is_counted())];
             let least = if rule.too_few_domains {

@@ -135,9 +135,15 @@ fn a_chart_is_rendered_and_findings_point_at_its_template() {
         ("shop/values.yaml", "replicas: 1\n".into()),
         (
             "shop/templates/web.yaml",
-            web(7).replace("replicas: 7", "replicas: {{ .Values.replicas }}"),
+            "kind: ServiceAccount\napiVersion: v1\nmetadata: {name: first}\n---\n".to_owned()
+                + &web(7).replace("replicas: 7", "replicas: {{ .Values.replicas }}"),
         ),
     ]);
+    let text = check(&folder, &programs, "").stdout;
+    assert!(
+        text.contains("web.yaml:") && !text.contains("ServiceAccount"),
+        "{text}"
+    );
     let run = check(&folder, &programs, "-o json");
     assert_eq!(findings(&run), [format!("{BLOCKS} shop")]);
     assert_eq!(
