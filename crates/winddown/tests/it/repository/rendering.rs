@@ -139,7 +139,7 @@ fn a_chart_is_rendered_and_findings_point_at_its_template() {
                 + &web(7).replace("replicas: 7", "replicas: {{ .Values.replicas }}"),
         ),
     ]);
-    let text = check(&folder, &programs, "").stdout;
+    let text = check(&folder, &programs, "-o text").stdout;
     assert!(
         text.contains("web.yaml:") && !text.contains("ServiceAccount"),
         "{text}"
