@@ -124,10 +124,11 @@ fn the_picture_shows_real_output() {
     let lines = output.lines().take_while(|it| !it.contains("CriticalPods"));
     let shown = Vec::from_iter(lines.filter(|it| !it.contains(".yaml")));
     let text = format!("$ winddown {arguments}\n{}", shown.join("\n").trim_end());
-    hold(
-        &repository().join("docs/shutdown.svg"),
-        &anstyle_svg::Term::new().render_svg(&text),
-    );
+    // The default is too dark to read on black.
+    let picture = anstyle_svg::Term::new()
+        .render_svg(&text)
+        .replace("opacity: 0.4", "opacity: 0.75");
+    hold(&repository().join("docs/shutdown.svg"), &picture);
 }
 
 #[test]
