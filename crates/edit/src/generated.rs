@@ -33,7 +33,7 @@ const GENERATED: [(&str, Distribution); 12] = [
     ("etc/kubernetes/kubelet/config$", Distribution::Bottlerocket),
     ("var/lib/kubelet/kubelet.conf$", Distribution::Kops),
     // An edit marks the node Degraded.
-    // Upstream: <https://github.com/openshift/machine-config-operator/blob/release-4.20/docs/MachineConfigDaemon.md#config-drift-detection>
+    // Upstream: <https://github.com/openshift/machine-config-operator/blob/7ff337a4ffac8e7562692181178ede61e4b2eec5/docs/MachineConfigDaemon.md#config-drift-detection>
     ("etc/kubernetes/kubelet.conf$", Distribution::OpenShift),
 ];
 

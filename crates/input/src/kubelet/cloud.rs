@@ -120,7 +120,7 @@ fn node_config_in(part: &str) -> Result<Option<FoundLayer>, InputError> {
 
 /// It goes over a template in which graceful shutdown is off.
 ///
-/// Upstream: <https://github.com/openshift/machine-config-operator/blob/release-4.20/docs/KubeletConfigDesign.md>
+/// Upstream: <https://github.com/openshift/machine-config-operator/blob/7ff337a4ffac8e7562692181178ede61e4b2eec5/docs/KubeletConfigDesign.md>
 pub fn openshift(value: &Value, origin: &Origin) -> Found {
     let pools = value["spec"]["machineConfigPoolSelector"]["matchLabels"].as_object();
     let role = pools
