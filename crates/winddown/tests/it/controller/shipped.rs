@@ -28,7 +28,7 @@ fn import_image(bed: &Bed) {
     let archive = env::var("WINDDOWN_IMAGE").unwrap_or_else(|_| {
         let [program, archive] = ["winddown", "winddown.tar"].map(|it| bed.path(it).display().to_string());
         let arch = if env::consts::ARCH == "aarch64" { "arm64" } else { "amd64" };
-        let name = concat!("winddown:", env!("CARGO_PKG_VERSION"));
+        let name = concat!("localhost/winddown:", env!("CARGO_PKG_VERSION"));
         shell(&format!("strip -o {program} \"$PROGRAM\"; PACKAGE_LEVEL=1 scripts/image {program} {name} {arch} >{archive}"));
         archive
     });
@@ -37,8 +37,9 @@ fn import_image(bed: &Bed) {
 
 fn helm_install(chart: &str, values: &str) {
     let node = format!("--set-json='nodeSelector={{\"kubernetes.io/hostname\": \"{NODE}\"}}'");
+    let image = "--set=image.repository=localhost/winddown";
     shell(&format!(
-        "$HELM upgrade --install winddown {chart} -n {NAMESPACE} --wait --timeout=3m --set=replicas=1 {node} {values}"
+        "$HELM upgrade --install winddown {chart} -n {NAMESPACE} --wait --timeout=100s --set=replicas=1 {node} {image} {values}"
     ));
 }
 

@@ -134,6 +134,11 @@ proptest! {
     fn a_snapshot_plans_as_its_source_does(cluster in clusters()) {
         let folder = cluster.folder(&cluster.objects);
         folder.write("snapshot.json", folder.winddown(&format!("snapshot {INPUT}")).stdout);
-        prop_assert_eq!(plans(&folder, "a b -f snapshot.json"), plans(&folder, INPUT));
+        // A snapshot's findings point at no file that could be edited.
+        let mut expected = plans(&folder, INPUT);
+        for finding in expected.iter_mut().flat_map(|it| it["findings"].as_array_mut().unwrap()) {
+            finding.as_object_mut().unwrap().remove("files");
+        }
+        prop_assert_eq!(plans(&folder, "a b -f snapshot.json"), expected);
     }
 }
