@@ -22,7 +22,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Time alone changes a verdict, as when a pod outlasts its grace.
 const SURVEY_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
 /// It rests this many times as long as a survey took, which keeps it under a tenth of a core.
-const REST: u32 = 17;
+const REST: u32 = 20;
 
 /// By UID, each with the message of its event.
 type Blocking = BTreeMap<Text, (Meta, String)>;

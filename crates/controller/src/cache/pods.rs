@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use parking_lot::Mutex;
@@ -14,6 +14,9 @@ use winddown_core::model::{
 use winddown_input::Converter;
 
 use super::inbox::Inbox;
+
+/// Shared, since each new origin has a source of its own on the heap.
+static NOWHERE: LazyLock<Origin> = LazyLock::new(Origin::default);
 
 pub struct Packed {
     /// `namespace/name`.
@@ -84,7 +87,7 @@ impl Packed {
             status: self.usual_status(),
             static_pod: None,
             node_assumed: false,
-            origin: Origin::default(),
+            origin: NOWHERE.clone(),
         };
         if let Some(unusual) = self.unusual.as_deref().cloned() {
             (pod.status, pod.static_pod) = (unusual.status, unusual.static_pod);

@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Amounts, Incoming, Resident,
-    filters::ports::{self, HostPort},
+    filters::{
+        ports::{self, HostPort},
+        resources::Headroom,
+    },
     groups::Groups,
     resident::Pattern,
     tallies::Tallies,
@@ -26,6 +29,10 @@ pub struct Cluster<'a> {
     pub(super) tallies: Tallies<'a>,
     /// Where the next search for a node starts, so that pods spread over a large cluster.
     pub(super) cursor: usize,
+    /// The node that was last uncordoned. After a drain it is the emptiest, so no search skips it.
+    pub(super) reopened: Option<usize>,
+    /// For each node, in one block of memory, because a full cluster is searched from end to end.
+    pub(super) headroom: Vec<Headroom>,
     cordoned_count: usize,
     /// For each node, whether it takes only pods that fit nowhere else. Empty outside a roll.
     pub(super) shunned: Vec<bool>,
@@ -119,7 +126,7 @@ impl<'a> Cluster<'a> {
             .nearest_known();
         let patterns =
             snapshot.by_likeness(|pod| Pattern::of(pod, pod.status.resize.as_deref(), version));
-        let nodes = snapshot
+        let nodes: Vec<_> = snapshot
             .nodes
             .par_iter()
             .map(|node| NodeState::new(node, snapshot, &patterns, version))
@@ -128,11 +135,13 @@ impl<'a> Cluster<'a> {
         let mut cluster = Self {
             snapshot,
             version,
+            headroom: nodes.iter().map(Headroom::of).collect(),
             nodes,
             patterns,
             topology,
             tallies: Tallies::default(),
             cursor: 0,
+            reopened: None,
             cordoned_count: snapshot.nodes.iter().filter(|it| it.unschedulable).count(),
             shunned: Vec::new(),
             by_labels,
@@ -217,6 +226,7 @@ impl<'a> Cluster<'a> {
 
     pub fn uncordon(&mut self, node: usize) {
         self.set_cordon(node, false);
+        self.reopened = Some(node);
     }
 
     fn set_cordon(&mut self, node: usize, is_cordoned: bool) {
@@ -305,6 +315,7 @@ impl<'a> Cluster<'a> {
 
     fn record(&mut self, resident: &Resident<'a>, node: usize, sign: i32) {
         self.nodes[node].charge(&self.patterns[resident.likeness as usize].request, sign);
+        self.headroom[node] = Headroom::of(&self.nodes[node]);
         self.nodes[node].hold_ports(resident, self.version, sign);
         self.tallies.record(resident, node, sign);
         for groups in [&mut self.by_labels, &mut self.by_aversion]

@@ -153,13 +153,17 @@ impl<'c, 'a> Incoming<'c, 'a> {
             ),
         };
         let (before, after) = eligible.nodes.split_at(start);
+        let reopened = (self.cluster.reopened)
+            .filter(|&node| eligible.nodes.len() > SMALL_CLUSTER && eligible.holds[node]);
+        let has_room = |&node: &usize| self.cluster.headroom[node].holds(&self.request);
         let fits = |&node: &usize| {
             self.cluster.is_shunned(node) == is_shunned
-                && resources::has_room(&self.request, &self.cluster.nodes[node])
                 && self.suits_neighbours(node)
                 && self.check(node).is_ok()
         };
-        let all = after.iter().chain(before).map(|node| *node as usize);
+        let in_turn = after.iter().chain(before).map(|node| *node as usize);
+        let others = in_turn.filter(has_room).filter(|&it| Some(it) != reopened);
+        let all = reopened.into_iter().chain(others);
         all.filter(fits).take(most.unwrap_or(wanted)).collect()
     }
 }

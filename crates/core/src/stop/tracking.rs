@@ -54,6 +54,8 @@ impl State {
     fn admit(&mut self, arrivals: Vec<&Pod>, snapshot: &Snapshot, now: Millis, step: &mut Step) {
         let mut overridden = BTreeMap::<_, Vec<Text>>::new();
         let mut skipped = BTreeMap::<_, Vec<Text>>::new();
+        self.pods.reserve(arrivals.len());
+        self.positions.reserve(arrivals.len());
         for pod in arrivals {
             let options = self.spec.options();
             let selection = options.map_or(Selection::Take(None), |it| {

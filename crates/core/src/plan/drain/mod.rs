@@ -35,6 +35,7 @@ use std::collections::BTreeSet;
 pub use answer::*;
 pub use blockers::{Blocker, BlockerClass};
 pub use outages::{Outage, WorkloadOutage};
+use rayon::prelude::*;
 pub use replacements::PendingPod;
 pub use request::{DEFAULT_READY_SECONDS, DrainRequest, RollRequest};
 pub use survey::{NodeVerdict, survey};
@@ -109,16 +110,17 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
 
     let surges = simulation.planned_surges();
     let roll = simulation.planned_roll();
-    let plans = (simulation.nodes.drain(..))
+    let (plans, oddities): (_, Vec<_>) = (simulation.nodes.par_drain(..))
         .map(|drain| {
             let name = &drain.node.meta.name;
             let verdict = Verdict::of(
                 blocked.contains(name),
                 is_all_unknown || open.contains(name),
             );
-            drain.into_plan(verdict, snapshot, request.drainer, &mut assumptions)
+            drain.into_plan(verdict, snapshot, request.drainer)
         })
-        .collect();
+        .unzip();
+    assumptions.extend(oddities.into_iter().flatten());
     let webhooks = doubts::eviction_webhooks(snapshot).into_iter();
     let answer = Drain {
         drainer: request.drainer,

@@ -40,13 +40,13 @@ impl<'a> Simulation<'a> {
     /// `None` if no operator has a say. Otherwise it releases the pod, unless the cause blocks.
     pub fn ask_operator(&mut self, seat: Seat) -> Option<Cause> {
         let (pod, budget, snapshot) = (self.pod_at(seat), self.only_budget(seat), self.snapshot);
-        let hold = budget.map_or("a webhook".to_owned(), describe);
         let operator = self.operator_at(seat);
         let unknown_owner = budget.and_then(|it| snapshot.unknown_owner_of(it));
         let has_say = operator.map_or(unknown_owner.is_some(), BudgetOperator::releases_budgets);
         if !has_say {
             return None;
         }
+        let hold = budget.map_or("a webhook".to_owned(), describe);
         if budget.is_some() && self.nodes[seat.0].script.asks_budget_first(pod) {
             let message = format!(
                 "cluster-autoscaler keeps the node while {hold} allows nothing, so its operator sees no drain"

@@ -147,6 +147,12 @@ impl<'a> Replacements<'a> {
         moved.or_else(own).unwrap_or(Placement::Pending)
     }
 
+    /// `home` is where the snapshot has the pod.
+    pub fn has_left(&self, pod: &Pod, home: usize) -> bool {
+        let moved = self.moved.get(&ptr::from_ref(pod).addr());
+        moved.is_some_and(|it| *it != Placement::Node(home))
+    }
+
     pub fn is_on_cordoned_node(&self, pod: &Pod) -> bool {
         matches!(self.placement_of(pod), Placement::Node(node) if self.cluster.is_cordoned(node))
     }

@@ -1,6 +1,6 @@
 //! One node's drain within the simulation, and the plan that it becomes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     answer::{NodeDrain, NodeDrainPlan, PodDrain, Verdict},
@@ -124,13 +124,13 @@ impl<'a> SimulatedNode<'a> {
         (self.ended.unwrap_or(self.began) - self.began) / 1000
     }
 
+    /// With the assumptions that it rests on.
     pub fn into_plan(
         self,
         verdict: Verdict,
         snapshot: &Snapshot,
         drainer: Drainer,
-        assumptions: &mut BTreeSet<String>,
-    ) -> NodeDrainPlan {
+    ) -> (NodeDrainPlan, Vec<String>) {
         let Script {
             pods,
             left,
@@ -231,7 +231,9 @@ impl<'a> SimulatedNode<'a> {
             &dependencies,
             &dependencies.violations_by(&everyone, &plan, span),
         );
-        assumptions.extend(links::oddities(&everyone, &dependencies));
-        plan
+        (
+            plan,
+            Vec::from_iter(links::oddities(&everyone, &dependencies)),
+        )
     }
 }

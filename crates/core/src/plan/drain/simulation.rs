@@ -17,7 +17,7 @@ use super::{
     outages::Outages,
     pdb_state::PdbStates,
     recovery::Outlook,
-    replacements::{Placement, Replacements},
+    replacements::Replacements,
     request::DrainRequest,
     simulated_node::SimulatedNode,
 };
@@ -234,17 +234,18 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn pods_now_on(&self, position: usize) -> Vec<&'a Pod> {
-        let is_still_here =
-            |pod: &&Pod| self.replacements.placement_of(pod) == Placement::Node(position);
         let own = self.snapshot.pods_on(self.snapshot.nodes[position].name());
-        let arrivals = self.replacements.arrivals(position).iter().copied();
-        let mut seen = FxHashSet::default();
-        let is_new = |pod: &&'a Pod| seen.insert((pod.kubelet_uid(), pod.meta.sort_key()));
-        own.iter()
-            .filter(is_still_here)
-            .chain(arrivals)
-            .filter(is_new)
-            .collect()
+        let stayers = own
+            .iter()
+            .filter(|it| !self.replacements.has_left(it, position));
+        let mut pods = Vec::from_iter(stayers);
+        let arrivals = self.replacements.arrivals(position);
+        if !arrivals.is_empty() {
+            let mut seen = FxHashSet::default();
+            pods.extend(arrivals);
+            pods.retain(|&pod| seen.insert((pod.kubelet_uid(), pod.meta.sort_key())));
+        }
+        pods
     }
 
     fn begin(&mut self, node: &'a Node, position: usize, drainer: &drainers::Setup<'a>) {
@@ -592,7 +593,7 @@ impl<'a> Simulation<'a> {
                 blockers.push(cause.blocking(pod, node.node.name(), &budgets, self.snapshot));
             }
         }
-        blockers.sort_by(|a, b| (a.class, &a.node, &a.pod).cmp(&(b.class, &b.node, &b.pod)));
+        blockers.sort_by_cached_key(|it| (it.class, it.node.clone(), it.pod.clone()));
         blockers
     }
 }

@@ -1,6 +1,6 @@
 //! Which nodes of a roll go together, and where their pods are steered.
 
-use std::collections::VecDeque;
+use std::{cell::OnceCell, collections::VecDeque};
 
 use rustc_hash::FxHashMap;
 
@@ -104,18 +104,21 @@ impl<'a> Simulation<'a> {
             .filter(|it| zone(it) == zone(&waiting[0]) && !it.0.is_control_plane());
         let least = (alike.clone().count() - 1) % most + 1;
         let looked_at = alike.take(most.saturating_mul(CANDIDATES));
-        let mut candidates: Vec<_> = looked_at.map(|it| (*it, self.load_of(it.1))).collect();
-        let (first, mut total) = candidates.remove(0);
-        let mut wave = vec![first];
+        let mut candidates = Vec::from_iter(looked_at.skip(1).map(|it| (*it, OnceCell::new())));
+        let (mut wave, mut total) = (vec![waiting[0]], self.load_of(waiting[0].1));
         for (size, may_wait) in [(most, false), (least, true)] {
             candidates.retain(|(turn, load)| {
+                if wave.len() >= size {
+                    return true;
+                }
+                let load = load.get_or_init(|| self.load_of(turn.1));
                 let is_bearable = |(group, own): (&Group, &(usize, bool))| {
                     let together = total.get(group).map(|it| (it.0 + own.0, it.1 || own.1));
                     together.is_none_or(|(pods, is_tied)| {
                         pods <= self.most_at_once(*group, may_wait && !is_tied)
                     })
                 };
-                let joins = wave.len() < size && load.iter().all(is_bearable);
+                let joins = load.iter().all(is_bearable);
                 for (group, own) in load.iter().filter(|_| joins) {
                     let sum = total.entry(*group).or_default();
                     *sum = (sum.0 + own.0, sum.1 || own.1);
@@ -152,9 +155,9 @@ impl<'a> Simulation<'a> {
         pods
     }
 
-    fn is_tied(&self, pod: &Pod) -> bool {
-        let is_returned = |at: usize| self.pdbs.all[at].returned_by.is_some();
-        is_pinned(pod, self.snapshot) || self.pdbs.of(pod).into_iter().any(is_returned)
+    fn is_tied(&self, pod: &Pod, budgets: &[usize]) -> bool {
+        let is_returned = |&at: &usize| self.pdbs.all[at].returned_by.is_some();
+        is_pinned(pod, self.snapshot) || budgets.iter().any(is_returned)
     }
 
     fn load_of(&self, position: usize) -> Load {
@@ -165,8 +168,9 @@ impl<'a> Simulation<'a> {
                 .families
                 .position_of(pod)
                 .filter(|_| pod.is_meant_to_serve());
-            let budgets = self.pdbs.of(pod).into_iter().map(Group::Budget);
-            let is_tied = self.is_tied(pod);
+            let budgets = self.pdbs.of(pod);
+            let is_tied = !budgets.is_empty() && self.is_tied(pod, &budgets);
+            let budgets = budgets.into_iter().map(Group::Budget);
             for group in budgets.chain(family.map(Group::Family)) {
                 let sum = load.entry(group).or_default();
                 *sum = (
@@ -183,7 +187,7 @@ impl<'a> Simulation<'a> {
         let pods: Vec<_> = wave
             .iter()
             .flat_map(of_node)
-            .filter(|it| !self.is_tied(it.0))
+            .filter(|it| !self.is_tied(it.0, &self.pdbs.of(it.0)))
             .collect();
         self.replacements.has_room_for_all(&pods)
     }

@@ -55,9 +55,27 @@ impl Room {
     }
 }
 
-/// The same test without a reason, cheap enough to run on every node of a full cluster.
-pub fn has_room(request: &Amounts, state: &NodeState) -> bool {
-    state.allocatable.is_none() || (state.free_slots > 0 && request.exceeding(&state.free) == 0)
+/// The CPU and memory that one more pod may request. They turn most nodes of a full cluster down.
+#[derive(Clone, Copy)]
+pub struct Headroom {
+    cpu: i64,
+    memory: i64,
+}
+
+impl Headroom {
+    pub fn of(state: &NodeState) -> Self {
+        let (cpu, memory) = match state.allocatable {
+            None => (i64::MAX, i64::MAX),
+            Some(_) if state.free_slots < 1 => (-1, -1),
+            // A pod that requests nothing fits an overcommitted node.
+            Some(_) => (state.free.cpu().max(0), state.free.memory().max(0)),
+        };
+        Self { cpu, memory }
+    }
+
+    pub fn holds(self, request: &Amounts) -> bool {
+        (request.cpu() <= self.cpu) & (request.memory() <= self.memory)
+    }
 }
 
 /// How full the node would be: thousandths of its CPU and of its memory together, then its pods.
