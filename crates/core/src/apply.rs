@@ -16,7 +16,7 @@ pub struct Refused {
 /// `change` holds the objects as they were written.
 pub fn apply(
     snapshot: &mut Snapshot,
-    change: Snapshot,
+    mut change: Snapshot,
     classes: Vec<PriorityClass>,
 ) -> Result<(), Refused> {
     for class in classes {
@@ -32,6 +32,11 @@ pub fn apply(
     snapshot
         .collected
         .extend((!change.budgets.is_empty()).then(|| "PodDisruptionBudget".into()));
+    // One that was exported from the cluster has the status of its old spec.
+    change
+        .budgets
+        .iter_mut()
+        .for_each(|it| it.meta.uid = Text::default());
     replace(&mut snapshot.budgets, change.budgets, |it| &it.meta);
     replace(&mut snapshot.autoscalers, change.autoscalers, |it| &it.meta);
     snapshot

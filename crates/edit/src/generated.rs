@@ -8,7 +8,7 @@ use winddown_core::{
 };
 
 /// Parts of the paths of files that are written anew at each start. `$` is the end of the path.
-const GENERATED: [(&str, Distribution); 12] = [
+const GENERATED: [(&str, Distribution); 13] = [
     ("k0s/kubelet", Distribution::K0s),
     ("00-k3s-defaults.conf", Distribution::K3s),
     (
@@ -31,6 +31,7 @@ const GENERATED: [(&str, Distribution); 12] = [
     ("rke2/agent/pod-manifests", Distribution::Rke2),
     ("etc/kubernetes/kubelet/config.json", Distribution::Eks),
     ("etc/kubernetes/kubelet/config$", Distribution::Bottlerocket),
+    ("home/kubernetes/kubelet-config.yaml", Distribution::Gke),
     ("var/lib/kubelet/kubelet.conf$", Distribution::Kops),
     // An edit marks the node Degraded.
     // Upstream: <https://github.com/openshift/machine-config-operator/blob/7ff337a4ffac8e7562692181178ede61e4b2eec5/docs/MachineConfigDaemon.md#config-drift-detection>
@@ -38,8 +39,10 @@ const GENERATED: [(&str, Distribution); 12] = [
 ];
 
 /// These own every file of the kubelet on their nodes.
-const OWNERS: [Distribution; 4] = [
+const OWNERS: [Distribution; 6] = [
     Distribution::Aks,
+    Distribution::Gke,
+    Distribution::Talos,
     Distribution::Bottlerocket,
     Distribution::Kops,
     Distribution::OpenShift,
@@ -68,8 +71,9 @@ pub fn generator(edit: &Edit) -> Option<Distribution> {
     else {
         return None;
     };
-    let is_owned =
-        OWNERS.contains(&distribution) && NODE_FOLDERS.iter().any(|it| path.contains(it));
+    let is_owned = OWNERS.contains(&distribution) && NODE_FOLDERS.iter().any(|it| path.contains(it))
+        // Its data folder can have any name.
+        || distribution == Distribution::Rke2 && path.contains("/agent/pod-manifests/");
     let by_path = GENERATED
         .iter()
         .find(|(part, _)| path.contains(part))

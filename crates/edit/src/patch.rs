@@ -157,8 +157,11 @@ fn of_kubelet(edit: &Edit, generator: Distribution, fields: &[(&str, Value)]) ->
             )
         }
         Distribution::Bottlerocket => of_bottlerocket(fields),
-        Distribution::Aks => patch(
-            "AKS writes the kubelet's files. For shutdowns and soft evictions, run winddown agent with this in its configuration:",
+        Distribution::Aks | Distribution::Gke => patch(
+            format!(
+                "{} writes the kubelet's files. For shutdowns and soft evictions, run winddown agent with this in its configuration:",
+                generator.name()
+            ),
             &[],
             0,
             fields,

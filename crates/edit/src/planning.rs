@@ -21,12 +21,13 @@ pub struct Proposal {
 }
 
 /// Mends the findings of the `selected` rules until none is left to try. A fix is judged by every
-/// rule, and builds only on those before it that go into files. No file outside `within` is edited.
+/// rule, and builds only on those before it that go into files. `may_edit` also gets the file's
+/// real path.
 pub fn plan(
     snapshot: &Snapshot,
     host: Option<&Host>,
     selected: &[&Rule],
-    within: Option<&Path>,
+    may_edit: &dyn Fn(&Edit, &Path) -> bool,
 ) -> Proposal {
     let every_rule: Vec<&Rule> = RULES.iter().collect();
     let check = |snapshot: &Snapshot| rules::check(snapshot, host, &every_rule).findings;
@@ -66,7 +67,7 @@ pub fn plan(
         let warnings = added(&findings, &outcome, Severity::Warning);
         fix.side_effects
             .extend(warnings.map(|it| format!("It brings a warning, {}: {}", it.rule, it.message)));
-        let (drafted, by_hand) = drafts.take(&edits, &snapshot, within);
+        let (drafted, by_hand) = drafts.take(&edits, &snapshot, may_edit);
         fix.files = BTreeSet::from_iter(drafted.iter().map(|edit| edit.origin.source.name.clone()))
             .into_iter()
             .collect();
@@ -148,7 +149,7 @@ impl Drafts {
         &mut self,
         edits: &[&'a Edit],
         snapshot: &Snapshot,
-        within: Option<&Path>,
+        may_edit: &dyn Fn(&Edit, &Path) -> bool,
     ) -> (Vec<&'a Edit>, Vec<&'a Edit>) {
         let mut by_file = BTreeMap::<_, Vec<&Edit>>::new();
         for edit in edits {
@@ -160,7 +161,7 @@ impl Drafts {
                 .filter(|_| is_editable(edit, &snapshot.snapshot_files));
             let path = path
                 .and_then(|it| it.canonicalize().ok())
-                .filter(|it| within.is_none_or(|root| it.starts_with(root)));
+                .filter(|it| may_edit(edit, it));
             by_file.entry(path).or_default().push(edit);
         }
         let (mut drafted, mut by_hand) = (Vec::new(), Vec::new());

@@ -31,6 +31,13 @@ pub fn splice(
             .get(step)
             .or_else(|| value.get(step.parse::<usize>().ok()?))
     });
+    // The value in force may come from elsewhere, and the variable would be lost.
+    if written
+        .and_then(Value::as_str)
+        .is_some_and(|it| it.contains("${"))
+    {
+        return None;
+    }
     if let (Change::Set(Value::Object(entries)), Some(Value::Object(_))) = (change, written) {
         return entries
             .iter()

@@ -334,10 +334,12 @@ impl Loader {
             "" => Kind::by_shape(&*document.value()?),
             _ => Kind::of(&document.type_name),
         };
-        let unknown_values = match kind.filter(|_| variables::are_in(&document)) {
-            Some(kind) => variables::fill(&mut document, kind)?,
-            None => Vec::new(),
-        };
+        let mut unknown_values = Vec::new();
+        match kind {
+            _ if !variables::are_in(&document) => {}
+            Some(kind) => unknown_values = variables::fill(&mut document, kind)?,
+            None => variables::fill_defaults(&mut document)?,
+        }
         let item = if kind.is_none() && document.type_name.group() == snapshot_file::GROUP {
             snapshot_file::read_item(&document, &self.converter)?
         } else {

@@ -11,12 +11,15 @@ use winddown_core::model::UnknownValue;
 use crate::{InputError, Kind, parse::Document};
 
 static DEFAULTED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{\w+(?::=|:-|=)([^{}]*)\}").expect("it is valid"));
+    LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::=|:-|=)([^{}]*)\}").expect("it is valid"));
+
+const MOST_NESTED: usize = 8;
 
 /// The keys whose values are taken out if they hold a variable. In any other, a variable is text that
 /// equals itself, or makes the file a template.
-const DECIDING_KEYS: [&str; 27] = [
+const DECIDING_KEYS: [&str; 31] = [
     "activeDeadlineSeconds",
+    "affinity",
     "completions",
     "containerPort",
     "failureThreshold",
@@ -30,16 +33,19 @@ const DECIDING_KEYS: [&str; 27] = [
     "minAvailable",
     "minReplicaCount",
     "minReplicas",
+    "nodeSelector",
     "parallelism",
     "periodSeconds",
     "port",
     "priority",
     "priorityClassName",
     "replicas",
+    "resources",
     "seconds",
     "suspend",
     "terminationGracePeriodSeconds",
     "tolerationSeconds",
+    "tolerations",
     "cpu",
     "memory",
     "storage",
@@ -53,7 +59,8 @@ pub(crate) fn are_in(document: &Document) -> bool {
 /// Puts each default in place, and takes out the values that have none.
 pub(crate) fn fill(document: &mut Document, kind: Kind) -> Result<Vec<UnknownValue>, InputError> {
     let (mut value, mut open) = (document.value()?.into_owned(), Vec::new());
-    fill_in(&mut value, "", &mut open);
+    put_defaults(&mut value, &[]);
+    take_out_open(&mut value, "", &mut open);
     let text = |key: &str| value["metadata"][key].as_str();
     let (namespace, name) = (
         text("namespace").unwrap_or("default"),
@@ -78,15 +85,49 @@ pub(crate) fn fill(document: &mut Document, kind: Kind) -> Result<Vec<UnknownVal
         .collect())
 }
 
-fn fill_in(value: &mut Value, path: &str, open: &mut Vec<(String, String)>) {
+/// For a document that is of no kind of object, and may hold kubelet settings.
+pub(crate) fn fill_defaults(document: &mut Document) -> Result<(), InputError> {
+    let mut value = document.value()?.into_owned();
+    put_defaults(&mut value, &[]);
+    document.replace_value(value);
+    Ok(())
+}
+
+/// `own` are the variables that the container sets, which are its shell's to expand.
+fn put_defaults(value: &mut Value, own: &[String]) {
+    match value {
+        Value::String(text) if text.contains("${") => {
+            let default = |found: &regex::Captures| match own.iter().any(|it| *it == found[1]) {
+                true => found[0].to_owned(),
+                false => found[2].trim_matches('"').to_owned(),
+            };
+            // A default can hold another variable.
+            for _ in 0..text.matches("${").count().min(MOST_NESTED) {
+                *text = DEFAULTED.replace_all(text, default).into_owned();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| put_defaults(it, own)),
+        Value::Object(fields) => {
+            let variables = fields
+                .get("env")
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten();
+            let names = variables.filter_map(|it| it["name"].as_str().map(String::from));
+            let own = Vec::from_iter(names.chain(own.iter().cloned()));
+            for (key, field) in fields {
+                let is_run = !["env", "image", "ports", "resources"].contains(&key.as_str());
+                put_defaults(field, if is_run { &own } else { &[] });
+            }
+        }
+        _ => {}
+    }
+}
+
+fn take_out_open(value: &mut Value, path: &str, open: &mut Vec<(String, String)>) {
     let below = |step: &dyn std::fmt::Display| format!("{path}.{step}");
     match value {
         Value::String(text) if text.contains("${") => {
-            *text = DEFAULTED
-                .replace_all(text, |found: &regex::Captures| {
-                    found[1].trim_matches('"').to_owned()
-                })
-                .into_owned();
             let mut steps = path.rsplit('.');
             let (key, parent) = (
                 steps.next().unwrap_or_default(),
@@ -97,7 +138,7 @@ fn fill_in(value: &mut Value, path: &str, open: &mut Vec<(String, String)>) {
                 .any(|it| path.contains(&format!("resources.{it}.")));
             let is_label =
                 parent.ends_with("abels") || parent.ends_with("elector") || parent == "annotations";
-            if text.contains("${") && (is_amount || DECIDING_KEYS.contains(&key) && !is_label) {
+            if is_amount || DECIDING_KEYS.contains(&key) && !is_label {
                 open.push((path.trim_start_matches('.').into(), std::mem::take(text)));
                 *value = Value::Null;
             }
@@ -105,10 +146,10 @@ fn fill_in(value: &mut Value, path: &str, open: &mut Vec<(String, String)>) {
         Value::Array(items) => items
             .iter_mut()
             .enumerate()
-            .for_each(|(at, it)| fill_in(it, &below(&at), open)),
+            .for_each(|(at, it)| take_out_open(it, &below(&at), open)),
         Value::Object(fields) => fields
             .iter_mut()
-            .for_each(|(key, it)| fill_in(it, &below(key), open)),
+            .for_each(|(key, it)| take_out_open(it, &below(key), open)),
         _ => {}
     }
 }

@@ -1,5 +1,7 @@
 //! An eviction plan as text.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::table::{bytes, write_table};
 use winddown_core::{
     model::kubelet::Signal,
@@ -70,6 +72,28 @@ fn write_overview(page: &mut Page, nodes: &[NodeEvictionPlan], signal: Signal) {
         "Eviction for {signal}: {pressed} of {} known to be under pressure",
         count(nodes.len(), "node")
     ));
+    let mut elsewhere = BTreeMap::<String, Vec<&str>>::new();
+    for node in nodes {
+        let met = node
+            .detail
+            .thresholds
+            .iter()
+            .filter(|it| it.met == Some(true));
+        for other in BTreeSet::from_iter(
+            met.filter(|it| it.signal != signal)
+                .map(|it| it.signal.to_string()),
+        ) {
+            elsewhere.entry(other).or_default().push(&node.name);
+        }
+    }
+    for (other, names) in elsewhere {
+        let names = winddown_core::wording::some_of(names);
+        page.text(
+            3,
+            BAD,
+            &format!("A threshold of {other} is met on {names}: see --signal {other}."),
+        );
+    }
     let mut nodes: Vec<_> = nodes.iter().collect();
     nodes.sort_by_key(|node| headroom(node).unwrap_or(i64::MAX));
     let row = |node| {

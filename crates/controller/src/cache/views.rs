@@ -24,7 +24,13 @@ fn copy_all<T: Clone>(cache: &Cache<ByKey<T>>, meta: fn(&T) -> &Meta) -> Vec<T>
 where
     ByKey<T>: Index,
 {
-    sorted(cache.read().values().map(|it| T::clone(it)).collect(), meta)
+    copy_sorted(cache.read().values().cloned().collect(), meta)
+}
+
+/// Sorting the copies would take as much memory again.
+fn copy_sorted<T: Clone>(mut objects: Vec<Arc<T>>, meta: fn(&T) -> &Meta) -> Vec<T> {
+    objects.sort_by(|a, b| meta(a).sort_key().cmp(&meta(b).sort_key()));
+    objects.iter().map(|it| T::clone(it)).collect()
 }
 
 fn versioned(node: &Arc<Node>) -> Node {
@@ -62,7 +68,7 @@ impl Caches {
         let workloads = self
             .workloads
             .iter()
-            .flat_map(|it| copy_all(it, |it| &it.meta));
+            .flat_map(|it| Vec::from_iter(it.read().values().cloned()));
         let claims = Vec::from_iter(
             self.node_claims
                 .read()
@@ -76,7 +82,7 @@ impl Caches {
                 self.nodes.read().by_name.values().map(versioned).collect(),
                 |it| &it.meta,
             ),
-            workloads: sorted(workloads.collect(), |it| &it.meta),
+            workloads: copy_sorted(workloads.collect(), |it| &it.meta),
             budgets: copy_all(&self.budgets, |it| &it.meta),
             services: copy_all(&self.services, |it| &it.meta),
             autoscalers: copy_all(&self.autoscalers, |it| &it.meta),

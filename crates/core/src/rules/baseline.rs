@@ -80,15 +80,33 @@ impl Baseline {
         }
     }
 
-    /// A finding stays if it has become graver, or concerns one more object or environment.
-    pub fn remove_known(&self, findings: &mut Vec<Finding>) -> BaselineMatch {
-        let gravest: BTreeMap<_, _> = self
-            .findings
-            .iter()
-            .rev()
-            .map(|it| (&it.fault, it.severity))
-            .collect();
+    /// A finding stays if it has become graver, or concerns one more object or environment. An entry
+    /// whose environment is not among `environments` any more follows its fault to a new one.
+    pub fn remove_known(
+        &self,
+        findings: &mut Vec<Finding>,
+        environments: &[&str],
+    ) -> BaselineMatch {
+        let entries = self.findings.iter().rev();
+        let mut gravest = BTreeMap::from_iter(entries.map(|it| (&it.fault, it.severity)));
         let present = BTreeSet::from_iter(findings.iter().flat_map(faults));
+        let mut homeless = BTreeMap::<_, Vec<&Fault>>::new();
+        for &fault in gravest.keys().filter(|it| !present.contains(**it)) {
+            if fault.environment.is_empty() || !environments.contains(&&*fault.environment) {
+                homeless
+                    .entry((&fault.rule, &fault.subject))
+                    .or_default()
+                    .push(fault);
+            }
+        }
+        for fault in &present {
+            let old = homeless.get_mut(&(&fault.rule, &fault.subject));
+            let old = old
+                .filter(|_| !gravest.contains_key(fault))
+                .and_then(Vec::pop);
+            let severity = old.and_then(|it| gravest.remove(it));
+            gravest.extend(severity.map(|it| (fault, it)));
+        }
         let is_known = |finding: &mut Finding| {
             faults(finding)
                 .iter()

@@ -1,6 +1,6 @@
 //! What to change so that a stop hurts less, and the grace that only the kubelet's settings tell.
 
-use super::{History, Stop, StopCause::*};
+use super::{History, Stop, StopCause::*, ends::KUBELET};
 use crate::{
     model::{Pod, Snapshot},
     plan::{eviction::GraceRule, shutdown},
@@ -78,6 +78,10 @@ pub(super) fn complete(
             "a PodDisruptionBudget limits how many of its pods an eviction may take",
             Some("replicas-without-budget"),
         ),
+        Deleted if stop.by.as_deref() == Some("karpenter") => (
+            "the NodePool's terminationGracePeriod ran out: lengthen it, or free what held the drain up",
+            Some("drain-deadline-inverts-order"),
+        ),
         Deleted if stop.by.is_none() => ("the API server's audit log names who deleted it", None),
         Preempted => (
             "give it a higher priorityClassName, or add room to the cluster",
@@ -117,6 +121,10 @@ pub(super) fn complete(
             None,
         ),
         Deadline => ("raise activeDeadlineSeconds", None),
+        Unknown if stop.by.as_deref() == Some(KUBELET) => (
+            "the kubelet stopped it; the evidence has the kubelet's own words",
+            None,
+        ),
         Unknown if !stop.container.is_empty() => (
             "nothing shows that Kubernetes stopped it; `kubectl logs --previous` may show a crash, and an event that has expired would have shown a failed probe",
             None,

@@ -8,7 +8,11 @@ use crate::{drainer::Drainer, model::Timestamp};
 pub(super) const NO_CONDITION: &str = "no DisruptionTarget condition";
 /// An event that names no UID is about the pod that began to stop within this time.
 const NEAR_SECONDS: i64 = 30;
-const KUBELET: &str = "the kubelet";
+/// A controller tells of a deletion at once, to the second.
+const REPORT_SECONDS: i64 = 2;
+/// A kubelet stops its last pod within this time of the start of a shutdown.
+const SHUTDOWN_SECONDS: i64 = 300;
+pub(super) const KUBELET: &str = "the kubelet";
 
 /// One trace that tells the cause.
 struct Sign {
@@ -73,6 +77,7 @@ fn of_status(PodState { pod, signs }: &PodState) -> Vec<Sign> {
         "Preempting" => Some(Preempted),
         "DeadlineExceeded" => Some(Deadline),
         "Evicted" => Some(of_kubelets_message(&status.message).unwrap_or(Unknown)),
+        _ if status.message.starts_with("Pod was rejected") => Some(Unknown),
         _ => None,
     };
     let evidence = format!("status {}: {}", status.reason, status.message);
@@ -110,12 +115,22 @@ fn preemptor(event: &Event, history: &History) -> String {
 
 fn of_event(event: &Event, history: &History) -> Option<Sign> {
     let reporter = || event.reporter().to_string();
+    let ends_its_job = |it: &Event| {
+        it.reason == "DeadlineExceeded"
+            && it.object.kind == "Job"
+            && it.object.uid == event.object.uid
+            && it.last() >= event.last()
+    };
     let (cause, by) = match &*event.reason {
         "Evicted" if let Some(cause) = of_kubelets_message(&event.message) => {
             (cause, KUBELET.into())
         }
         "Evicted" if event.reporter() == "kubelet" => (Unknown, KUBELET.into()),
-        "Evicted" | "EvictedInPhase" | "Descheduled" | "ScaleDown" => (Evicted, reporter()),
+        "Evicted" | "EvictedInPhase" | "EvictedByVPA" | "Descheduled" | "ScaleDown" => {
+            (Evicted, reporter())
+        }
+        _ if event.is_descheduling() => (Evicted, reporter()),
+        "Disrupted" if event.message.starts_with("Deleting the pod") => (Deleted, reporter()),
         "Preempted" => (Preempted, preemptor(event, history)),
         "Preempting" => (Preempted, "the kubelet, for a critical pod".into()),
         "NodeShutdown" => (Shutdown, KUBELET.into()),
@@ -124,7 +139,11 @@ fn of_event(event: &Event, history: &History) -> Option<Sign> {
             (Taint, "the taint manager".into())
         }
         "SuccessfulDelete" => (
-            ScaledDown,
+            if history.events.iter().any(ends_its_job) {
+                Deadline
+            } else {
+                ScaledDown
+            },
             format!("the {} {}", event.object.kind, event.object.name),
         ),
         _ => return None,
@@ -172,12 +191,26 @@ pub(super) fn of(traces: &Traces, history: &History) -> Option<Stop> {
         .map(|it| it.0)
         .or(killing.and_then(|it| it.first()));
     let is_near = |event: &&&Event| match began.zip(event.last()) {
-        Some((began, at)) => (began.as_second() - at.as_second()).abs() <= NEAR_SECONDS,
+        // A controller also deletes a pod that has ended for another cause.
+        Some((began, at)) => {
+            let latest = if event.reason == "SuccessfulDelete" {
+                REPORT_SECONDS
+            } else {
+                NEAR_SECONDS
+            };
+            (-NEAR_SECONDS..=latest).contains(&(at.as_second() - began.as_second()))
+        }
         None => traces.uid.is_empty(),
+    };
+    let has_failed = |event: &Event| {
+        let is_its_failure =
+            |it: &&Event| it.reason == "ScaleDownFailed" && it.last() >= event.last();
+        event.reason == "ScaleDown" && traces.events.iter().any(is_its_failure)
     };
     let events = traces
         .events
         .iter()
+        .filter(|it| !has_failed(it))
         .chain(traces.deletions.iter().filter(is_near));
     let mut signs = object.map(of_status).unwrap_or_default();
     // The kubelet's own stops show in the pod only once they have ended.
@@ -218,7 +251,12 @@ pub(super) fn of(traces: &Traces, history: &History) -> Option<Stop> {
             ));
         }
         (None, Some(_), _) => {}
-        (None, None, Some(_)) if object.is_none() => {}
+        (None, None, Some(killing)) if object.is_none() => {
+            if let Some(event) = shutdown_before(killing, history) {
+                (stop.cause, stop.by) = (Shutdown, Some(KUBELET.into()));
+                stop.evidence.push(event.describe());
+            }
+        }
         (None, None, _) => return None,
     }
     if let (Evicted, None, Some(Mark::Drain(drainer))) = (stop.cause, &stop.by, mark) {
@@ -235,6 +273,18 @@ pub(super) fn of(traces: &Traces, history: &History) -> Option<Stop> {
     stop.evidence.extend(killing.map(|it| it.describe()));
     note_exits(&mut stop, object);
     Some(stop)
+}
+
+/// The event in which the node's kubelet told of the shutdown that was under way.
+fn shutdown_before<'a>(killing: &Event, history: &'a History) -> Option<&'a Event> {
+    let (node, at) = (killing.node()?, killing.first()?);
+    let is_recent =
+        |it: Timestamp| (0..=SHUTDOWN_SECONDS).contains(&(at.as_second() - it.as_second()));
+    let told = history.events.iter().filter(|it| {
+        it.reason == "Shutdown" && it.object.name == node && it.last().is_some_and(is_recent)
+    });
+    told.max_by_key(|it| it.last())
+        .filter(|it| !it.message.contains("cancel"))
 }
 
 /// The condition came in 1.26.

@@ -19,9 +19,14 @@ pub const PAGE_KEY: &str = "stops.json";
 /// Leaves out most of a cluster's events, and none that is read.
 pub const EVENT_SELECTOR: &str = "reason!=Scheduled,reason!=Pulling,reason!=Pulled,reason!=Created,reason!=Started,reason!=SuccessfulCreate,reason!=Unhealthy,reason!=BackOff,reason!=FailedScheduling";
 
-const READ_REASONS: [&str; 13] = [
+const READ_REASONS: [&str; 18] = [
     "DeadlineExceeded",
     "Descheduled",
+    "Disrupted",
+    "EvictedByVPA",
+    "FailedKillPod",
+    "ScaleDownFailed",
+    "Shutdown",
     "Evicted",
     "EvictedInPhase",
     "Killing",
@@ -36,7 +41,15 @@ const READ_REASONS: [&str; 13] = [
 ];
 
 /// Words of Kubernetes' own messages about a stop. Any other message may quote a container.
-const READ_MESSAGES: [&str; 23] = [
+const READ_MESSAGES: [&str; 31] = [
+    "Deleting the pod to accommodate",
+    "FailedPostStartHook",
+    "Job was active longer",
+    "Shutdown manager detected",
+    "definition changed, will be restarted",
+    "pod evicted from",
+    "pod eviction from",
+    "resize requires restart",
     "Cancelling deletion",
     "Deleted pod",
     "Evicted pod",
@@ -89,6 +102,13 @@ impl History {
         self.gaps.extend(other.gaps);
         self.has_events |= other.has_events;
         self.has_controller |= other.has_controller;
+    }
+
+    /// A dump does not say when it was taken, but a kubelet that cannot stop a pod says when it last
+    /// tried.
+    pub fn last_failed_kill(&self) -> Option<Timestamp> {
+        let failures = self.events.iter().filter(|it| it.reason == "FailedKillPod");
+        failures.filter_map(Event::last).max()
     }
 
     pub fn note_node(&mut self, node: &Node) {
@@ -279,7 +299,14 @@ impl Reference {
 
 impl Event {
     pub fn is_read(&self) -> bool {
-        READ_REASONS.contains(&&*self.reason)
+        READ_REASONS.contains(&&*self.reason) || self.is_descheduling()
+    }
+
+    /// Its reason is the name of one of the descheduler's plugins.
+    pub(super) fn is_descheduling(&self) -> bool {
+        self.reporter().contains("descheduler")
+            && self.message.starts_with("pod evict")
+            && !self.message.contains("failed")
     }
 
     /// Whether the other says the same, with a later count.
@@ -306,9 +333,14 @@ impl Event {
         }
     }
 
-    /// For an event of a kubelet.
-    pub(super) fn node(&self) -> Option<&Text> {
-        Some(&self.source.host).filter(|it| !it.is_empty())
+    /// For an event of a kubelet, or a preemption.
+    pub(super) fn node(&self) -> Option<Text> {
+        let named = self
+            .message
+            .split_once(" on node ")
+            .filter(|_| self.reason == "Preempted");
+        let own = Some(self.source.host.clone()).filter(|it| !it.is_empty());
+        own.or(named.map(|it| it.1.trim().into()))
     }
 
     /// The pod that a workload's controller says it has deleted.

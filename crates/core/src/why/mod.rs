@@ -70,8 +70,19 @@ fn traces(history: &History) -> Vec<Traces<'_>> {
         .iter()
         .filter(|it| it.object.kind == "Pod")
         .partition(|it| !it.object.uid.is_empty());
+    // A kubelet knows a static pod by another UID than its mirror has.
+    let statics = history
+        .pods
+        .iter()
+        .map(|it| &it.pod)
+        .filter(|it| it.is_static());
+    let mirrors = BTreeMap::from_iter(statics.map(|it| (it.kubelet_uid(), &it.meta.uid)));
     named.into_iter().for_each(|it| {
-        all.entry((it.object.key(), it.object.uid.clone()))
+        let uid = mirrors
+            .get(&*it.object.uid)
+            .copied()
+            .unwrap_or(&it.object.uid);
+        all.entry((it.object.key(), uid.clone()))
             .or_default()
             .events
             .push(it)

@@ -1,6 +1,6 @@
 //! Why one container of a pod stopped.
 
-use super::{Event, History, PodState, Stop, StopCause, Traces, history::Exit};
+use super::{Event, History, PodState, Stop, StopCause, Traces, ends::KUBELET, history::Exit};
 use crate::model::Text;
 
 /// A kubelet reports a reboot within this time of finding its containers gone.
@@ -40,7 +40,7 @@ fn of_probe(event: &Event, container: &str, traces: &Traces) -> Stop {
         container: container.into(),
         at: event.last(),
         cause: StopCause::Probe,
-        by: Some("the kubelet".into()),
+        by: Some(KUBELET.into()),
         grace_seconds: probe
             .and_then(|it| it.termination_grace_period_seconds)
             .or(stop.requested_grace_seconds),
@@ -56,13 +56,19 @@ fn of_exit(
     traces: &Traces,
     history: &History,
 ) -> Stop {
-    let is_during_run = |event: &&&Event| {
-        probed(event) == Some(container)
-            && event.last() >= exit.started_at
+    let is_during_run = |event: &&Event| {
+        event.reason == "Killing"
+            && event.last() > exit.started_at
             && event
                 .first()
                 .zip(exit.finished_at)
                 .is_none_or(|it| it.0 <= it.1)
+    };
+    let killings = || traces.events.iter().copied().filter(is_during_run);
+    // As for a resize or a changed image.
+    let is_restart = |it: &&Event| {
+        it.message.starts_with(&format!("Container {container} "))
+            || it.message == "FailedPostStartHook"
     };
     let mut stop = Stop {
         container: container.clone(),
@@ -81,8 +87,11 @@ fn of_exit(
     if exit.reason == "OOMKilled" {
         (stop.cause, stop.by, stop.grace_seconds) =
             (StopCause::OutOfMemory, Some("the kernel".into()), Some(0));
-    } else if let Some(event) = traces.events.iter().find(is_during_run) {
+    } else if let Some(event) = killings().find(|it| probed(it) == Some(container)) {
         stop = of_probe(event, container, traces);
+    } else if let Some(event) = killings().find(is_restart) {
+        stop.by = Some(KUBELET.into());
+        stop.evidence.push(event.describe());
     } else if let Some(event) = history.events.iter().find(is_boot) {
         stop.cause = StopCause::Shutdown;
         stop.evidence.push(event.describe());
@@ -109,7 +118,7 @@ fn exits(
     statuses.flat_map(move |(status, is_init)| {
         let is_done = move |it: &&Exit| it.exit_code == 0 && (is_init || pod.runs_to_completion());
         let current = status.state.terminated.as_ref().filter(|it| {
-            let is_sidecar_of_finished_pod = is_init && pod.is_finished() && it.exit_code > 128;
+            let is_sidecar_of_finished_pod = is_init && pod.is_finished();
             let went_with_pod = has_ended || pod.is_terminating() || is_sidecar_of_finished_pod;
             it.reason == "OOMKilled" || !went_with_pod
         });

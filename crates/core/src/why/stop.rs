@@ -66,7 +66,7 @@ const SLACK_SECONDS: i64 = 2;
 impl Stop {
     pub(super) fn of(traces: &Traces) -> Self {
         let pod = traces.object.map(|it| &it.pod);
-        let host = || traces.events.iter().find_map(|it| it.node()).cloned();
+        let host = || traces.events.iter().find_map(|it| it.node());
         Self {
             pod: traces.key.clone(),
             uid: traces.uid.clone(),

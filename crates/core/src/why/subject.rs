@@ -23,6 +23,8 @@ const KINDS: [(&str, &str); 9] = [
 /// Upstream: <https://github.com/kubernetes/apimachinery/blob/v0.36.2/pkg/util/rand/rand.go#L80-L84>
 const GENERATED_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
 
+const KEPT_OF_LONG_NAME: usize = 58;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
     Pod {
@@ -61,11 +63,23 @@ fn kind_named(word: &str) -> Option<&'static str> {
 
 /// Whether a controller of this kind and name would call a pod so.
 fn would_name(kind: &str, owner: &str, pod: &str) -> bool {
-    let Some(suffix) = pod.strip_prefix(owner).and_then(|it| it.strip_prefix('-')) else {
-        return false;
-    };
     let is_number = |it: &str| it.parse::<u64>().is_ok();
     let is_generated = |it: &str| it.chars().all(|it| GENERATED_LETTERS.contains(it));
+    let start = format!("{owner}-");
+    // A long name is cut before its last five letters are added.
+    let cut = pod
+        .split_at_checked(KEPT_OF_LONG_NAME)
+        .filter(|it| it.1.len() == 5 && is_generated(it.1));
+    let is_cut_from_owner = |(kept, _): (&str, &str)| {
+        start.starts_with(kept)
+            || kind == "Deployment" && kept.strip_prefix(&start).is_some_and(is_generated)
+    };
+    if kind != "StatefulSet" && cut.is_some_and(is_cut_from_owner) {
+        return true;
+    }
+    let Some(suffix) = pod.strip_prefix(&start) else {
+        return false;
+    };
     match (kind, &Vec::from_iter(suffix.split('-'))[..]) {
         ("StatefulSet", [ordinal]) => is_number(ordinal),
         ("Deployment", [hash, own]) => {

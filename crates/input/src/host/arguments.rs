@@ -6,11 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use winddown_core::model::Origin;
+use winddown_core::model::{Distribution, Origin};
 
 use super::{
     Root,
-    units::{Unit, Words, split, value_of},
+    layout::units_of,
+    units::{Unit, Words, program, split, value_of, values_of},
 };
 use crate::InputError;
 
@@ -29,10 +30,6 @@ pub struct Arguments {
 
 /// Command lines by process id.
 pub struct Processes(BTreeMap<u32, Vec<String>>);
-
-fn program(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
-}
 
 impl Processes {
     /// All of them, or only the one that is known to hold the kubelet.
@@ -98,23 +95,24 @@ impl Arguments {
         let mut unit = Unit::read(root, "kubelet")?;
         let mut words = unit.words();
         if let Some(at) = (0..words.len()).find(|at| starts_kubelet(&words[*at..])) {
-            let doubt = unit
-                .missing_file
-                .map(|it| format!("kubelet.service reads {it}, which is missing"));
+            let doubt = unit.doubt().map(|it| format!("kubelet.service {it}"));
             words.drain(..at);
             return Ok(Self {
                 words,
                 is_whole: doubt.is_none(),
                 doubt,
-                ..Self::default()
+                folder: unit.working_directory.unwrap_or_default().into(),
             });
         }
-        let doubt = words.first().map(|it| {
-            format!(
-                "kubelet.service starts {}, which hides the kubelet's flags",
-                it.0
-            )
-        });
+        let doubt = words
+            .first()
+            .map(|it| {
+                format!(
+                    "kubelet.service starts {}, which hides the kubelet's flags",
+                    it.0
+                )
+            })
+            .or(unit.doubt().map(|it| format!("kubelet.service {it}")));
         for file in [
             "-/var/lib/kubelet/kubeadm-flags.env",
             "-/etc/default/kubelet",
@@ -169,9 +167,19 @@ impl Arguments {
         })
     }
 
-    pub fn of_words(words: Words) -> Self {
+    pub fn of_k0s(root: &Root) -> Result<Self, InputError> {
+        let unit = Unit::first_of(root, units_of(Distribution::K0s))?;
+        let own = unit.words();
+        let extra = values_of(&own, "--kubelet-extra-args").pop().into_iter();
+        let words = extra
+            .flat_map(|(flags, origin)| split(flags).into_iter().map(|it| (it, origin.clone())));
+        Ok(Self::of_words(words.collect(), unit.doubt_about("k0s")))
+    }
+
+    pub fn of_words(words: Words, doubt: Option<String>) -> Self {
         Self {
             words,
+            doubt,
             ..Self::default()
         }
     }
@@ -185,12 +193,17 @@ impl Arguments {
     }
 }
 
-/// Any words before these belong to a wrapper. A script counts only if it is given the flags.
+/// Any words before these belong to a wrapper. A script counts only if it is given the file.
 fn starts_kubelet(words: &[(String, Origin)]) -> bool {
     let (name, next) = (program(&words[0].0), words.get(1).map(|it| &it.0));
     let is_value = words[0].0.contains([':', '=']) && !words[0].0.starts_with(':');
     match next {
-        Some(next) => name.starts_with("kubelet") && !is_value && next.starts_with('-'),
+        Some(next) => {
+            let has_file = words.iter().any(|it| it.0.starts_with("--config"));
+            (name == "kubelet" || name.starts_with("kubelet") && has_file)
+                && !is_value
+                && next.starts_with('-')
+        }
         None => name == "kubelet" && !is_value,
     }
 }

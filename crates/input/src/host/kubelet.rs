@@ -53,13 +53,16 @@ impl HostKubelet {
         ) = (Layout::of(root), Processes::read(root, process));
         let is_rancher = matches!(distribution, Distribution::K3s | Distribution::Rke2);
         let rancher = is_rancher
-            .then(|| Rancher::read(root, distribution.name()))
+            .then(|| Rancher::read(root, distribution))
             .transpose()?;
         let running = Arguments::of_process(&processes, process.is_some());
         let is_running = running.is_some() || processes.hold_a_kubelet();
         let arguments = match (running, &rancher) {
             (Some(arguments), _) => arguments,
-            (None, Some(rancher)) => Arguments::of_words(rancher.kubelet_flags.clone()),
+            (None, Some(rancher)) => {
+                Arguments::of_words(rancher.kubelet_flags.clone(), rancher.doubt.clone())
+            }
+            (None, None) if distribution == Distribution::K0s => Arguments::of_k0s(root)?,
             (None, None) if distribution == Distribution::MicroK8s => Arguments::of_microk8s(root)?,
             (None, None) => Arguments::of_unit(root)?,
         };
@@ -213,7 +216,7 @@ impl Reader<'_> {
             .into_iter()
             .map(|it| (it.clone(), it))
             .collect();
-        let own = Arguments::of_words(rancher.kubelet_flags.clone());
+        let own = Arguments::of_words(rancher.kubelet_flags.clone(), None);
         let outside = |flag| own.path(flag).filter(|it| !it.starts_with(&folder));
         files.extend(outside("--config").map(|it| (folder.join("10-cli-config.conf"), it)));
         if let Some(source) = outside("--config-dir") {

@@ -3,10 +3,11 @@
 use std::fs;
 
 use serde_json::Value;
-use winddown_core::model::Origin;
+use winddown_core::model::{Distribution, Origin};
 
 use super::{
     Root,
+    layout::units_of,
     units::{Unit, Words, value_of, values_of},
 };
 use crate::{InputError, parse_value};
@@ -16,14 +17,19 @@ pub struct Rancher {
     pub agent_folder: String,
     pub kubelet_flags: Words,
     pub node_name: Option<String>,
+    /// Why it may pass other flags.
+    pub doubt: Option<String>,
 }
 
 impl Rancher {
-    /// `name` is `k3s` or `rke2`. The flags of its unit come after those that its files stand for.
+    /// The flags of its unit come after those that its files stand for.
     ///
     /// Upstream: <https://github.com/k3s-io/k3s/blob/00d3f862be211a007dd8f5dc4d275616a562fd50/pkg/configfilearg/parser.go#L22-L46>
-    pub fn read(root: &Root, name: &str) -> Result<Self, InputError> {
-        let unit = unit_of(root, name)?;
+    pub fn read(root: &Root, distribution: Distribution) -> Result<Self, InputError> {
+        let (name, unit) = (
+            distribution.name(),
+            Unit::first_of(root, units_of(distribution))?,
+        );
         let own = unit.words();
         let variable = |key| {
             unit.variables
@@ -45,6 +51,7 @@ impl Rancher {
             )
         };
         Ok(Self {
+            doubt: unit.doubt_about(name),
             agent_folder: data.map_or_else(|| format!("/var/lib/rancher/{name}"), Into::into)
                 + "/agent",
             kubelet_flags: values_of(&words, "--kubelet-arg")
@@ -56,20 +63,6 @@ impl Rancher {
                 .map(Into::into),
         })
     }
-}
-
-/// RKE2 installs both of its units, and one is enabled.
-fn unit_of(root: &Root, name: &str) -> Result<Unit, InputError> {
-    let mut names = ["", "-server", "-agent"].map(|role| format!("{name}{role}"));
-    let link = |unit: &str| {
-        root.path("/etc/systemd/system/multi-user.target.wants")
-            .join(format!("{unit}.service"))
-    };
-    names.sort_by_key(|it| !link(it).is_symlink());
-    let mut units = names.iter().map(|it| Unit::read(root, it));
-    units
-        .find(|it| !matches!(it, Ok(Unit { command: None, .. })))
-        .unwrap_or(Ok(Unit::default()))
 }
 
 /// A later drop-in replaces a key's values, or adds to them if the key ends in `+`.

@@ -9,6 +9,9 @@ use crate::InputError;
 
 pub type Words = Vec<(String, Origin)>;
 
+/// Those that stand for a folder of the system.
+const SPECIFIERS: [(&str, &str); 3] = [("%E/", "/etc/"), ("%S/", "/var/lib/"), ("%t/", "/run/")];
+
 #[derive(Default)]
 pub struct Unit {
     /// `ExecStart`, as it is written.
@@ -16,6 +19,7 @@ pub struct Unit {
     pub variables: BTreeMap<String, (String, Origin)>,
     /// An environment file that it needs, and that is not there.
     pub missing_file: Option<String>,
+    pub working_directory: Option<String>,
 }
 
 /// Each `KEY=VALUE` of a unit or an environment file, with continued lines joined.
@@ -35,6 +39,11 @@ pub fn assignments(source: &Arc<Source>) -> Vec<(String, String, Origin)> {
             line => {
                 let whole = std::mem::take(&mut joined) + line;
                 let (key, value) = whole.split_once('=').unwrap_or((&whole, ""));
+                let is_last = Some(end) == source.text.as_ref().map(String::len);
+                if value.starts_with(['"', '\'']) && shlex::split(value).is_none() && !is_last {
+                    joined = whole + " ";
+                    continue;
+                }
                 let origin = Origin {
                     source: source.clone(),
                     range: start..end,
@@ -51,12 +60,64 @@ pub fn split(line: &str) -> Vec<String> {
     shlex::split(line).unwrap_or_default()
 }
 
+/// The words of the script, if the command is like `env bash -e -c SCRIPT`.
+fn script_of(line: &str) -> Option<Vec<String>> {
+    let words = split(line);
+    let is_shell = |word: &String| ["sh", "bash", "dash", "ash"].contains(&program(word));
+    let after = &words[words.iter().position(is_shell)? + 1..];
+    let is_option =
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+    Some(split(after.get(after.iter().position(is_option)? + 1)?))
+}
+
+pub fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
 impl Unit {
+    /// The first of these that has a command, be it a unit or an OpenRC service. RKE2 installs both of
+    /// its units, and one is enabled.
+    pub fn first_of(root: &Root, names: &[&str]) -> Result<Self, InputError> {
+        let wanted = root.path("/etc/systemd/system/multi-user.target.wants");
+        let mut names = names.to_vec();
+        names.sort_by_key(|it| !wanted.join(format!("{it}.service")).is_symlink());
+        for name in names {
+            let mut unit = Self::read(root, name)?;
+            if unit.command.is_none() {
+                unit.read_variables(root, &format!("-/etc/init.d/{name}"))?;
+                let origin = unit.variables.get("command").map(|it| it.1.clone());
+                unit.command = origin.map(|it| ("$command $command_args".into(), it));
+            }
+            if unit.command.is_some() {
+                return Ok(unit);
+            }
+        }
+        Ok(Self::default())
+    }
+
+    /// For one that should start this program.
+    pub fn doubt_about(&self, name: &str) -> Option<String> {
+        let words = self.words();
+        let hidden = words
+            .first()
+            .filter(|_| words.iter().all(|it| program(&it.0) != name));
+        let hidden = hidden.map(|it| format!("starts {}, which hides the kubelet's flags", it.0));
+        hidden
+            .or(self.doubt())
+            .map(|it| format!("the service of {name} {it}"))
+    }
+
     pub fn read(root: &Root, name: &str) -> Result<Self, InputError> {
         let (mut unit, mut files) = (Self::default(), Vec::new());
         let sources = root.systemd_files(&format!("system/{name}.service"))?;
         for (key, value, origin) in sources.iter().flat_map(|(_, it)| assignments(it)) {
+            let value = SPECIFIERS
+                .iter()
+                .fold(value, |text, it| text.replace(it.0, it.1));
             match key.as_str() {
+                "WorkingDirectory" => {
+                    unit.working_directory = Some(value.trim_start_matches('-').into())
+                }
                 "Environment" => {
                     let pairs = split(&value);
                     let pairs = pairs.iter().filter_map(|pair| pair.split_once('='));
@@ -96,17 +157,31 @@ impl Unit {
         let Some((line, origin)) = &self.command else {
             return Words::new();
         };
-        let mut words = split(line);
-        if let [shell, option, script] = &words[..]
-            && shell.ends_with("sh")
-            && option.starts_with('-')
-        {
-            words = split(script);
-        }
+        let words = script_of(line).unwrap_or_else(|| split(line));
         words
             .iter()
             .flat_map(|word| self.expand(word, origin))
             .collect()
+    }
+
+    /// Why its command may have other words than these. It completes "NAME.service ...".
+    pub fn doubt(&self) -> Option<String> {
+        let (line, _) = self.command.as_ref()?;
+        let sets_more = |word: &String| {
+            [".", "source", "eval", "export"].contains(&word.as_str())
+                || ["$(", "$$(", "`"].iter().any(|it| word.starts_with(it))
+        };
+        if let Some(file) = &self.missing_file {
+            Some(format!("reads {file}, which is missing"))
+        } else if split(line).is_empty() {
+            Some("has an unclosed quote in ExecStart".into())
+        } else {
+            let script = script_of(line)?;
+            script
+                .iter()
+                .any(sets_more)
+                .then(|| "runs a shell script that can add flags".into())
+        }
     }
 
     fn expand(&self, word: &str, origin: &Origin) -> Words {

@@ -7,11 +7,11 @@ use winddown_core::{
     wording::{NotFound, some_of},
 };
 
-use super::{FoundLayer, merge};
+use super::{
+    FoundLayer, merge,
+    stacks::{Stack, stacks},
+};
 use crate::{InputError, Options};
-
-/// The layers of one whole configuration, lowest precedence first.
-type Stack<'a> = Vec<&'a FoundLayer>;
 
 pub(crate) fn assign(
     mut layers: Vec<FoundLayer>,
@@ -168,46 +168,6 @@ fn set_aside_unread_files(layers: &mut Vec<FoundLayer>, assumptions: &mut Vec<As
     {
         only.layer.kind = LayerKind::File;
     }
-}
-
-/// Each main file, profile or `/configz` with the drop-ins and flags over it, least preferred
-/// first.
-fn stacks<'a>(layers: &[&'a FoundLayer], assumptions: &mut Vec<Assumption>) -> Vec<Stack<'a>> {
-    let (talos, others): (Stack, Stack) = layers
-        .iter()
-        .partition(|found| found.distribution == Distribution::Talos);
-    let (overlays, mains): (Stack, Stack) =
-        others.into_iter().partition(|found| found.is_overlay());
-    let (defaults, mut mains): (Stack, Stack) = mains
-        .into_iter()
-        .partition(|it| it.layer.kind == LayerKind::DistributionDefaults);
-    mains.sort_by_key(|found| {
-        (
-            found.layer.kind == LayerKind::Configz,
-            found.layer.kind == LayerKind::File,
-            found.label.is_empty(),
-        )
-    });
-    let stack = |main: &[&'a FoundLayer]| match main {
-        [only] if only.layer.kind == LayerKind::Configz => main.to_vec(),
-        _ => [&defaults[..], main, &overlays].concat(),
-    };
-    // Talos merges all of its patches into one machine configuration.
-    let mut stacks: Vec<Stack> = Some(talos)
-        .filter(|it| !it.is_empty())
-        .into_iter()
-        .collect();
-    stacks.extend(mains.chunks(1).map(stack));
-    if stacks.is_empty() && !(overlays.is_empty() && defaults.is_empty()) {
-        if defaults.is_empty() && !overlays.iter().any(|found| found.lacks_config_file) {
-            assumptions.push(Assumption::Other(
-                "The kubelet's main configuration file is not in the input; it is taken as empty."
-                    .into(),
-            ));
-        }
-        stacks.push(stack(&[]));
-    }
-    stacks
 }
 
 /// The position of the configuration for a node that has none of its own.

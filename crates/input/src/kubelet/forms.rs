@@ -62,11 +62,16 @@ fn without_kind(value: &Value, origin: &Origin) -> Found {
         .iter()
         .any(|pointer| value.pointer(pointer).is_some())
     {
-        return talos(
+        let mut layers = talos(
             &value["machine"]["kubelet"],
             &origin.at("/machine/kubelet"),
             "extraConfig",
-        );
+        )?;
+        // The first holds Talos's defaults.
+        for found in layers.iter_mut().flatten().skip(1) {
+            found.is_whole_machine = value["machine"]["type"].is_string();
+        }
+        return Ok(layers);
     }
     if let Some(arguments) = value.get("kubelet-arg") {
         let distribution = if origin.source.name.contains("rke2") {

@@ -6,6 +6,7 @@ mod flags;
 mod forms;
 mod merge;
 mod sections;
+mod stacks;
 
 pub(crate) use choose::assign;
 pub(crate) use flags::find_flags;
@@ -28,6 +29,8 @@ pub struct FoundLayer {
     pub profile: Text,
     /// The flags are a whole command line, and it has no `--config`.
     pub lacks_config_file: bool,
+    /// It is from a whole Talos machine configuration, and not from a patch.
+    pub is_whole_machine: bool,
     /// It goes over settings that are not known.
     pub is_partial: bool,
     /// The label of the nodes that it is meant for, as `key=value`.

@@ -68,6 +68,7 @@ messages! { fields;
     "Eviction manager: attempting to reclaim" | "Eviction manager: must evict pod(s) to reclaim" =>
         [Reclaiming { resource: fields.get("resourceName")?.into() }],
     "Eviction manager: eviction thresholds have been met, but no pods are active to evict" => [NothingToEvict],
+    "Eviction manager: able to reduce resource pressure without evicting pods." => [Relieved],
     "Eviction manager: pods ranked for eviction" => [Ranked(fields.pods()?)],
     // Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/eviction/eviction_manager.go#L611-L638>
     "Eviction manager: cannot evict a critical pod" => [TooCriticalToEvict { pod: fields.pod()? }],

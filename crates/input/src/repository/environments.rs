@@ -14,6 +14,7 @@ use winddown_core::{
     rules::{Finding, Severity},
 };
 
+use super::branches::{Branches, branches};
 use crate::{
     InputError, Loader, Options,
     assemble::assemble,
@@ -21,13 +22,10 @@ use crate::{
     part::{Part, Trace},
 };
 
-/// The names of the files or folders at which a part's path leaves those of its rivals.
-type Branches = BTreeSet<OsString>;
-
 #[derive(Default)]
 pub struct Environment {
     pub snapshot: Snapshot,
-    name: String,
+    pub name: String,
     /// Those that it does not share with the other environments.
     own_objects: FxHashSet<String>,
     own_sources: FxHashSet<usize>,
@@ -72,6 +70,12 @@ impl Environment {
         }
     }
 
+    /// Whether an overlay changes the value at this place, so that editing it would not help.
+    pub fn is_patched(&self, place: &Origin) -> bool {
+        let mut traces = self.traces.get(&identity(place)).into_iter().flatten();
+        traces.any(|it| it.is_patched(place))
+    }
+
     fn note(&mut self, part: &Part, is_own: bool) {
         for (name, _) in part.found.manifests_by_name() {
             self.unsure_objects
@@ -88,45 +92,6 @@ impl Environment {
                 .push(trace.clone());
         }
     }
-}
-
-/// Two parts that define the same object are rivals, as `staging/web.yaml` and `production/web.yaml`
-/// are. Then so is everything else in `staging` and `production`.
-fn branches(parts: &[Part]) -> Vec<Branches> {
-    let mut definers = FxHashMap::<String, BTreeSet<&Path>>::default();
-    for part in parts.iter().filter(|it| !it.path.as_os_str().is_empty()) {
-        part.found
-            .manifests_by_name()
-            .into_iter()
-            .for_each(|it| _ = definers.entry(it.0).or_default().insert(&part.path));
-    }
-    let mut forks = FxHashSet::default();
-    for paths in definers.into_values().map(Vec::from_iter) {
-        for (own, rival) in paths
-            .windows(2)
-            .flat_map(|it| [(it[0], it[1]), (it[1], it[0])])
-        {
-            forks.extend(
-                own.ancestors()
-                    .take_while(|it| !rival.starts_with(it) && it.file_name().is_some())
-                    .last(),
-            );
-        }
-    }
-    let of_part = |part: &Part| {
-        let names = part
-            .path
-            .ancestors()
-            .filter(|it| forks.contains(it))
-            .filter_map(Path::file_name);
-        let is_environment = part.stands_alone
-            && !(part.found.manifests_by_name().is_empty() && part.found.layers.is_empty());
-        names
-            .map(OsString::from)
-            .chain(is_environment.then(|| part.path.join("").into()))
-            .collect()
-    };
-    parts.iter().map(of_part).collect()
 }
 
 impl Loader {
@@ -192,6 +157,7 @@ impl Loader {
             let mut environment = Environment {
                 name: name.display().to_string(),
                 unsure_objects: rest.unsure_objects.clone(),
+                traces: rest.traces.clone(),
                 ..Environment::default()
             };
             for part in parts {

@@ -12,6 +12,8 @@ use super::{
 use crate::{Loader, part::Part};
 
 const CHART: &str = "Chart.yaml";
+/// Helm by itself knows only groups, and a chart may ask for a kind before it writes one.
+const KINDS: &str = "policy/v1/PodDisruptionBudget,autoscaling/v2/HorizontalPodAutoscaler,scheduling.k8s.io/v1/PriorityClass";
 const OWN: [&str; 7] = [
     CHART,
     "Chart.lock",
@@ -48,7 +50,13 @@ pub(super) fn render(parent: &Loader, folder: &Path, options: &FolderOptions) ->
         // Helm would take some relative paths for a chart in a repository.
         let text = render::run(
             "helm",
-            &["template", "release", "--skip-tests"],
+            &[
+                "template",
+                "release",
+                "--skip-tests",
+                "--api-versions",
+                KINDS,
+            ],
             std::path::absolute(&folder)?,
         )?;
         let mut found = render::read(parent, &folder, text)?;

@@ -1,5 +1,6 @@
 //! Reads a folder as people keep it: with templates, overlays, charts and several environments.
 
+mod branches;
 mod environments;
 mod helm;
 mod kustomization;
@@ -84,7 +85,7 @@ impl Loader {
         );
         let read: Vec<_> = wanted
             .into_par_iter()
-            .map(|it| (it, plain::read(self, it)))
+            .map(|it| (it, plain::read(self, it, kustomizations.is_beside(it))))
             .collect();
         let mut contents = BTreeMap::new();
         for (path, content) in read {

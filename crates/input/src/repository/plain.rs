@@ -3,8 +3,12 @@
 use std::{fs::File, io::Read, path::Path, sync::LazyLock};
 
 use regex::Regex;
+use serde_json::Value;
 
-use crate::{InputError, Kind, Loader, PassedOver, Reason, files::has_data_name, read_text};
+use crate::{
+    InputError, Kind, Loader, PassedOver, Reason, files::has_data_name, kubelet::READ_FIELDS,
+    read_text,
+};
 
 /// What a file is can be told from this much of it.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -31,7 +35,7 @@ static TEMPLATE_SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
 /// On the line with the fault.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?-u)\{\{|\{%|<%|\$[{(]?[A-Za-z_]|__\w+__|%\w+%|@\w+@|<[\w .-]+>|#\{|#\w+#|: +["']?_?[A-Z][A-Z_]{3,}\w*["']?\s*$"#,
+        r#"(?-u)\{\{|\{%|<%|\$[{(]?[A-Za-z_]|\[\[|\(\(|: +\{\w+\}|(?i:placeholder)|__\w+__|%[\w.-]+%|@[\w.-]+@|<[\w .-]+>|#\{|#\w+#|: +["']?_?[A-Z][A-Z_]{3,}\w*["']?\s*$"#,
     )
 });
 
@@ -72,7 +76,11 @@ pub(super) fn may_matter(path: &Path) -> bool {
         .is_none_or(mentions)
 }
 
-pub(super) fn read(parent: &Loader, path: &Path) -> Result<Content, InputError> {
+pub(super) fn read(
+    parent: &Loader,
+    path: &Path,
+    is_beside_kustomization: bool,
+) -> Result<Content, InputError> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let ending = name.rsplit_once('.').map_or("", |it| it.1);
     let pass = |reason, detail: &str| {
@@ -118,6 +126,9 @@ pub(super) fn read(parent: &Loader, path: &Path) -> Result<Content, InputError> 
     let is_like_manifest =
         !head.starts_with("#!") && head.lines().any(|it| it.starts_with("apiVersion:"));
     let fault = match read_text(path).and_then(|it| loader.read_any(it)) {
+        Ok(true) if leave_out_templated_settings(&mut loader) && loader.is_empty() => {
+            return pass(Reason::Template, "");
+        }
         Ok(true) => return Ok(Content::Objects(loader)),
         Ok(false) if is_data => return pass(Reason::NotKubernetes, ""),
         Err(fault) if is_data || is_like_manifest => fault,
@@ -129,18 +140,70 @@ pub(super) fn read(parent: &Loader, path: &Path) -> Result<Content, InputError> 
             .iter()
             .any(|it| text.to_lowercase().contains(it))
     };
-    let is_manifest = (is_data || ending == "conf") && READ_KIND.is_match(&head);
+    // Helm values can have a `kind` too.
+    let is_manifest = (is_data || ending == "conf")
+        && READ_KIND.is_match(&head)
+        && (names_a_kind || head.contains("metadata"));
     if is_redacted(line) || head.contains("***HIDDEN***") {
         pass(Reason::Redacted, "")
     } else if !names_a_kind && !is_manifest {
         pass(Reason::NotKubernetes, "")
-    } else if PLACEHOLDER.is_match(line) || TEMPLATE_SYNTAX.is_match(&head) {
+    } else if PLACEHOLDER.is_match(line)
+        || outside_block_scalars(&head).any(|it| TEMPLATE_SYNTAX.is_match(it))
+    {
         pass(Reason::Template, "")
+    } else if is_beside_kustomization && fault.cause.ends_with("has no metadata.name") {
+        pass(Reason::Patch, "no kustomization uses it")
     } else if is_manifest || fault.cause.contains("API server's refusal") {
         Err(fault)
     } else {
         pass(Reason::Unreadable, &fault.to_string())
     }
+}
+
+/// The text in a ConfigMap may be a template for some other program.
+fn outside_block_scalars(text: &str) -> impl Iterator<Item = &str> {
+    let mut opener = None;
+    text.lines().filter(move |line| {
+        let indent = line.len() - line.trim_start().len();
+        let is_inside = opener.is_some_and(|it| indent > it || line.trim().is_empty());
+        if !is_inside {
+            let opens = line
+                .trim_end()
+                .trim_end_matches(['-', '+'])
+                .ends_with(['|', '>']);
+            opener = opens.then_some(indent);
+        }
+        !is_inside
+    })
+}
+
+/// Kubelet settings are parsed only once they are merged, so a placeholder in one is no fault of
+/// its file. Whether there were any.
+pub(super) fn leave_out_templated_settings(loader: &mut Loader) -> bool {
+    fn has_placeholder(value: &Value) -> bool {
+        match value {
+            Value::String(text) => PLACEHOLDER.is_match(&format!(": {text}")),
+            Value::Array(items) => items.iter().any(has_placeholder),
+            Value::Object(fields) => fields.values().any(has_placeholder),
+            _ => false,
+        }
+    }
+    let templated = loader.found.layers.iter().find(|found| {
+        let mut values = READ_FIELDS
+            .iter()
+            .filter_map(|it| found.layer.values.get(*it));
+        values.any(has_placeholder)
+    });
+    let Some(name) = templated.map(|it| it.layer.origin.source.name.clone()) else {
+        return false;
+    };
+    loader.found.layers.clear();
+    loader.objects -= 1;
+    loader.assume(format!(
+        "The kubelet settings in {name} hold a placeholder, and are not checked."
+    ));
+    true
 }
 
 /// A kubelet's flags, drop-in or statistics, which need no particular file name.

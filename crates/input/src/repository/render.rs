@@ -118,5 +118,6 @@ pub(super) fn read(parent: &Loader, folder: &Path, text: String) -> Result<Found
         source.text.as_deref().unwrap_or_default(),
     ));
     read.map_err(|fault| Failure::Refused(format!("the result is not valid: {}", fault.cause)))?;
+    super::plain::leave_out_templated_settings(&mut loader);
     Ok(loader.found)
 }

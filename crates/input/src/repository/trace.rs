@@ -13,6 +13,7 @@ use winddown_core::model::{Origin, Text, format_text};
 use super::kustomization::Root;
 use crate::{
     found::Found,
+    kubelet::FoundLayer,
     parse::{Input, Top},
     parse_yaml,
     part::Trace,
@@ -126,6 +127,20 @@ fn follow(found: &mut Found, trace: impl Fn(&Origin, &str) -> Option<Trace>) -> 
         .node_pools
         .iter_mut()
         .for_each(|it| _ = relocate(&mut it.origin));
+    // Kubelet settings are part of a larger object, and keep their place in the rendered text.
+    for FoundLayer { layer, .. } in &found.layers {
+        let origin = Origin {
+            pointer: Text::default(),
+            ..layer.origin.clone()
+        };
+        let text = origin
+            .source
+            .text
+            .as_ref()
+            .map(|it| &it[origin.range.clone()]);
+        let own = text.and_then(|it| trace(&origin, it));
+        traces.extend(own.map(|it| Trace { origin, ..it }));
+    }
     traces
 }
 
@@ -204,12 +219,25 @@ fn line_with(file: &Origin, words: &str) -> Option<Origin> {
 }
 
 impl Trace {
+    /// The pointer from this object to the place. `None` if the place is in another object.
+    fn pointer_to<'a>(&self, place: &'a Origin) -> Option<&'a str> {
+        let pointer = place.pointer.strip_prefix(&*self.origin.pointer);
+        pointer.filter(|it| it.is_empty() || it.starts_with('/'))
+    }
+
+    /// Whether the overlay gives the place another value than the base does.
+    pub(super) fn is_patched(&self, place: &Origin) -> bool {
+        let differs = |(pointer, base): (&str, &(Origin, Value))| {
+            base.1.pointer(pointer) != self.rendered.pointer(pointer)
+        };
+        self.pointer_to(place)
+            .zip(self.documents.last())
+            .is_some_and(differs)
+    }
+
     /// Where the value at this place is written. `None` if the place is in another object.
     pub(super) fn locate(&self, place: &Origin) -> Option<Origin> {
-        let pointer = place
-            .pointer
-            .strip_prefix(&*self.origin.pointer)
-            .filter(|it| it.is_empty() || it.starts_with('/'))?;
+        let pointer = self.pointer_to(place)?;
         let (wanted, key) = (self.rendered.pointer(pointer), pointer.rsplit('/').next()?);
         let written = self
             .documents

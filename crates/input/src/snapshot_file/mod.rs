@@ -46,6 +46,8 @@ struct StoredLayer {
     lacks_config_file: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_partial: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_whole_machine: bool,
     #[serde(skip_serializing_if = "str::is_empty")]
     label: Text,
     values: Map<String, Value>,
@@ -60,6 +62,7 @@ impl From<&FoundLayer> for StoredLayer {
             profile,
             lacks_config_file,
             is_partial,
+            is_whole_machine,
             label,
             copy_path: _,
         } = found.clone();
@@ -84,6 +87,7 @@ impl From<&FoundLayer> for StoredLayer {
             profile,
             lacks_config_file,
             is_partial,
+            is_whole_machine,
             label,
             values,
         }
@@ -101,6 +105,7 @@ impl From<StoredLayer> for FoundLayer {
             profile,
             lacks_config_file,
             is_partial,
+            is_whole_machine,
             label,
             values,
         } = stored;
@@ -121,6 +126,7 @@ impl From<StoredLayer> for FoundLayer {
             profile,
             lacks_config_file,
             is_partial,
+            is_whole_machine,
             label,
             copy_path: None,
         }

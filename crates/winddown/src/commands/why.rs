@@ -71,6 +71,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Answer> {
     snapshot.nodes.iter().for_each(|it| history.note_node(it));
     // In a snapshot, the past is counted from when it was taken.
     let now = snapshot.taken_at.unwrap_or_else(Timestamp::now);
+    snapshot.taken_at = snapshot.taken_at.or(history.last_failed_kill());
     let since = args
         .since
         .and_then(|it| Timestamp::from_second(now.as_second() - it.seconds()).ok());

@@ -20,6 +20,7 @@ pub enum Distribution {
     /// Set up by nodeadm.
     Eks,
     Aks,
+    Gke,
     Bottlerocket,
     Kops,
     MicroK8s,
@@ -41,6 +42,7 @@ impl Distribution {
                 Self::Eks,
             ),
             (labels.has("kubernetes.azure.com/cluster"), Self::Aks),
+            (labels.has("cloud.google.com/gke-nodepool"), Self::Gke),
             (labels.has("kops.k8s.io/instancegroup"), Self::Kops),
             (labels.has("microk8s.io/cluster"), Self::MicroK8s),
             (labels.has("node.openshift.io/os_id"), Self::OpenShift),
@@ -62,6 +64,7 @@ impl Distribution {
             Self::Talos => "Talos",
             Self::Eks => "EKS",
             Self::Aks => "AKS",
+            Self::Gke => "GKE",
             Self::Bottlerocket => "Bottlerocket",
             Self::Kops => "kOps",
             Self::MicroK8s => "MicroK8s",
@@ -81,7 +84,7 @@ impl Distribution {
             Self::Bottlerocket => "under settings.kubernetes, with Bottlerocket's own key names",
             Self::Kops => "under spec.kubelet in the kOps cluster spec",
             Self::OpenShift => "under spec.kubeletConfig in a KubeletConfig",
-            Self::Kubeadm | Self::Aks | Self::MicroK8s | Self::Unknown => {
+            Self::Kubeadm | Self::Aks | Self::Gke | Self::MicroK8s | Self::Unknown => {
                 "in the kubelet's configuration"
             }
         }

@@ -209,6 +209,7 @@ impl<'a> Simulation<'a> {
         ready_seconds: i64,
     ) -> Placement {
         for victim in victims {
+            self.face_preemption(victim, pod);
             self.count_out(victim);
             if is_replaced(victim) && !victim.is_terminating() {
                 self.replace(victim, None, None);

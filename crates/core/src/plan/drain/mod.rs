@@ -99,7 +99,11 @@ fn conclude(mut simulation: Simulation) -> DrainPlan {
         unknowns.extend(doubts.into_iter().chain(simulation.stated_doubts()));
     }
     let is_all_unknown = !unknowns.is_empty();
-    let is_open = |it: &&Blocker| !it.class.blocks() && (it.uncertain || request.strict);
+    let is_open = |it: &&Blocker| match it.class.blocks() {
+        // Otherwise the doubt has been told already.
+        true => it.uncertain && !is_all_unknown,
+        false => it.uncertain || request.strict,
+    };
     unknowns.extend(blockers.iter().filter(is_open).map(Unknown::of));
     let blocked: BTreeSet<&Text> = blockers
         .iter()

@@ -16,6 +16,10 @@ use crate::{
     surge::{Decision, Obstacle, OutagePolicy, Situation, decide},
 };
 
+fn how_to_show(what: &str) -> String {
+    format!("add {what} to the input, or get the right to `list` it")
+}
+
 impl<'a> Simulation<'a> {
     /// Whether the eviction goes ahead. If not, the pod waits, or has been dealt with.
     pub fn guard(&mut self, seat @ (node_at, at): Seat) -> bool {
@@ -193,14 +197,34 @@ impl<'a> Simulation<'a> {
         self.explain(
             seat,
             match obstacle {
-                Obstacle::Unseen(what) => cause.doubted(format!(
-                    "add {what} to the input, or get the right to `list` it"
-                )),
+                Obstacle::Unseen(what) => cause.doubted(how_to_show(what)),
                 _ => cause,
             },
         );
         self.nodes[node_at].pods[at].is_gone = true;
         false
+    }
+
+    /// No guard stands between the scheduler and its victim, so the drain must not begin.
+    pub fn face_preemption(&mut self, victim: &'a Pod, preemptor: &Pod) {
+        let is_refused = self.request.outages() == OutagePolicy::Refuse
+            && self.is_ready(victim)
+            && self.is_last(victim);
+        let Some(drained) = self.nodes.last().filter(|_| is_refused) else {
+            return;
+        };
+        let message = format!(
+            "{} would have no Ready pod, because the replacement of {} preempts it",
+            victim.manager_name(self.snapshot),
+            preemptor.key()
+        );
+        let cause = Cause::new(
+            BlockerClass::Outage,
+            message,
+            "add a node, or accept the outage with --outages avoid",
+        );
+        self.blockers
+            .push(cause.blocking(victim, drained.node.name(), &[], self.snapshot));
     }
 
     /// Has each pod that waits asked about again. `ready` is a pod that has become so, and thanks to
@@ -242,6 +266,9 @@ impl<'a> Simulation<'a> {
             .count();
         if let Some(obstacle) = self.outages.obstacle_of(pod) {
             cause.message += &format!(", and no extra pod can be started: {obstacle}");
+            if let Obstacle::Unseen(what) = obstacle {
+                cause = cause.doubted(how_to_show(what));
+            }
         } else if request.drainer == Drainer::Winddown
             && request.outages() == OutagePolicy::Allow
             && limits

@@ -113,9 +113,32 @@ pub fn plan(snapshot: &Snapshot, nodes: &[&Node], signal: Signal) -> EvictionPla
     let assumptions = [
         snapshot.assumption_sentences(),
         unknowns::assumptions(snapshot, nodes, signal),
+        reported_pressure(nodes),
     ]
     .concat();
     Plan::new(Cause::Eviction, Eviction { signal }, plans, assumptions)
+}
+
+/// A kubelet goes on reporting pressure for a while after its statistics have recovered.
+fn reported_pressure(nodes: &[&Node]) -> Vec<String> {
+    let kinds = [
+        ("memory", "memory.available"),
+        ("disk", "nodefs.available"),
+        ("pid", "pid.available"),
+    ];
+    let sentence = |(kind, signal)| {
+        let taint = format!("node.kubernetes.io/{kind}-pressure");
+        let names = Vec::from_iter(
+            nodes
+                .iter()
+                .filter(|it| it.has_taint(&taint))
+                .map(|it| it.name()),
+        );
+        (!names.is_empty()).then(|| {
+            format!("Kubernetes has tainted {} for {kind} pressure, whatever the statistics show; --signal {signal} plans that.", crate::wording::some_of(names))
+        })
+    };
+    kinds.into_iter().filter_map(sentence).collect()
 }
 
 fn usable_settings(node: &Node) -> Option<&Arc<KubeletSettings>> {

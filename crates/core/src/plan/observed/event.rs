@@ -75,6 +75,8 @@ pub enum EventKind {
     },
     Ranked(Vec<Text>),
     NothingToEvict,
+    /// Removing images and dead containers was enough.
+    Relieved,
     TooCriticalToEvict {
         pod: Text,
     },

@@ -12,6 +12,9 @@ use crate::{
 /// A quiet time that ends a run: the default `evictionPressureTransitionPeriod`.
 const PATIENCE_SECONDS: f64 = 300.0;
 
+const UNRANKED: &str = "The log has no threshold and no ranking before this. That is how the kubelet evicts a pod that \
+                        exceeds its own storage limit; `winddown why` reads the reason from the pod.";
+
 #[derive(Default)]
 struct Reader<'a> {
     drafts: Vec<Draft>,
@@ -81,6 +84,7 @@ impl<'a> Reader<'a> {
                     });
                 }
             }
+            EventKind::Relieved => self.resource = Text::default(),
             EventKind::NothingToEvict => {
                 let draft = self.draft_at(event, time, position);
                 draft.latest = time;
@@ -130,13 +134,23 @@ impl<'a> Reader<'a> {
             }
             // No ranking comes before the eviction of a pod that is over its own storage limit.
             _ => {
-                _ = self.add(
-                    event,
-                    Stop {
-                        start_unknown: at_its_end,
-                        ..Stop::new(pod, time, position)
-                    },
-                )
+                let is_unexplained = self.resource.is_empty() && !self.waiting;
+                let follows_a_ranking = self
+                    .drafts
+                    .last()
+                    .is_some_and(|it| !it.episode.ranking.is_empty());
+                if is_unexplained && follows_a_ranking {
+                    self.drafts
+                        .push(Draft::new(ObservedCause::Eviction, event.time, position));
+                }
+                let stop = Stop {
+                    start_unknown: at_its_end,
+                    ..Stop::new(pod, time, position)
+                };
+                let episode = &mut self.add(event, stop).episode;
+                if episode.resource.is_empty() && episode.notes.is_empty() {
+                    episode.notes.push(UNRANKED.into());
+                }
             }
         }
         self.under_way(time)

@@ -91,6 +91,9 @@ pub fn grace(episode: &Episode) -> Option<Finding> {
         .map(|pod| format!("Pod/{}", pod.pod))
         .collect();
     let help = match episode.cause {
+        ObservedCause::Eviction if episode.resource.is_empty() && episode.ranking.is_empty() => {
+            "if it exceeded its own storage limit, raise that limit: no setting gives such a pod more grace"
+        }
         ObservedCause::Eviction => {
             "set a soft threshold above the hard one, and a positive evictionMaxPodGracePeriod"
         }

@@ -80,6 +80,13 @@ fn of_host(
             .into(),
     );
     }
+    let reliefs = events
+        .iter()
+        .filter(|it| it.what == EventKind::Relieved)
+        .count();
+    assumptions.extend((reliefs > 0).then(|| {
+        format!("A disk threshold was met {}, and removing unused images and dead containers was enough.", count(reliefs, "time"))
+    }));
     drafts.extend(evictions::drafts(events));
     drafts.sort_by_key(|draft| draft.position);
     let from_managers = drafts.iter().any(|draft| !draft.phases.is_empty());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use winddown_core::rules::{FileDiff, Finding, Mending, Rule};
+use winddown_core::rules::{Edit, FileDiff, Finding, Mending, Rule};
 
 use super::Checked;
 
@@ -17,8 +17,16 @@ pub fn mend(checked: &Checked, rules: &[&Rule], within: Option<&Path>, writes: b
     let (mut fixes, mut files, mut remaining, mut failures) =
         (Vec::new(), Vec::<FileDiff>::new(), Vec::new(), Vec::new());
     for environment in checked.environments {
-        let mut proposal =
-            winddown_edit::plan(&environment.snapshot, checked.host.as_ref(), rules, within);
+        let may_edit = |edit: &Edit, file: &Path| {
+            within.is_none_or(|root| file.starts_with(root))
+                && !environment.is_patched(&edit.origin.at(&edit.path))
+        };
+        let mut proposal = winddown_edit::plan(
+            &environment.snapshot,
+            checked.host.as_ref(),
+            rules,
+            &may_edit,
+        );
         let is_taken = |name: &str| files.iter().any(|it| it.file == name);
         proposal.drafts.retain(|it| !is_taken(it.name()));
         proposal.fixes.retain(|fix| {

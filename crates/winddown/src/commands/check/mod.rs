@@ -119,7 +119,8 @@ pub fn run(mut args: Args, connection: &Connection) -> Result<Answer> {
         (mending, failures) = (Some(outcome.mending), outcome.failures);
     }
     let baseline = args.baseline.write(&checked.report.findings)?.or(baseline);
-    let known = baseline.map(|it| it.remove_known(&mut checked.report.findings));
+    let environments = Vec::from_iter(checked.environments.iter().map(|it| &*it.name));
+    let known = baseline.map(|it| it.remove_known(&mut checked.report.findings, &environments));
     args.print(&checked, known, mending.as_ref())?;
     if !failures.is_empty() {
         bail!("{}", failures.join("; "));

@@ -102,7 +102,10 @@ fn run(bed: &Bed, mut scenario: Scenario, turn: &Mutex<()>) -> Outcome {
     let has_ended = loop {
         let is_over = |blip: &mut (String, u64)| began.elapsed().as_secs() >= blip.1;
         for (pod, _) in Vec::from_iter(scenario.blips.extract_if(.., is_over)) {
-            set_ready(bed, &pod, true, Timestamp::now());
+            // A StatefulSet's successor has the same name, and may have no node.
+            if bed.request("GET", &pod, &Value::Null).body["spec"]["nodeName"].is_string() {
+                set_ready(bed, &pod, true, Timestamp::now());
+            }
         }
         let now = placements(&scenario);
         if now != seen || scenario.awaits_budget_timeout() {

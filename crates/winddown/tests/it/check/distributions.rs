@@ -93,6 +93,7 @@ fn a_file_that_the_distribution_owns_gets_its_patch_and_no_edit() {
         ),
         ("r/etc/kubernetes/kubelet/config", "settings.kubernetes"),
         ("r/var/lib/kubelet/kubelet.conf", "kops"),
+        ("r/home/kubernetes/kubelet-config.yaml", "GKE writes"),
     ] {
         let text = kubelet("shutdownGracePeriod: 0s");
         let folder = Folder::with([
@@ -131,4 +132,79 @@ fn settings_inside_the_description_of_a_pool_are_judged() {
             "{document} {run:#?}"
         );
     }
+}
+
+#[test]
+fn a_flag_is_found_wherever_the_service_keeps_it() {
+    const FLAG: &str = "--eviction-soft=memory.available<1Gi";
+    let openrc = format!(
+        "command=/usr/local/bin/k3s\ncommand_args=\"server \\\n '--kubelet-arg={FLAG}' >>/log\"\n"
+    );
+    for (file, text, mark) in [
+        (
+            "r/etc/systemd/system/k0sworker.service",
+            unit(&format!("k0s worker --kubelet-extra-args='--v=2 {FLAG}'")),
+            "r/etc/k0s/x",
+        ),
+        ("r/etc/init.d/k3s", openrc, "r/etc/rancher/k3s/x"),
+        (
+            UNIT,
+            unit(&format!(
+                "/usr/bin/env bash -e -c 'exec kubelet --config=%E/k.yaml {FLAG}'"
+            )),
+            "r/x",
+        ),
+        (
+            UNIT,
+            unit("kubelet --config=k.yaml $A") + "WorkingDirectory=/etc\nEnvironmentFile=/env\n",
+            "r/etc/rancher/k3s/left-over",
+        ),
+    ] {
+        let run = check_host([
+            (file, text.clone()),
+            (mark, String::new()),
+            ("r/etc/k.yaml", kubelet(SOUND)),
+            ("r/env", format!("A=\"--v=2\n  {FLAG}\"\n")),
+        ]);
+        assert!(
+            verdict(&run).contains("error kubelet-config-invalid"),
+            "{text} {run:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_script_that_can_add_flags_leaves_the_kubelet_not_understood() {
+    for (file, command) in [
+        (
+            UNIT,
+            "sh -c '. /env && exec kubelet --config=/var/lib/kubelet/config.yaml $$MORE'",
+        ),
+        (UNIT, "/opt/kubelet-wrapper.sh --v=2"),
+        ("r/etc/systemd/system/k3s.service", "/opt/start-k3s.sh"),
+    ] {
+        let run = check_host([
+            (file, unit(command)),
+            ("r/var/lib/kubelet/config.yaml", kubelet(SOUND)),
+        ]);
+        assert!(
+            verdict(&run).contains("warning kubelet-not-understood"),
+            "{command} {run:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_kops_group_goes_over_its_cluster() {
+    let object = |kind, fields| {
+        format!(
+            "---\n{{apiVersion: kops.k8s.io/v1alpha2, kind: {kind}, spec: {{kubelet: {{{fields}}}}}}}\n"
+        )
+    };
+    let group = object("InstanceGroup", "evictionSoft: memory.available<1Gi");
+    let is_invalid = |fields| {
+        let folder = Folder::with([("kops.yaml", object("Cluster", fields) + &group)]);
+        verdict(&folder.winddown("check -f kops.yaml -o json")).contains("kubelet-config-invalid")
+    };
+    assert!(is_invalid("") && !is_invalid("evictionSoftGracePeriod: memory.available=30s"));
 }

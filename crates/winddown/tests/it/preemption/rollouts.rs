@@ -137,3 +137,25 @@ fn priority_first_undoes_an_inversion() {
         ["shop/checkout-0", "jobs/reports-0"]
     );
 }
+
+#[test]
+fn a_new_sidecar_replaces_every_pod_even_as_the_workload_grows() {
+    let sidecar = "initContainers: [{name: proxy, image: proxy, restartPolicy: Always}]";
+    let deployment = |fields| workload("Deployment", "web", 2, fields);
+    let cluster = node("a", 8) + &workload("Deployment", "web", 1, "");
+    assert_eq!(
+        [deployment(""), deployment(sidecar)].map(|it| counts(&cluster, &it, "").0),
+        [1, 2]
+    );
+}
+
+#[test]
+fn a_rule_about_its_own_revision_does_not_count_the_old_pods() {
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+        {labelSelector: {matchLabels: {app: web}}, topologyKey: kubernetes.io/hostname, matchLabelKeys: [pod-template-hash]}]}}";
+    let cluster = node("a", 8) + &workload("Deployment", "web", 1, "");
+    assert_eq!(
+        counts(&cluster, &workload("Deployment", "web", 1, apart), ""),
+        (1, 1, 0)
+    );
+}

@@ -120,3 +120,33 @@ fn a_status_that_did_not_reach_the_api_is_marked() {
         json!([{"shop/a": true}])
     );
 }
+
+#[test]
+fn an_eviction_with_no_ranking_is_not_blamed_on_earlier_pressure() {
+    let manager = |time, rest| line(time, &format!("\"Eviction manager: {rest}"));
+    let log = [
+        manager(
+            "0528 10:00:00.000000",
+            r#"attempting to reclaim" resourceName="memory""#,
+        ),
+        manager(
+            "0528 10:00:00.000000",
+            r#"pods ranked for eviction" pods=["shop/a","shop/b"]"#,
+        ),
+        manager(
+            "0528 10:00:02.000000",
+            r#"pod is evicted successfully" pod="shop/a""#,
+        ),
+        manager(
+            "0528 10:03:00.000000",
+            r#"pod is evicted successfully" pod="shop/b""#,
+        ),
+    ];
+    let replay = replay(log.concat());
+    assert_eq!(list(&replay["nodes"]).len(), 2);
+    assert!(
+        replay["nodes"][1]["notes"]
+            .to_string()
+            .contains("storage limit")
+    );
+}

@@ -81,3 +81,41 @@ fn a_change_is_laid_over_the_cluster_for_check_and_plans() {
         .winddown("check -f cluster.yaml --with all")
         .assert_refused(&["more than once"]);
 }
+
+#[test]
+fn a_baseline_follows_a_renamed_environment_but_not_a_fault_that_moves_to_another() {
+    let folder = Folder::with([("a/web.yaml", web(1))]);
+    folder.winddown("check -f . --write-baseline known.json");
+    let code = || folder.winddown("check -f . --baseline known.json").code;
+    folder.write("b/web.yaml", web(2));
+    assert_eq!(code(), 0);
+    folder.winddown("check -f . --write-baseline known.json");
+    std::fs::rename(folder.path().join("a"), folder.path().join("c")).unwrap();
+    assert_eq!(code(), 0);
+    folder.write("a/web.yaml", web(2));
+    assert_eq!(code(), 1);
+}
+
+#[test]
+fn an_edited_export_of_a_budget_is_judged_by_its_spec() {
+    let status = "status: {observedGeneration: 1, disruptionsAllowed: 1, currentHealthy: 2, desiredHealthy: 1, expectedPods: 2}";
+    let exported = |fields| {
+        with(budget("web", fields), status).replace("name: web", "name: web, uid: a, generation: 1")
+    };
+    let pods = [0, 1].map(|at| {
+        replica("web", at, "a", "").replace("controller: true", "controller: true, uid: b")
+    });
+    let folder = Folder::with([
+        (
+            "cluster.yaml",
+            node("a", 2) + &node("b", 2) + &pods.concat() + &exported("minAvailable: 1"),
+        ),
+        ("change.yaml", exported("minAvailable: 2")),
+    ]);
+    let code = |flags| {
+        folder
+            .winddown(&format!("plan drain a -f cluster.yaml {flags}"))
+            .code
+    };
+    assert_eq!([code(""), code("--with change.yaml")], [0, 1]);
+}

@@ -34,6 +34,21 @@ fn what_was_never_an_object_is_passed_over_and_listed() {
             format!("{HEAD}spec:\n  replicas: $COUNT\n"),
             "templated",
         ),
+        (
+            "brackets.yaml",
+            format!("{HEAD}spec:\n  replicas: ((count))\n"),
+            "templated",
+        ),
+        (
+            "kubelet.yaml",
+            kubelet("shutdownGracePeriod: '{{ grace }}'"),
+            "templated",
+        ),
+        (
+            "ingress.yaml",
+            "kind: Deployment\nreplicaCount: 2\n".into(),
+            "not Kubernetes",
+        ),
         ("app.yaml.j2", HEAD.into(), "templated"),
         (
             "values.yaml",
@@ -178,4 +193,85 @@ fn the_logs_in_a_cluster_info_dump_are_skipped() {
     .concat();
     let run = Folder::with([("dump.txt", dump)]).winddown("plan drain a --force -f dump.txt");
     assert!(run.code == 0 && run.stdout.contains("web"), "{run:#?}");
+}
+
+#[test]
+fn a_template_inside_a_config_map_does_not_excuse_a_broken_object() {
+    let map = "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  alert: |\n    {{ range .Alerts }}\n";
+    let folder = Folder::with([("a.yaml", format!("{HEAD}spec:\n  replicas: two\n{map}"))]);
+    folder.winddown(CHECK).assert_refused(&["a.yaml:5"]);
+}
+
+#[test]
+fn environments_are_told_apart_by_a_word_in_their_names() {
+    let deployment = |replicas| workload("Deployment", "web", replicas, "");
+    let flat = Folder::with([
+        ("deploy-prod.yaml", deployment(3)),
+        ("deploy-staging.yaml", deployment(4)),
+        ("pdb-prod.yaml", budget("web", "minAvailable: 3")),
+        ("pdb-staging.yaml", budget("web", "minAvailable: 2")),
+    ]);
+    assert_eq!(
+        findings(&flat.winddown(CHECK)),
+        [format!("{BLOCKS} deploy-prod.yaml")]
+    );
+    let named = |name| budget("web", "minAvailable: 1").replace("name: web", name);
+    let shared = Folder::with([
+        ("common/web.yaml", deployment(3)),
+        ("production/pdb.yaml", named("name: one")),
+        ("staging/pdb.yaml", named("name: other")),
+    ]);
+    assert_eq!(findings(&shared.winddown(CHECK)), [""; 0]);
+}
+
+#[test]
+fn the_kubelet_settings_of_some_nodes_do_not_hide_those_of_others() {
+    let talos = |role, total| {
+        format!(
+            "machine: {{type: {role}, kubelet: {{extraConfig: {{shutdownGracePeriod: {total}}}}}}}"
+        )
+    };
+    let soft = "eviction-soft=memory.available<1Gi";
+    for files in [
+        [
+            ("controlplane.yaml", talos("controlplane", "5s")),
+            ("worker.yaml", talos("worker", "60s")),
+        ],
+        [
+            ("a/config.yaml", format!("kubelet-arg: [{soft}]")),
+            (
+                "b/config.yaml",
+                format!("kubelet-arg: [{soft}, eviction-soft-grace-period=memory.available=1m]"),
+            ),
+        ],
+    ] {
+        let found = findings(&Folder::with(files).winddown(CHECK));
+        assert!(
+            found.contains(&"error kubelet-config-invalid".into()),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_default_is_taken_unless_the_container_sets_the_variable_and_no_fix_drops_it() {
+    let hooked = |env| {
+        let container = format!(
+            "{{name: main, env: [{env}], lifecycle: {{preStop: {{exec: {{command: [sh, -c, 'sleep ${{WAIT:-60}}']}}}}}}}}"
+        );
+        format!(
+            "{HEAD}spec: {{template: {{spec: {{terminationGracePeriodSeconds: '${{A:=${{B:=30}}}}', containers: [{container}]}}}}}}\n"
+        )
+    };
+    let folder = Folder::with([("a.yaml", hooked(""))]);
+    assert_eq!(
+        findings(&folder.winddown(&format!("{CHECK} --fix"))),
+        ["error prestop-exceeds-grace"]
+    );
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join("a.yaml")).unwrap(),
+        hooked("")
+    );
+    folder.write("a.yaml", hooked("{name: WAIT, value: '5'}"));
+    assert_eq!(findings(&folder.winddown(CHECK)), [""; 0]);
 }

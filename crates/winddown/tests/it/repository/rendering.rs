@@ -156,3 +156,54 @@ fn a_chart_is_rendered_and_findings_point_at_its_template() {
             .contains("Install helm")
     );
 }
+
+#[test]
+fn a_fix_leaves_alone_a_value_that_the_overlay_replaces() {
+    let Some(programs) = programs("patched values") else {
+        return;
+    };
+    let hook = "name: main, lifecycle: {preStop: {sleep: {seconds: 45}}}";
+    let base = workload("Deployment", "web", 1, "terminationGracePeriodSeconds: 120")
+        .replace("name: main", hook);
+    let patch =
+        "- {op: replace, path: /spec/template/spec/terminationGracePeriodSeconds, value: 10}";
+    let folder = Folder::with([
+        ("base/kustomization.yaml", "resources: [web.yaml]".into()),
+        ("base/web.yaml", base.clone()),
+        (
+            "prod/kustomization.yaml",
+            format!(
+                "{{resources: [../base], patches: [{{target: {{kind: Deployment}}, patch: '{patch}'}}]}}"
+            ),
+        ),
+    ]);
+    let run = check(&folder, &programs, "--fix -o json");
+    assert_eq!(findings(&run), ["error prestop-exceeds-grace prod"]);
+    assert_eq!(
+        fs::read_to_string(folder.path().join("base/web.yaml")).unwrap(),
+        base
+    );
+}
+
+#[test]
+fn a_kustomization_of_budgets_is_judged_with_the_workloads_of_another() {
+    let Some(programs) = programs("shared budgets") else {
+        return;
+    };
+    let folder = Folder::with([
+        ("apps/kustomization.yaml", "resources: [web.yaml]".into()),
+        ("apps/web.yaml", workload("Deployment", "web", 1, "")),
+        (
+            "apps/unused.yaml",
+            "apiVersion: apps/v1\nkind: Deployment\nspec: {replicas: 2}\n".into(),
+        ),
+        (
+            "policies/kustomization.yaml",
+            "resources: [web.yaml]".into(),
+        ),
+        ("policies/web.yaml", budget("web", "minAvailable: 1")),
+    ]);
+    let run = check(&folder, &programs, "-o json");
+    assert_eq!(findings(&run), [format!("{BLOCKS} apps")]);
+    assert_eq!(passed_over(&run), ["apps/unused.yaml: for patching"]);
+}

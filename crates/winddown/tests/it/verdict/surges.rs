@@ -219,3 +219,36 @@ fn a_pod_that_a_killed_run_has_released_needs_no_flag_and_is_reported() {
         .json()["findings"];
     assert_says(findings, "`winddown roll a --abort`");
 }
+
+#[test]
+fn refusing_outages_covers_a_pod_that_the_replacement_preempts() {
+    let high = deployed(
+        "web",
+        &["a"],
+        json!({}),
+        json!({"spec": {"priority": 1000}}),
+    );
+    let objects = and(high, deployed("low", &["b"], json!({}), json!({})));
+    assert_eq!(
+        cluster(1, &objects).outcome("a --outages refuse"),
+        "blocked outage"
+    );
+}
+
+#[test]
+fn a_deployment_that_is_not_in_the_input_proves_nothing() {
+    let pods = &web(&["a"])[..1];
+    for (objects, flags) in [
+        (pods.to_vec(), "a --outages refuse"),
+        (
+            and(pods.to_vec(), [at_least(1, "web")]),
+            "a --outages avoid",
+        ),
+    ] {
+        assert_eq!(
+            cluster(8, &objects).plan(flags)["verdict"],
+            "unknown",
+            "{flags}"
+        );
+    }
+}

@@ -44,7 +44,87 @@ fn only_what_the_traces_show_is_said_and_a_snapshot_keeps_it() {
         none.clone(),
         json!({"containerStatuses": exited("lastState", 255, "Unknown")}),
     );
+    let of = |kind: &str, name: &str, time: &str, mut event: Value| {
+        event["involvedObject"] =
+            json!({"kind": kind, "namespace": "default", "name": name, "uid": name});
+        event["lastTimestamp"] = format!("2026-01-05T{time}Z").into();
+        event
+    };
+    let deleted = |kind, time| {
+        of(
+            kind,
+            "web",
+            time,
+            event("", "SuccessfulDelete", "Deleted pod: web-0"),
+        )
+    };
+    let mut descheduled = event(
+        "old",
+        "LowNodeUtilization",
+        "pod eviction from a node by sigs.k8s.io/descheduler",
+    );
+    descheduled["source"] = json!({"component": "sigs.k8s.io.descheduler"});
+    let announced = of(
+        "Node",
+        "a",
+        "11:59:58",
+        event("", "Shutdown", "Shutdown manager detected shutdown event"),
+    );
+    let expired = of(
+        "Job",
+        "web",
+        "12:00:30",
+        event(
+            "",
+            "DeadlineExceeded",
+            "Job was active longer than specified deadline",
+        ),
+    );
+    let rejected = json!({"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected: Node didn't have enough resource"});
     for (items, expected) in [
+        (
+            vec![stopping.clone(), deleted("DaemonSet", "12:00:00")],
+            "scaled-down",
+        ),
+        // The controller only cleared away a pod that had ended.
+        (
+            vec![stopping.clone(), deleted("DaemonSet", "12:00:10")],
+            "unknown",
+        ),
+        (
+            vec![
+                stopping.clone(),
+                deleted("DaemonSet", "12:00:10"),
+                announced,
+            ],
+            "shutdown",
+        ),
+        (
+            vec![stopping.clone(), deleted("Job", "12:00:00"), expired],
+            "deadline",
+        ),
+        (vec![stopping.clone(), descheduled], "evicted"),
+        (
+            vec![event(
+                "old",
+                "EvictedByVPA",
+                "Pod was evicted by VPA Updater",
+            )],
+            "evicted",
+        ),
+        (
+            vec![
+                stopping.clone(),
+                event("old", "ScaleDown", "deleting pod for node scale down"),
+                event(
+                    "old",
+                    "ScaleDownFailed",
+                    "failed to delete pod for ScaleDown",
+                ),
+            ],
+            "unknown",
+        ),
+        (vec![pod(none.clone(), rejected)], "unknown"),
         // An eviction that was refused after all, and a Job that was cleaned up.
         (vec![pod(none.clone(), json!({"conditions": marked}))], ""),
         (vec![job], ""),

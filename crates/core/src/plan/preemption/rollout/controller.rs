@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use crate::{
     apply::{MOST_REPLICAS, replicas_after, successor},
-    model::{Amount, Pod, Snapshot, Toleration, Workload},
+    model::{Affinity, Amount, HASH_LABEL, Pod, PodSpec, Snapshot, Text, Toleration, Workload},
 };
 
 /// Upstream: <https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/controller/daemon/util/daemonset_util.go#L48-L102>
@@ -54,11 +54,40 @@ pub(super) struct Progress {
 /// Only what a snapshot keeps can be compared.
 fn looks_like(old: &Pod, new: &Pod) -> bool {
     let has = |wanted: &crate::model::Container| {
-        old.spec.containers.iter().any(|it| {
-            it.image == wanted.image && it.resources.requests == wanted.resources.requests
-        })
+        old.spec
+            .containers
+            .iter()
+            .chain(&old.spec.init_containers)
+            .any(|it| {
+                it.image == wanted.image && it.resources.requests == wanted.resources.requests
+            })
     };
-    new.spec.containers.iter().all(has)
+    // Admission adds to a pod's rules about others, so only their number is compared.
+    let rules = |spec: &PodSpec| {
+        let Affinity {
+            pod_affinity,
+            pod_anti_affinity,
+            ..
+        } = &spec.affinity;
+        [
+            pod_affinity.required.len(),
+            pod_anti_affinity.required.len(),
+            spec.topology_spread_constraints.len(),
+        ]
+    };
+    new.spec
+        .containers
+        .iter()
+        .chain(&new.spec.init_containers)
+        .all(has)
+        && rules(&old.spec) == rules(&new.spec)
+        && old.spec.affinity.node_affinity.required == new.spec.affinity.node_affinity.required
+        && old.grace_seconds() == new.grace_seconds()
+        && new
+            .spec
+            .tolerations
+            .iter()
+            .all(|it| old.spec.tolerations.contains(it))
         && old.priority() == new.priority()
         && old.spec.node_selector == new.spec.node_selector
 }
@@ -106,6 +135,22 @@ impl<'a> Task<'a> {
                     workload.object_name()
                 ),
             });
+        }
+        if kind == "Deployment" {
+            // By this label, `matchLabelKeys` tells the new pods from the old.
+            let kept = old
+                .first()
+                .filter(|_| keeps_old)
+                .and_then(|it| it.meta.labels.get(HASH_LABEL));
+            let hash = (
+                Text::from(HASH_LABEL),
+                kept.cloned().unwrap_or("new".into()),
+            );
+            let own = template.meta.labels.iter().filter(|it| it.0 != HASH_LABEL);
+            task.shapes[0].meta.labels = own
+                .map(|it| (it.0.clone(), it.1.clone()))
+                .chain([hash])
+                .collect();
         }
         if kind == "DaemonSet" {
             task.plan_daemons(snapshot, workload, old, keeps_old);

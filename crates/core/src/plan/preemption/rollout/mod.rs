@@ -12,7 +12,7 @@ use run::Run;
 use serde::Serialize;
 
 use super::{Policy, policy::KEEP_BUDGETS_HELP};
-use crate::model::{Snapshot, Text, Workload};
+use crate::model::{Pod, Quota, Snapshot, Text, Workload};
 
 /// Up to this many nodes the scheduler compares them all.
 const SMALL_CLUSTER: usize = 100;
@@ -71,6 +71,32 @@ impl Range {
     }
 }
 
+/// What could refuse or change the pods before the scheduler sees them.
+fn about_admission(snapshot: &Snapshot, pod: &Pod) -> impl Iterator<Item = String> {
+    let counts = |it: &&Quota| {
+        it.spec
+            .hard
+            .iter()
+            .any(|(name, _)| it.charge(pod, name) > 0)
+    };
+    let quotas = snapshot.quotas.iter().filter(counts);
+    let lacks_requests = pod
+        .spec
+        .containers
+        .iter()
+        .any(|it| it.resources.requests.is_empty());
+    let quota = |it: &Quota| {
+        format!(
+            "The ResourceQuota {} is taken to admit every pod.",
+            it.meta.key()
+        )
+    };
+    let defaults = "A container requests nothing, and no LimitRange is taken to give it a default.";
+    quotas
+        .map(quota)
+        .chain(lacks_requests.then(|| defaults.into()))
+}
+
 pub(super) fn plan(
     snapshot: &Snapshot,
     workload: &Workload,
@@ -78,6 +104,7 @@ pub(super) fn plan(
     assumptions: &mut Vec<String>,
 ) -> Rollout {
     let task = Task::of(snapshot, workload, assumptions);
+    assumptions.extend(about_admission(snapshot, &workload.template));
     let runs =
         (WORK / (snapshot.pods.len() * (task.slots.len() + 1)).max(1)).clamp(LEAST_RUNS, MOST_RUNS);
     let run =
