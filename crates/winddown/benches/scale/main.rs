@@ -20,6 +20,8 @@ use winddown_testbed::{Bed, Options};
 
 const WINDDOWN: &str = env!("CARGO_BIN_EXE_winddown");
 const ROUNDS: usize = 3;
+/// For commands so short that one hiccup of the machine doubles their time.
+const SHORT_ROUNDS: usize = 11;
 const LIVE_NODES: usize = 1000;
 
 fn main() -> io::Result<ExitCode> {
@@ -207,7 +209,7 @@ fn of_shapes() -> io::Result<()> {
             fs::write(&path, (shape.input)(pods))?;
             let path = path.display().to_string();
             let arguments = Vec::from_iter(shape.command.split(' ').chain(["-f", &path]));
-            times.push(measure(ROUNDS, WINDDOWN, &arguments).seconds);
+            times.push(measure(SHORT_ROUNDS, WINDDOWN, &arguments).seconds);
         }
         let (growth, lead) = (
             times[1] / times[0],
