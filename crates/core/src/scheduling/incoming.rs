@@ -107,6 +107,14 @@ impl<'c, 'a> Incoming<'c, 'a> {
     /// The best node and the last one examined.
     pub(super) fn search(&self) -> Option<(usize, usize)> {
         let (nodes, is_roll) = (&self.cluster.nodes, !self.cluster.shunned.is_empty());
+        // It takes one node's pods before the next is reopened, so no other would score better.
+        let reopened = self
+            .cluster
+            .reopened
+            .filter(|_| !is_roll && nodes.len() > SMALL_CLUSTER);
+        if let Some(node) = reopened.filter(|&it| self.check(it).is_ok()) {
+            return Some((node, node));
+        }
         let mut fitting = self.fitting(false, None);
         if fitting.is_empty() && is_roll {
             fitting = self.fitting(true, None);
