@@ -1,7 +1,7 @@
 //! Why one container of a pod stopped.
 
 use super::{Event, History, PodState, Stop, StopCause, Traces, ends::KUBELET, history::Exit};
-use crate::model::Text;
+use crate::model::{PodPhase, Text};
 
 /// A kubelet reports a reboot within this time of finding its containers gone.
 const BOOT_SECONDS: i64 = 300;
@@ -118,7 +118,10 @@ fn exits(
     statuses.flat_map(move |(status, is_init)| {
         let is_done = move |it: &&Exit| it.exit_code == 0 && (is_init || pod.runs_to_completion());
         let current = status.state.terminated.as_ref().filter(|it| {
-            let is_sidecar_of_finished_pod = is_init && pod.is_finished();
+            // In a pod that has failed, an init container may be the cause.
+            let has_succeeded = pod.status.phase == PodPhase::Succeeded;
+            let is_sidecar_of_finished_pod =
+                is_init && (has_succeeded || pod.is_finished() && it.exit_code > 128);
             let went_with_pod = has_ended || pod.is_terminating() || is_sidecar_of_finished_pod;
             it.reason == "OOMKilled" || !went_with_pod
         });

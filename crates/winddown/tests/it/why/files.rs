@@ -81,7 +81,16 @@ fn only_what_the_traces_show_is_said_and_a_snapshot_keeps_it() {
         ),
     );
     let rejected = json!({"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected: Node didn't have enough resource"});
+    let after_init = |phase| {
+        pod(
+            none.clone(),
+            json!({"phase": phase, "initContainerStatuses": exited("state", 1, "Error")}),
+        )
+    };
     for (items, expected) in [
+        // A sidecar goes with its pod, but an init container that fails is a stop.
+        (vec![after_init("Succeeded")], ""),
+        (vec![after_init("Failed")], "unknown"),
         (
             vec![stopping.clone(), deleted("DaemonSet", "12:00:00")],
             "scaled-down",
