@@ -23,6 +23,7 @@ mod objects;
 mod options;
 mod parse;
 mod part;
+mod paths;
 mod record;
 pub mod repository;
 mod snapshot_file;

@@ -15,7 +15,7 @@ use winddown_core::{
 use super::Caches;
 
 /// `a/b` sorts after `a-b/c` as a key, and before it in a snapshot.
-fn sorted<T>(mut objects: Vec<T>, meta: fn(&T) -> &Meta) -> Vec<T> {
+fn sorted<T>(mut objects: Vec<T>, meta: impl Fn(&T) -> &Meta) -> Vec<T> {
     objects.sort_by(|a, b| meta(a).sort_key().cmp(&meta(b).sort_key()));
     objects
 }
@@ -28,8 +28,8 @@ where
 }
 
 /// Sorting the copies would take as much memory again.
-fn copy_sorted<T: Clone>(mut objects: Vec<Arc<T>>, meta: fn(&T) -> &Meta) -> Vec<T> {
-    objects.sort_by(|a, b| meta(a).sort_key().cmp(&meta(b).sort_key()));
+fn copy_sorted<T: Clone>(objects: Vec<Arc<T>>, meta: fn(&T) -> &Meta) -> Vec<T> {
+    let objects = sorted(objects, |it| meta(it));
     objects.iter().map(|it| T::clone(it)).collect()
 }
 

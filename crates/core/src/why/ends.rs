@@ -139,7 +139,7 @@ fn of_event(event: &Event, history: &History) -> Option<Sign> {
             (Taint, "the taint manager".into())
         }
         "SuccessfulDelete" => (
-            if history.events.iter().any(ends_its_job) {
+            if event.object.kind == "Job" && history.events.iter().any(ends_its_job) {
                 Deadline
             } else {
                 ScaledDown

@@ -104,15 +104,9 @@ impl Arguments {
                 folder: unit.working_directory.unwrap_or_default().into(),
             });
         }
-        let doubt = words
-            .first()
-            .map(|it| {
-                format!(
-                    "kubelet.service starts {}, which hides the kubelet's flags",
-                    it.0
-                )
-            })
-            .or(unit.doubt().map(|it| format!("kubelet.service {it}")));
+        let doubt = unit
+            .doubt_as_wrapper()
+            .map(|it| format!("kubelet.service {it}"));
         for file in [
             "-/var/lib/kubelet/kubeadm-flags.env",
             "-/etc/default/kubelet",

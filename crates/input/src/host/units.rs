@@ -97,14 +97,18 @@ impl Unit {
 
     /// For one that should start this program.
     pub fn doubt_about(&self, name: &str) -> Option<String> {
-        let words = self.words();
-        let hidden = words
-            .first()
-            .filter(|_| words.iter().all(|it| program(&it.0) != name));
-        let hidden = hidden.map(|it| format!("starts {}, which hides the kubelet's flags", it.0));
-        hidden
-            .or(self.doubt())
-            .map(|it| format!("the service of {name} {it}"))
+        let doubt = match self.words().iter().any(|it| program(&it.0) == name) {
+            true => self.doubt(),
+            false => self.doubt_as_wrapper(),
+        };
+        doubt.map(|it| format!("the service of {name} {it}"))
+    }
+
+    /// Like [`Self::doubt`], for one that starts something other than it should.
+    pub fn doubt_as_wrapper(&self) -> Option<String> {
+        let first = self.words().into_iter().next();
+        let hidden = first.map(|it| format!("starts {}, which hides the kubelet's flags", it.0));
+        hidden.or_else(|| self.doubt())
     }
 
     pub fn read(root: &Root, name: &str) -> Result<Self, InputError> {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use winddown_core::model::{Assumption, Distribution, kubelet::LayerKind};
 
 use super::FoundLayer;
+use crate::paths::parting_point;
 
 /// The layers of one whole configuration, lowest precedence first.
 pub type Stack<'a> = Vec<&'a FoundLayer>;
@@ -40,10 +41,7 @@ fn sites<'a>(layers: &[&'a FoundLayer]) -> BTreeSet<&'a Path> {
         .filter(|it| it.is_overlay() && it.copy_path.is_none());
     let files = BTreeSet::from_iter(overlays.map(|it| (file_of(it).file_name(), file_of(it))));
     let fork = |own: &'a Path, rival: &Path| {
-        let fork = own
-            .ancestors()
-            .take_while(|it| !rival.starts_with(it))
-            .last()?;
+        let fork = parting_point(own, rival)?;
         // The kubelet reads all folders below its folder of drop-ins.
         let is_among_drop_ins = fork
             .ancestors()

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ffi::OsString, path::Path};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::part::Part;
+use crate::{part::Part, paths::parting_point};
 
 /// The names at which a part's path leaves those of its rivals.
 pub(super) type Branches = BTreeSet<OsString>;
@@ -50,13 +50,9 @@ fn parting_points<'a>(paths: &[&'a Path]) -> BTreeSet<&'a Path> {
     let pairs = paths
         .windows(2)
         .flat_map(|it| [(it[0], it[1]), (it[1], it[0])]);
-    let point = |(own, rival): (&'a Path, &Path)| {
-        let apart = own
-            .ancestors()
-            .take_while(|it| !rival.starts_with(it) && it.file_name().is_some());
-        apart.last()
-    };
-    pairs.filter_map(point).collect()
+    pairs
+        .filter_map(|(own, rival)| parting_point(own, rival))
+        .collect()
 }
 
 fn words(file: &Path) -> impl Iterator<Item = &str> {

@@ -12,6 +12,7 @@ mod causes;
 mod controllers;
 mod doubts;
 mod drainers;
+mod evictions;
 mod families;
 mod luck;
 mod motion;
@@ -32,10 +33,11 @@ mod waves;
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
+
 pub use answer::*;
 pub use blockers::{Blocker, BlockerClass};
 pub use outages::{Outage, WorkloadOutage};
-use rayon::prelude::*;
 pub use replacements::PendingPod;
 pub use request::{DEFAULT_READY_SECONDS, DrainRequest, RollRequest};
 pub use survey::{NodeVerdict, survey};

@@ -16,6 +16,8 @@ use crate::{
     surge::{Decision, Obstacle, OutagePolicy, Situation, decide},
 };
 
+const ADD_A_NODE: &str = "add a node, or accept the outage with --outages avoid";
+
 fn how_to_show(what: &str) -> String {
     format!("add {what} to the input, or get the right to `list` it")
 }
@@ -187,7 +189,7 @@ impl<'a> Simulation<'a> {
             "{workload} would have no Ready pod, and no second one can be started: {obstacle}"
         );
         let remedy = match obstacle {
-            Obstacle::NoRoom(_) => "add a node, or accept the outage with --outages avoid",
+            Obstacle::NoRoom(_) => ADD_A_NODE,
             Obstacle::Quota(..) | Obstacle::CannotCreate => {
                 "raise the quota, or accept the outage with --outages avoid"
             }
@@ -218,11 +220,7 @@ impl<'a> Simulation<'a> {
             victim.manager_name(self.snapshot),
             preemptor.key()
         );
-        let cause = Cause::new(
-            BlockerClass::Outage,
-            message,
-            "add a node, or accept the outage with --outages avoid",
-        );
+        let cause = Cause::new(BlockerClass::Outage, message, ADD_A_NODE);
         self.blockers
             .push(cause.blocking(victim, drained.node.name(), &[], self.snapshot));
     }
